@@ -1,0 +1,1 @@
+"""The pipeline, its measurements and the grade."""

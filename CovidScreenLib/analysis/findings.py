@@ -1,0 +1,73 @@
+"""What an analysis found: the content of `result.json`, and the arrays behind it."""
+
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.vocabulary import Grade, Labels
+
+
+class Region(TypedDict):
+    lung: str
+    """right, left or total."""
+    region: str
+    """whole, upper, middle, lower, front, back, periphery or centre."""
+    volume_ml: float
+    mean_hu: float | None
+    opacity_ml: float
+    involvement_percent: float
+    opacity_mean_hu: float | None
+    ground_glass_ml: float
+    ground_glass_percent: float
+    ground_glass_mean_hu: float | None
+    consolidation_ml: float
+    consolidation_percent: float
+    consolidation_mean_hu: float | None
+
+
+class Lesion(TypedDict):
+    lung: str
+    volume_ml: float
+    position_lps_mm: list[float]
+    """A point inside the lesion."""
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """Each field is the key of that name in `result.json`."""
+
+    grade: Grade | None
+    not_graded_because: str | None
+    grade_meaning: str | None
+    """The grade in words; for NOR it gives the detection limit."""
+    detection_limit_percent: float
+    involvement_percent: dict[str, float]
+    """By right, left and total, as are the two fields below."""
+    involvement_range_percent: dict[str, list[float]] | None
+    lung_volume_ml: dict[str, float]
+    possible_grades: list[Grade]
+    """Every grade that the range reaches."""
+    probabilities: dict[str, float] | None
+    probabilities_provenance: str | None
+    warnings: list[str]
+    regions: list[Region]
+    lesions: list[Lesion]
+    """Connected opacities, largest first."""
+    lobes: dict[str, Any] | None
+    methods: dict[str, str]
+    """By lungs and opacities: a method's name, or `user`."""
+    models: dict[str, str]
+    """The SHA-256 of each model used, by kind."""
+    edited: bool
+    source: dict[str, str | None]
+    """The description and series_uid of what was read."""
+    version: str
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis(Findings):
+    """The findings with the scan and its masks, all on the scan's grid."""
+
+    scan: Scan
+    lungs: Labels
+    opacities: Labels

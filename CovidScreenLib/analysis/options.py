@@ -1,0 +1,31 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import SimpleITK as sitk
+
+LUNG_METHODS = ("learned", "unsupervised", "paper")
+OPACITY_METHODS = ("learned", "spcnn")
+DEVICES = ("auto", "cpu", "cuda", "mps")
+
+MaskSource = str | Path | sitk.Image
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keyword arguments of `analyze`."""
+
+    lungs: MaskSource | None = None
+    """One of LUNG_METHODS, or the user's mask. None is `learned` where torch is installed, else `unsupervised`."""
+    opacities: MaskSource | None = None
+    """One of OPACITY_METHODS, or the user's mask. None is `learned` where torch is installed, else `spcnn`."""
+    model: str | Path | tuple[str | Path, ...] | None = None
+    """A grader or a segmenter to use in place of the shipped one, or one of each."""
+    device: str = "auto"
+    series: str | None = None
+    lobes: MaskSource | None = None
+    ground_glass_hu: float = -650
+    """SPCNN's lower threshold."""
+    consolidation_hu: float = -350
+    """SPCNN's upper threshold."""
+    edited_from: str | None = None
+    """When the masks are a user's corrections: the opacity method that drew them, whose detection limit holds."""

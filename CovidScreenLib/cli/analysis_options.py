@@ -1,0 +1,28 @@
+"""The options that `analyze` and `batch` share."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from CovidScreenLib.analysis.options import DEVICES
+
+_OPTIONS = (
+    click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="Where results go."),
+    click.option("--lungs", metavar="learned|unsupervised|paper|FILE", help="[default: learned]"),
+    click.option("--opacities", metavar="learned|spcnn|FILE", help="[default: learned]"),
+    click.option("--model", multiple=True, metavar="FILE", help="Your own grader or segmenter; repeat for both."),
+    click.option("--device", type=click.Choice(DEVICES), default="auto", show_default=True),
+    click.option("--series", metavar="UID", help="The DICOM series to analyse."),
+    click.option("--lobes", metavar="FILE", help="A lobe segmentation, for involvement by lobe."),
+    click.option("--dicom", is_flag=True, help="Also write a DICOM SEG and a structured report."),
+    click.option("--report/--no-report", default=True, help="Write report.pdf."),
+    click.option("--identify", is_flag=True, help="Print the patient's name and ID on the report."),
+)
+
+
+def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
+    """`out`, `dicom`, `report` and `identify` are for `Result.save`; the rest are for `analyze`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

@@ -1,0 +1,1 @@
+"""An analysis as JSON, masks, PDF and DICOM."""

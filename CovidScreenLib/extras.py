@@ -1,0 +1,30 @@
+"""Optional packages, and the extra that installs each."""
+
+from importlib import metadata, util
+
+from CovidScreenLib.errors import Refusal
+
+OLDEST_TORCH = (2, 2)
+MODULES_OF_EXTRA = {
+    "learned": ("torch",),
+    "dicom": ("highdicom",),
+    "cohort": ("distributed",),
+    "train": ("torch", "matplotlib", "openpyxl", "pandas", "sklearn"),
+}
+
+
+def missing_from(extra: str) -> str | None:
+    """What `extra` lacks on this machine, in words, or None. Imports nothing, so it is quick."""
+    for module in MODULES_OF_EXTRA[extra]:
+        if util.find_spec(module) is None:
+            return f"{module} is not installed"
+        if module == "torch":
+            version = metadata.version("torch")
+            if tuple(int(part) for part in version.split(".")[:2]) < OLDEST_TORCH:
+                return f"torch {version} is older than {OLDEST_TORCH[0]}.{OLDEST_TORCH[1]}"
+    return None
+
+
+def require(extra: str, purpose: str) -> None:
+    if missing := missing_from(extra):
+        raise Refusal(f"{purpose} cannot run: {missing}. Install CovidScreen with its '{extra}' extra.")

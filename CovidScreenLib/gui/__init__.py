@@ -1,0 +1,1 @@
+"""The Slicer panel, its logic and its scene nodes."""

@@ -1,0 +1,84 @@
+"""Model files: safetensors, with settings and provenance as JSON in the metadata. Reading needs no torch."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from CovidScreenLib.atomic import replacing
+from CovidScreenLib.errors import Refusal
+
+if TYPE_CHECKING:
+    from torch import nn
+
+FORMAT = 1
+METADATA_KEY = "covidscreen"
+Network = TypeVar("Network", bound="nn.Module")
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    path: Path
+    kind: str
+    settings: dict[str, Any]
+    provenance: dict[str, Any]
+    tensors: dict[str, np.ndarray]
+    sha256: str
+
+    def network(self, build: Callable[[dict[str, Any]], Network]) -> Network:
+        """The network that `build` makes from the settings, with these weights, in eval mode."""
+        import torch
+
+        try:
+            network = build(self.settings)
+            network.load_state_dict({name: torch.tensor(array) for name, array in self.tensors.items()})
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise Refusal(f"{self.path} is damaged: its weights do not fit its settings.") from error
+        return network.eval()
+
+
+def read_model(path: str | Path, *kinds: str) -> ModelFile:
+    """Read a model of one of `kinds`: segmenter, grader or slices."""
+    path = Path(path)
+    if not path.is_file():
+        raise Refusal(f"The model file {path} does not exist.")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            header = json.loads((file.metadata() or {})[METADATA_KEY])
+            if header["format"] > FORMAT:
+                raise Refusal(f"{path} was written by a newer CovidScreen (model format {header['format']}).")
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
+        kind, settings, provenance = header["kind"], header["settings"], header["provenance"]
+        intact = header["checksum"] == _checksum(tensors)
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        raise Refusal(f"{path} is damaged, or is not a CovidScreen model.") from error
+    if not intact or not all(np.isfinite(array).all() for array in tensors.values()):
+        raise Refusal(f"{path} is damaged: its weights are not the finite numbers that were saved.")
+    if kind not in kinds:
+        raise Refusal(f"{path} is a {kind} model, but a {' or '.join(kinds)} model is needed here.")
+    return ModelFile(path, kind, settings, provenance, tensors, hashlib.sha256(path.read_bytes()).hexdigest())
+
+
+def write_model(
+    path: Path, kind: str, tensors: dict[str, np.ndarray], settings: dict[str, Any], provenance: dict[str, Any]
+) -> None:
+    tensors = {name: np.array(array, order="C") for name, array in tensors.items()}
+    header = {"format": FORMAT, "kind": kind, "settings": settings, "provenance": provenance}
+    with replacing(path) as scratch:
+        scratch.write_bytes(save(tensors, {METADATA_KEY: json.dumps(header | {"checksum": _checksum(tensors)})}))
+
+
+def tensors_of(network: nn.Module) -> dict[str, np.ndarray]:
+    return {name: tensor.detach().cpu().numpy() for name, tensor in network.state_dict().items()}
+
+
+def _checksum(tensors: dict[str, np.ndarray]) -> str:
+    return hashlib.sha256(b"".join(tensors[name].tobytes() for name in sorted(tensors))).hexdigest()

@@ -1,0 +1,1 @@
+"""Ground glass and consolidation inside the lungs, found without a trained model."""

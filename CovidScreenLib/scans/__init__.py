@@ -1,0 +1,1 @@
+"""Files and DICOM folders to a `Scan`, and the checks on them."""

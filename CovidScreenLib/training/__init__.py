@@ -1,0 +1,1 @@
+"""Data sets, augmentation, simulation, the training loop and metrics."""
