@@ -8,7 +8,7 @@ OLDEST_TORCH = (2, 2)
 MODULES_OF_EXTRA = {
     "learned": ("torch",),
     "dicom": ("highdicom",),
-    "cohort": ("distributed",),
+    "cohort": ("cryptography", "distributed"),
     "train": ("torch", "matplotlib", "openpyxl", "pandas", "sklearn"),
 }
 
