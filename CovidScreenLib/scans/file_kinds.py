@@ -1,8 +1,17 @@
 """What a file is, by its name or its first bytes."""
 
+import os
 from pathlib import Path
 
-IMAGE_EXTENSIONS = (".seg.nrrd", ".nii.gz", ".nii", ".nrrd", ".nhdr", ".mha", ".mhd")
+IMAGE_EXTENSIONS = {
+    ".seg.nrrd": "NRRD",
+    ".nii.gz": "NIfTI",
+    ".nii": "NIfTI",
+    ".nrrd": "NRRD",
+    ".nhdr": "NRRD",
+    ".mha": "MetaImage",
+    ".mhd": "MetaImage",
+}
 _PREAMBLE_BYTES = 128
 # Files from before the preamble was introduced begin with a little-endian tag of group 0002 or 0008.
 _BARE_DICOM_STARTS = tuple(
@@ -15,6 +24,10 @@ _BARE_DICOM_STARTS = tuple(
 def image_extension(path: Path) -> str | None:
     """The NIfTI, NRRD or MetaImage extension that `path` has, in lower case."""
     return next((extension for extension in IMAGE_EXTENSIONS if path.name.lower().endswith(extension)), None)
+
+
+def image_format(path: Path) -> str | None:
+    return IMAGE_EXTENSIONS.get(image_extension(path) or "")
 
 
 def is_image_file(path: Path) -> bool:
@@ -34,3 +47,18 @@ def is_dicom_file(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(_PREAMBLE_BYTES + 4)
     return start[_PREAMBLE_BYTES:] == b"DICM" or start.startswith(_BARE_DICOM_STARTS)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file at any depth that is not hidden, in a fixed order. Linked folders are entered once."""
+    os.scandir(folder).close()  # os.walk would pass over an unreadable folder in silence
+    files: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        files += [Path(parent, name) for name in sorted(names) if not name.startswith(".")]
+    return files

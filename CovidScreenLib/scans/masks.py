@@ -1,28 +1,143 @@
-"""A user's masks, on a scan's grid."""
+"""A user's lung, opacity and lobe masks, on a scan's grid. Segments are found by name, plain labels by number."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
+from scipy import ndimage
 
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.scans.scan import Scan, resample_labels
+from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
+from CovidScreenLib.scans.lobe_labels import NUMBERINGS, Lobe
+from CovidScreenLib.scans.mask_files import MaskFile, Segment, load_mask
+from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.scans.segment_names import (
+    UNTYPED_OPACITY,
+    is_default_name,
+    lobe_named,
+    lung_named,
+    opacity_named,
+)
 from CovidScreenLib.vocabulary import Labels
+
+AERATED_BELOW_HU = -400
+MOST_LUNG_LABELS = 5
 
 
 def read_mask(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
     """The labels of a one-layer mask, as they are stored."""
-    try:
-        image = mask if isinstance(mask, sitk.Image) else sitk.ReadImage(str(mask))
-    except RuntimeError as error:
-        raise Refusal(f"{mask} cannot be read as a mask.") from error
-    return sitk.GetArrayFromImage(resample_labels(sitk.Cast(image, sitk.sitkUInt8), scan.grid))
+    file = load_mask(mask, scan)
+    if len(file.layers) > 1:
+        raise Refusal(f"{file.name} has overlapping segments, where one label a voxel is needed.")
+    return file.layers[0]
 
 
 def read_lung_mask(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
-    """1 and 2 for the lungs, or 1 alone where the mask has no sides."""
-    return read_mask(mask, scan)
+    """Non-zero in the lungs. Tools number the sides in many ways, so the caller names them by geometry."""
+    file = load_mask(mask, scan)
+    if named := _named(file, lung_named):
+        return _with_carved_opacities(_painted(file, named), file, {segment.layer for segment in named})
+    labels = _plain_labels(file, "lung")
+    values = _values(labels)
+    if len(values) <= MOST_LUNG_LABELS:
+        return labels
+    lobes = _numbered_lobes(labels, scan)
+    if lobes is None:
+        raise Refusal(f"{file.name} is not a lung mask: it has {len(values)} labels, and they are not lobes.")
+    return _renumbered(labels, {number: lobe.side for number, lobe in lobes.items()})
 
 
 def read_opacity_mask(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
     """1 ground glass, 2 consolidation, 3 type not given."""
-    return read_mask(mask, scan)
+    file = load_mask(mask, scan)
+    if named := _named(file, opacity_named):
+        return _painted(file, named)
+    labels = _plain_labels(file, "opacity")
+    values = _values(labels)
+    if file.segments or (len(values) == 1 and values[0] > UNTYPED_OPACITY):
+        return _renumbered(labels, dict.fromkeys(values, UNTYPED_OPACITY))
+    if max(values, default=0) > UNTYPED_OPACITY:
+        raise Refusal(
+            f"{file.name} is not an opacity mask: its labels go up to {max(values)}. "
+            "Use 1 for ground glass, 2 for consolidation and 3 for opacity of no stated type."
+        )
+    return labels
+
+
+def read_lobes(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
+    """`Lobe` values, from lungmask's or TotalSegmentator's labels, named segments, or a folder of one file a lobe."""
+    if not isinstance(mask, sitk.Image) and Path(mask).is_dir():
+        return _lobes_in_folder(Path(mask), scan)
+    file = load_mask(mask, scan)
+    if named := _named(file, lobe_named):
+        return _painted(file, named)
+    labels = _plain_labels(file, "lobe")
+    lobes = _numbered_lobes(labels, scan)
+    if lobes is None:
+        raise Refusal(
+            f"{file.name} holds no lobes over this scan's lungs. "
+            "Lobes are labels 1 to 5 from lungmask, and 10 to 14, or 13 to 17 in version 1, from TotalSegmentator."
+        )
+    return _renumbered(labels, lobes)
+
+
+def _lobes_in_folder(folder: Path, scan: Scan) -> Labels:
+    files = {path: lobe for path in sorted(folder.glob("*")) if (lobe := lobe_named(image_stem(path)))}
+    if not any(map(is_image_file, files)):
+        raise Refusal(f"{folder.name} holds no lobes. Their files are named like lung_upper_lobe_left.nii.gz.")
+    lobes = np.zeros(scan.hu.shape, np.uint8)
+    for path in filter(is_image_file, files):
+        lobes[read_mask(path, scan) > 0] = files[path]
+    return lobes
+
+
+def _named(file: MaskFile, meaning: Callable[[str], int | None]) -> dict[Segment, int]:
+    return {segment: label for segment in file.segments if (label := meaning(segment.name))}
+
+
+def _painted(file: MaskFile, labels: dict[Segment, int]) -> Labels:
+    """Where segments overlap, one with a side or a type wins over one without, and consolidation over ground glass."""
+    painted = np.zeros_like(file.layers[0])
+    for segment in sorted(labels, key=lambda segment: labels[segment] % UNTYPED_OPACITY):
+        painted[file.layers[segment.layer] == segment.label] = labels[segment]
+    return painted
+
+
+def _with_carved_opacities(lungs: Labels, file: MaskFile, lung_layers: set[int]) -> Labels:
+    """Slicer's editor cuts what is painted out of the other segments of its layer. It is lung all the same."""
+    carved = {segment: 1 for segment in _named(file, opacity_named) if segment.layer in lung_layers}
+    if carved:
+        for plane, opacity in zip(lungs, _painted(file, carved) > 0, strict=True):
+            if opacity.any() and plane.any():
+                y, x = ndimage.distance_transform_edt(plane == 0, return_distances=False, return_indices=True)
+                plane[opacity] = plane[y[opacity], x[opacity]]
+    return lungs
+
+
+def _plain_labels(file: MaskFile, wanted: str) -> Labels:
+    names = [segment.name for segment in file.segments]
+    is_something_else = any(lung_named(name) or opacity_named(name) for name in names)
+    if is_something_else or len(file.layers) > 1 or (len(names) > 1 and not all(map(is_default_name, names))):
+        raise Refusal(f"{file.name} has no {wanted} segment. Its segments are named: {', '.join(names[:20])}.")
+    return file.layers[0]
+
+
+def _values(labels: Labels) -> list[int]:
+    counts = sum(np.bincount(plane[plane > 0], minlength=256) for plane in labels)
+    return np.flatnonzero(counts).tolist()
+
+
+def _numbered_lobes(labels: Labels, scan: Scan) -> dict[int, Lobe] | None:
+    """The numbering whose lobes hold most of the labelled air: in the others, those numbers are other organs."""
+    every = (slice(None), slice(None, None, 2), slice(None, None, 2))
+    air = np.bincount(labels[every][scan.hu[every] < AERATED_BELOW_HU], minlength=256)
+    best = max(NUMBERINGS.values(), key=lambda numbering: air[list(numbering)].sum())
+    in_lobes = air[list(best)]
+    return best if np.count_nonzero(in_lobes) > 2 and 2 * in_lobes.sum() > air[1:].sum() else None
+
+
+def _renumbered(labels: Labels, numbers: Mapping[int, int]) -> Labels:
+    table = np.zeros(256, np.uint8)
+    table[list(numbers)] = list(numbers.values())
+    return table[labels]

@@ -1,13 +1,16 @@
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from CovidScreenLib.vocabulary import Hounsfield, Labels, Spacing
+
+SAME_NEAREST_WITHIN_VOXELS = 0.49
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,20 @@ class Grid:
     def of(cls, image: sitk.Image) -> Grid:
         return cls(image.GetSize(), image.GetSpacing(), image.GetOrigin(), image.GetDirection())
 
+    @classmethod
+    def from_arrays(cls, size: ArrayLike, spacing: ArrayLike, origin: ArrayLike, direction: ArrayLike) -> Grid:
+        floats = (tuple((np.ravel(values) + 0.0).tolist()) for values in (spacing, origin, direction))
+        return cls(tuple(np.ravel(size).astype(int).tolist()), *floats)
+
+    @property
+    def axes(self) -> NDArray:
+        """The direction of x, y and z, as columns."""
+        return np.reshape(self.direction, (3, 3))
+
+    @property
+    def steps(self) -> NDArray:
+        return self.axes * self.spacing
+
     def image(self, array: NDArray) -> sitk.Image:
         image = sitk.GetImageFromArray(array, isVector=array.ndim == 4)
         image.SetSpacing(self.spacing)
@@ -32,8 +49,7 @@ class Grid:
 
     def position(self, index_zyx: NDArray) -> NDArray:
         """The LPS position of array indices, which may be fractional and stacked."""
-        steps = np.reshape(self.direction, (3, 3)) * self.spacing
-        return np.asarray(index_zyx)[..., ::-1] @ steps.T + self.origin
+        return np.asarray(index_zyx)[..., ::-1] @ self.steps.T + self.origin
 
 
 @dataclass(frozen=True)
@@ -56,6 +72,8 @@ class Scan:
     warnings: tuple[str, ...] = ()
     defects: tuple[str, ...] = ()
     """Sentences that each say why this scan must not be graded."""
+    input_dimension: int = 3
+    """2 for a bare slice, 4 where the input has a fourth axis of length 1."""
 
     @property
     def spacing(self) -> Spacing:
@@ -63,12 +81,50 @@ class Scan:
         return z, y, x
 
     def on_input_grid(self, labels: Labels) -> sitk.Image:
-        return resample_labels(self.grid.image(labels), self.input_grid)
+        """Always three-dimensional."""
+        return self.input_grid.image(regrid(labels, self.grid, self.input_grid))
+
+    def like_input(self, labels: Labels) -> sitk.Image:
+        """On the input's grid, and with as many axes as the input has."""
+        image = self.on_input_grid(labels)
+        if self.input_dimension == 2:
+            return image[:, :, 0]
+        return sitk.JoinSeries([image]) if self.input_dimension == 4 else image
 
 
 def resample_labels(labels: sitk.Image, grid: Grid) -> sitk.Image:
-    if Grid.of(labels) == grid:
-        return labels
-    return sitk.Resample(
-        labels, grid.size, sitk.Transform(), sitk.sitkNearestNeighbor, grid.origin, grid.spacing, grid.direction
-    )
+    return grid.image(regrid(sitk.GetArrayViewFromImage(labels), Grid.of(labels), grid))
+
+
+def regrid(labels: NDArray, source: Grid, target: Grid) -> NDArray:
+    """A new array with the nearest label at each voxel of `target`, and 0 where `source` does not reach."""
+    turned, grid = reoriented(labels, source, target.axes)
+    last = np.subtract(target.size, 1)
+    corners = np.array(list(itertools.product((0, 1), repeat=3))) * last
+    offsets = np.linalg.solve(grid.steps, (target.position(corners[:, ::-1]) - grid.origin).T).T - corners
+    shift = offsets[0].round().astype(int)
+    if np.abs(offsets - shift).max() > SAME_NEAREST_WITHIN_VOXELS:
+        geometry = (target.origin, target.spacing, target.direction)
+        image = sitk.Resample(source.image(labels), target.size, sitk.Transform(), sitk.sitkNearestNeighbor, *geometry)
+        return sitk.GetArrayFromImage(image)
+    moved = np.zeros(target.size[::-1] + labels.shape[3:], labels.dtype)
+    start, stop = np.maximum(-shift, 0), np.minimum(target.size, grid.size - shift)
+    if (start < stop).all():
+        moved[_box(start, stop)] = turned[_box(start + shift, stop + shift)]
+    return moved
+
+
+def reoriented(array: NDArray, grid: Grid, axes: NDArray) -> tuple[NDArray, Grid]:
+    """A view of `array`, with its axes swapped and flipped to run as nearly as they can along `axes`, and its grid."""
+    cosines = axes.T @ grid.axes
+    order = list(max(itertools.permutations(range(3)), key=lambda order: np.abs(cosines[range(3), order]).sum()))
+    signs = np.where(cosines[range(3), order] < 0, -1, 1)
+    size = np.take(grid.size, order)
+    origin = grid.origin + grid.steps[:, order] @ ((size - 1) * (signs < 0))
+    view = array.transpose(*(2 - axis for axis in order[::-1]), *range(3, array.ndim))
+    turned = Grid.from_arrays(size, np.take(grid.spacing, order), origin, grid.axes[:, order] * signs)
+    return view[:: signs[2], :: signs[1], :: signs[0]], turned
+
+
+def _box(start_xyz: NDArray, stop_xyz: NDArray) -> tuple[slice, ...]:
+    return tuple(map(slice, start_xyz[::-1], stop_xyz[::-1]))

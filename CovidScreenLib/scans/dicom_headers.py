@@ -1,0 +1,163 @@
+"""What each DICOM file says of its slices. No pixel is read here."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataset import Dataset
+from pydicom.uid import CTImageStorage
+
+from CovidScreenLib.scans.volume import LEAST_AXES_DETERMINANT
+
+_KEYWORDS = """
+    AcquisitionNumber BitsAllocated Columns ConvolutionKernel ImageOrientationPatient ImagePositionPatient ImageType
+    InstanceNumber LossyImageCompression Modality NumberOfFrames PatientID PatientName PerFrameFunctionalGroupsSequence
+    PixelSpacing RescaleIntercept RescaleSlope Rows SOPClassUID SamplesPerPixel SeriesDescription SeriesInstanceUID
+    SeriesNumber SharedFunctionalGroupsSequence SliceThickness StudyInstanceUID TemporalPositionIdentifier
+"""
+_TAGS = {keyword: tag_for_keyword(keyword) or 0 for keyword in _KEYWORDS.split()}
+MOST_FRAMES_LISTED = 100_000
+
+
+@dataclass(frozen=True)
+class Header:
+    """What the slices of one volume have in common."""
+
+    patient: tuple[str, str]
+    study_uid: str
+    series_uid: str
+    number: str
+    modality: str
+    size: tuple[int, int]
+    is_picture: bool
+    is_scout: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One slice: a whole file, or one frame of a multi-frame file."""
+
+    path: Path
+    index: int
+    frames_in_file: int
+    header: Header
+    description: str
+    image_type: tuple[str, ...]
+    acquisition: tuple[str, ...]
+    """Tells apart the scans or reconstructions that share a series."""
+    instance_number: float
+    is_lossy: bool
+    position: tuple[float, ...] | None
+    orientation: tuple[float, ...] | None
+    pixel_mm: tuple[float, ...] | None
+    """x first."""
+    thickness: float | None
+    slope: float
+    intercept: float
+
+
+@dataclass(frozen=True)
+class Damaged:
+    """A file that may have been a slice."""
+
+    path: Path
+    series_uid: str = ""
+    """As much of it as could be read."""
+
+
+def read_frames(path: Path) -> list[Frame] | Damaged:
+    """No frames for reports, plans and other objects without an image."""
+    with path.open("rb") as file:
+        try:
+            dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=list(_TAGS.values()))
+            if "Rows" in dataset and "Columns" in dataset:
+                return _frames(path, dataset)
+            kind = _text(dataset, "SOPClassUID") or str(dataset.file_meta.get("MediaStorageSOPClassUID") or "")
+            is_ct = kind.startswith(CTImageStorage) or CTImageStorage.startswith(kind)
+            return Damaged(path, _text(dataset, "SeriesInstanceUID")) if is_ct else []
+        except Exception:  # pydicom meets damage with a dozen kinds of error
+            return Damaged(path)
+
+
+def _frames(path: Path, dataset: Dataset) -> list[Frame]:
+    image_type = tuple(_text(dataset, "ImageType").upper().split("\\"))
+    header = Header(
+        patient=(_text(dataset, "PatientID"), _text(dataset, "PatientName").upper().rstrip("^")),
+        study_uid=_text(dataset, "StudyInstanceUID"),
+        series_uid=_text(dataset, "SeriesInstanceUID"),
+        number=_text(dataset, "SeriesNumber"),
+        modality=_text(dataset, "Modality").upper(),
+        size=(int(dataset.Columns), int(dataset.Rows)),
+        is_picture=dataset.get("SamplesPerPixel", 1) != 1 or dataset.get("BitsAllocated", 16) <= 8,
+        is_scout="LOCALIZER" in image_type,
+    )
+    count = int(_number(dataset, "NumberOfFrames") or 1)
+    shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
+    each = dataset.get("PerFrameFunctionalGroupsSequence") or [Dataset()] * min(max(count, 1), MOST_FRAMES_LISTED)
+    description = _description(dataset)
+
+    def frame(index: int, own: Dataset) -> Frame:
+        def group(sequence: str) -> Dataset:
+            return (own.get(sequence) or shared.get(sequence) or [dataset])[0]
+
+        measures, rescale = group("PixelMeasuresSequence"), group("PixelValueTransformationSequence")
+        pixel_mm = _numbers(measures, "PixelSpacing", 2)
+        content = group("FrameContentSequence")
+        passes = ("AcquisitionNumber", "ConvolutionKernel", "SliceThickness", "TemporalPositionIdentifier", "ImageType")
+        return Frame(
+            path=path,
+            index=index,
+            frames_in_file=count,
+            header=header,
+            description=description,
+            image_type=image_type,
+            acquisition=(*(_text(dataset, keyword) for keyword in passes), str(content.get("StackID"))),
+            instance_number=_number(dataset, "InstanceNumber") or 0,
+            is_lossy=_text(dataset, "LossyImageCompression") == "01",
+            position=_numbers(group("PlanePositionSequence"), "ImagePositionPatient", 3),
+            orientation=_orientation(group("PlaneOrientationSequence")),
+            pixel_mm=pixel_mm[::-1] if pixel_mm and min(pixel_mm) > 0 else None,
+            thickness=abs(_number(measures, "SliceThickness") or 0) or None,
+            slope=_number(rescale, "RescaleSlope") or 1,
+            intercept=_number(rescale, "RescaleIntercept") or 0,
+        )
+
+    return [frame(index, own) for index, own in enumerate(each)]
+
+
+def _description(dataset: Dataset) -> str:
+    """The series' description, unless it names the patient."""
+    description = " ".join(str(dataset.get("SeriesDescription") or "").split())
+    names = re.findall(r"[^\W\d_]{2,}", str(dataset.get("PatientName") or "")) + [_text(dataset, "PatientID")]
+    words = (rf"(?<![a-z0-9]){re.escape(name)}(?![a-z])" for name in names if name)
+    return "" if any(re.search(word, description, re.IGNORECASE) for word in words) else description
+
+
+def _orientation(dataset: Dataset) -> tuple[float, ...] | None:
+    cosines = _numbers(dataset, "ImageOrientationPatient", 6)
+    if cosines is None:
+        return None
+    axes = np.reshape(cosines, (2, 3))
+    return cosines if np.linalg.det(axes @ axes.T) > LEAST_AXES_DETERMINANT else None
+
+
+def _text(dataset: Dataset, keyword: str) -> str:
+    """An element's bytes. pydicom's conversion takes several times as long, and rejects decimal commas."""
+    element = dataset.get_item(_TAGS[keyword], keep_deferred=True)
+    value = element.value if element is not None else None
+    return (value.decode("latin-1") if isinstance(value, bytes) else str(value or "")).strip("\0 ")
+
+
+def _numbers(dataset: Dataset, keyword: str, count: int) -> tuple[float, ...] | None:
+    try:
+        numbers = tuple(map(float, _text(dataset, keyword).replace(",", ".").split("\\")))
+    except ValueError:
+        return None
+    return numbers if len(numbers) == count and all(abs(number) < 1e12 for number in numbers) else None
+
+
+def _number(dataset: Dataset, keyword: str) -> float | None:
+    return (_numbers(dataset, keyword, 1) or (None,))[0]

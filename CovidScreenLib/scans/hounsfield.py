@@ -1,0 +1,74 @@
+"""Whether values are Hounsfield units, and their storage as such."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
+
+DENSEST_HU = 31000
+"""The extended CT scale ends below this. Higher values are padding, such as -2000 read as unsigned."""
+PADDING_BELOW_HU = -1400
+AIR_BELOW_HU = -850
+LEAST_SHIFTED_TISSUE_SHARE = 0.03
+LEAST_SOFT_TISSUE_SHARE = 0.01
+MOST_LABELS = 16
+FLAT_SHARE_OF_LABELS = 0.8
+SAMPLE_VOXELS = 300_000
+
+
+def to_hounsfield(values: NDArray) -> Hounsfield:
+    """Rounded, with padding and NaN as air. Meant for one slice at a time."""
+    hu = np.maximum(np.rint(values) if values.dtype.kind == "f" else values, np.int16(AIR_HU))
+    hu[~(hu <= DENSEST_HU)] = AIR_HU
+    return hu.astype(np.int16, copy=False)
+
+
+def require_hounsfield(voxels: NDArray, name: str) -> None:
+    if seems := _what_else(_sample_rows(voxels)):
+        raise Refusal(f"{name} is not a CT in Hounsfield units: {seems}.")
+
+
+def _sample_rows(voxels: NDArray) -> NDArray:
+    stride = max(1, math.isqrt(voxels.size // SAMPLE_VOXELS))
+    return voxels[::stride, ::stride].reshape(-1, voxels.shape[2]).astype(np.float32)
+
+
+def _what_else(rows: NDArray) -> str | None:
+    values = rows[(rows > PADDING_BELOW_HU) & (rows <= DENSEST_HU)]
+    if values.size == 0 or values.min() == values.max():
+        return "it is blank"
+    low, high = float(values.min()), float(values.max())
+    span = f"its values run from {low:.5g} to {high:.5g}"
+
+    def share(start: float, end: float) -> float:
+        return np.count_nonzero((values > start) & (values <= end)) / rows.size
+
+    whole = bool((values == np.rint(values)).all())
+    if whole and low >= 0 and _is_flat(rows, values):
+        return f"{span} in flat regions, so it seems to be a label map"
+    if low >= 0 and 20 < high <= 255 and (whole or high > 254):
+        return f"{span}, so it seems to hold 8-bit display values"
+    if low >= -20 and high <= 20:
+        return f"{span}, so it seems to be normalised, or to be a PET image"
+    # Padding may be the lowest value, and must not pass for air.
+    tissue_if_shifted, air = share(850, 1200), share(max(low, AIR_HU), -200)
+    misplaced_tissue = tissue_if_shifted > max(LEAST_SHIFTED_TISSUE_SHARE, 2 * air)
+    if misplaced_tissue and tissue_if_shifted > 1.5 * share(400, 750):
+        return "its soft tissue lies near 1024, so it seems to be stored as HU + 1024, without the rescale intercept"
+    if misplaced_tissue or low > -100:
+        return f"{span} and none is air, so it seems to be an MR or PET image"
+    if low > AIR_BELOW_HU:
+        return f"{span} and none is air, so it seems to be windowed or rescaled"
+    if share(-200, 200) < LEAST_SOFT_TISSUE_SHARE:
+        return "it has no soft tissue near 0, so it seems to be masked, or to be shifted by a second rescale intercept"
+    return None
+
+
+def _is_flat(rows: NDArray, values: NDArray) -> bool:
+    if len(np.unique(values)) <= MOST_LABELS:
+        return True
+    inside = (rows[:, 1:] > values.min()) & (rows[:, 1:] < values.max())
+    return bool(inside.any() and (rows[:, 1:] == rows[:, :-1])[inside].mean() > FLAT_SHARE_OF_LABELS)

@@ -1,0 +1,102 @@
+"""A mask file or image as layers of labels on a scan's grid, with its named segments if it has any."""
+
+import itertools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.scans.scan import Grid, Scan, regrid
+from CovidScreenLib.scans.volume import Volume
+from CovidScreenLib.scans.volume_files import read_volume, refusing_unreadable, volume_of
+from CovidScreenLib.vocabulary import Labels
+
+LEAST_SHARE_INSIDE = 0.9
+SAMPLE_STRIDE = 3
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: str
+    layer: int
+    label: int
+
+
+@dataclass(frozen=True, eq=False)
+class MaskFile:
+    name: str
+    layers: list[Labels]
+    segments: list[Segment]
+
+
+def load_mask(mask: str | Path | sitk.Image, scan: Scan) -> MaskFile:
+    name = "The mask" if isinstance(mask, sitk.Image) else Path(mask).name
+    with refusing_unreadable(name):
+        if not isinstance(mask, sitk.Image) and not Path(mask).exists():
+            raise Refusal(f"{mask} does not exist.")
+        volume = volume_of(mask, name) if isinstance(mask, sitk.Image) else read_volume(Path(mask))
+        stored = [volume.voxels] if volume.voxels.ndim == 3 else list(np.moveaxis(volume.voxels, 3, 0))
+        segments = _segments(volume, len(stored), name)
+        if len(stored) > 1 and not segments:
+            raise Refusal(f"{name} has {len(stored)} values a voxel, and no named segments to say what they are.")
+        layers = [_as_labels(layer, name) for layer in stored]
+        is_bare_copy = volume.dimension == 2 and volume.grid.size == scan.input_grid.size
+        grid = scan.input_grid if is_bare_copy else volume.grid
+        _check_position(layers, grid, scan, name, cropped=bool(segments))
+        return MaskFile(name, [regrid(layer, grid, scan.grid) for layer in layers], segments)
+
+
+def _segments(volume: Volume, layer_count: int, name: str) -> list[Segment]:
+    """Slicer's fields. Before version 4.11 each segment had a layer to itself, and these did not say so."""
+    segments = []
+    for index in itertools.takewhile(lambda index: f"Segment{index}_Name" in volume.metadata, itertools.count()):
+        layer = volume.metadata.get(f"Segment{index}_Layer", str(index))
+        label = volume.metadata.get(f"Segment{index}_LabelValue", "1")
+        if not (layer.isdecimal() and label.isdecimal() and int(layer) < layer_count and 0 < int(label) <= 255):
+            raise Refusal(f"{name} is damaged: its segment {index} has layer {layer} and label {label}.")
+        segments.append(Segment(volume.metadata[f"Segment{index}_Name"], int(layer), int(label)))
+    return segments
+
+
+def _as_labels(voxels: NDArray, name: str) -> Labels:
+    if voxels.dtype == np.uint8:
+        return voxels
+    low, high = np.fmin.reduce(voxels, axis=None), np.fmax.reduce(voxels, axis=None)
+    if not (low > -0.5 and high < 255.5):
+        seems = "a scan" if low < -100 else "something else"
+        raise Refusal(f"{name} seems to be {seems}, not a mask: it runs from {low:.5g} to {high:.5g}, not 0 to 255.")
+    if voxels.dtype.kind != "f":
+        return voxels.astype(np.uint8)
+    labels = np.empty(voxels.shape, np.uint8)
+    for index, plane in enumerate(voxels):
+        labels[index] = np.rint(np.nan_to_num(plane))
+    return labels
+
+
+def _check_position(layers: list[Labels], grid: Grid, scan: Scan, name: str, cropped: bool) -> None:
+    has_default_geometry = grid.spacing == (1, 1, 1) and not any(grid.origin)
+    if has_default_geometry and grid.size == scan.input_grid.size and not np.allclose(scan.input_grid.spacing, 1):
+        raise Refusal(f"{name} has the scan's size but not its spacing and position. Save it with the scan's header.")
+    scan_corners = np.array(list(itertools.product(*((0, count - 1) for count in scan.hu.shape))))
+    if _share_inside(scan.grid.position(scan_corners), grid) == 1:
+        return
+    every = (slice(None, None, SAMPLE_STRIDE),) * 3
+    labelled = np.argwhere(np.any([layer[every] for layer in layers], axis=0)) * SAMPLE_STRIDE
+    if len(labelled) == 0:
+        labelled = np.concatenate([np.argwhere(layer) for layer in layers])
+    if len(labelled) == 0:
+        if cropped:
+            return
+        labelled = np.subtract([grid.size[::-1]], 1) / 2
+    share = _share_inside(grid.position(labelled), scan.grid)
+    if share < LEAST_SHARE_INSIDE:
+        where = "does not overlap the scan" if share == 0 else f"lies {1 - share:.0%} outside the scan"
+        raise Refusal(f"{name} {where}. It may be of another scan, or have lost its position.")
+
+
+def _share_inside(positions: NDArray, grid: Grid) -> float:
+    indices = (positions - grid.origin) @ np.linalg.inv(grid.steps).T
+    return float(((indices >= -1) & (indices <= grid.size)).all(axis=1).mean())

@@ -1,0 +1,82 @@
+"""Which of a folder's series is the chest CT."""
+
+import numpy as np
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.scans.dicom_pixels import read_slices
+from CovidScreenLib.scans.dicom_series import Series
+from CovidScreenLib.scans.lung_area import lung_area_mm2
+from CovidScreenLib.scans.volume import check_size
+
+SAMPLE_STEP_MM = 25
+MOST_SAMPLES = 40
+SHARE_OF_MOST_LUNG = 0.85
+CHEST_ABOVE_ML = 500
+MOST_LISTED = 20
+
+
+def choose_series(found: list[Series], wanted: str | None, name: str) -> tuple[Series, list[Series]]:
+    """The series to analyse, and the other CT volumes that were passed over. `wanted` is a UID or a series number."""
+    if wanted is not None:
+        matching = [series for series in found if wanted.strip() in (series.header.series_uid, series.header.number)]
+        if not matching:
+            raise Refusal(f"{name} has no series {wanted}. It holds: {listing(found)}.")
+        found = matching
+    scans = [series for series in found if not series.not_ct_because]
+    if not scans:
+        kinds = " and ".join(dict.fromkeys(str(series.not_ct_because) for series in found))
+        raise Refusal(f"{name if wanted is None else 'Series ' + wanted} holds no CT volume, only {kinds}.")
+    if len(patients := {series.header.patient for series in scans}) > 1:
+        raise Refusal(
+            f"{name} holds scans of {len(patients)} patients. Choose one with --series UID: {listing(scans)}."
+        )
+    volumes = [series for series in scans if len(series.by_position) > 1] or scans
+    chests = _showing_most_lung(volumes, name) if len(volumes) > 1 else volumes
+    chosen = max(chests, key=_merit)
+    return chosen, [series for series in volumes if series is not chosen]
+
+
+def listing(found: list[Series]) -> str:
+    """Patients are numbered, never named."""
+    patients = list(dict.fromkeys(series.header.patient for series in found))
+    entries = [
+        (f"patient {patients.index(series.header.patient) + 1}, " if len(patients) > 1 else "")
+        + f"{series.name} ({series.not_ct_because or 'UID ' + series.header.series_uid})"
+        for series in found[:MOST_LISTED]
+    ]
+    return "; ".join(entries) + (f"; and {len(found) - MOST_LISTED} more" if len(found) > MOST_LISTED else "")
+
+
+def _showing_most_lung(volumes: list[Series], name: str) -> list[Series]:
+    """By their pixels, because the abdomen of a chest and abdomen study is often labelled as chest too."""
+    lung_ml = {series: _lung_ml(series) for series in volumes}
+    most = max((ml or 0 for series, ml in lung_ml.items() if not series.is_projection), default=0)
+    chests = [series for series, ml in lung_ml.items() if ml is None or ml > CHEST_ABOVE_ML]
+    if len(studies := {series.header.study_uid for series in chests}) > 1:
+        raise Refusal(f"{name} holds {len(studies)} chest studies. Choose one with --series UID: {listing(chests)}.")
+    return [series for series, ml in lung_ml.items() if ml is None or ml >= SHARE_OF_MOST_LUNG * most]
+
+
+def _lung_ml(series: Series) -> float | None:
+    """None if it cannot be read. It then stays in the running, so that damage to the best series is not passed over."""
+    count = int(np.clip(series.length_mm / SAMPLE_STEP_MM, 1, MOST_SAMPLES))
+    heights = series.heights[0] + (np.arange(count) + 0.5) * series.length_mm / count
+    frames = [series.frames[np.abs(series.heights - height).argmin()] for height in heights]
+    try:
+        check_size((*series.header.size, len(series.by_position)), series.name)
+        areas = [lung_area_mm2(hu, series.plane.spacing) for hu in read_slices(frames)]
+    except Refusal:
+        return None
+    return float(np.mean(areas)) * series.length_mm / 1000
+
+
+def _merit(series: Series) -> tuple[float, ...]:
+    first, number = series.frames[0], series.header.number
+    return (
+        not series.is_projection,
+        series.has_positions,
+        series.is_axial,
+        first.image_type[0] != "DERIVED",
+        len(series.by_position),
+        -int(number) if number.isdecimal() else 0,
+    )

@@ -1,0 +1,84 @@
+"""Parallel slices, wherever they lie, on one regular grid.
+
+Nothing is interpolated: an average of lung and diaphragm would look like ground glass. Each grid slice is the nearest
+real slice, moved by whole pixels within its plane.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.scans.scan import Grid
+from CovidScreenLib.scans.volume import check_size
+from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
+
+EVEN_WITHIN_STEPS = 0.2
+UNTILTED_WITHIN_MM = 1.0
+LONGEST_SCAN_MM = 3000
+WIDEST_DRIFT_MM = 1000
+MOST_COPIES_OF_A_SLICE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Stacking:
+    grid: Grid
+    heights: NDArray
+    """Each slice's distance from the first, along the normal."""
+    usual_step: float
+    is_even: bool
+    tilt_degrees: float
+    nearest: NDArray
+    """The slice that each grid slice shows."""
+    corners: NDArray
+    """The column and row at which each slice begins."""
+
+    def canvas(self) -> Hounsfield:
+        shape = self.grid.size[::-1]
+        return np.full(shape, AIR_HU, np.int16) if self.corners.any() else np.empty(shape, np.int16)
+
+    def place(self, canvas: Hounsfield, index: int, pixels: Hounsfield) -> None:
+        x, y = self.corners[index]
+        canvas[self.nearest == index, y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if not self.corners.any():
+            return ()
+        return (
+            f"The slices are offset from each other, as by a gantry tilt of {self.tilt_degrees:.0f} degrees. "
+            "Each was placed at its true position.",
+        )
+
+
+def perpendicular_axes(along_row: NDArray, along_column: NDArray) -> NDArray:
+    """Unit axes as columns, the last being the slices' normal."""
+    normal = np.cross(along_row, along_column)
+    axes = np.column_stack([along_row, np.cross(normal, along_row), normal])
+    return axes / np.linalg.norm(axes, axis=0)
+
+
+def stack(plane: Grid, origins: NDArray) -> Stacking:
+    """`plane` is the grid of one slice, with perpendicular axes. `origins` rise along its normal."""
+    offsets = (origins - origins[0]) @ plane.axes
+    heights, drift = offsets[:, 2], offsets[:, :2]
+    extent, count = float(heights[-1]), len(heights)
+    if extent > LONGEST_SCAN_MM or np.abs(drift).max() > WIDEST_DRIFT_MM:
+        raise Refusal(f"The slices' positions are damaged: they lie {np.ptp(offsets, axis=0).max():.0f} mm apart.")
+    step = usual_step = extent / (count - 1) if count > 1 else plane.spacing[2]
+    is_even = bool(np.abs(heights - step * np.arange(count)).max() <= EVEN_WITHIN_STEPS * step)
+    if not is_even:
+        usual_step = float(np.quantile(np.diff(heights), 0.25, method="lower"))
+        count = min(max(round(extent / usual_step) + 1, count), MOST_COPIES_OF_A_SLICE * count)
+        step = extent / (count - 1)
+    nearest = np.searchsorted((heights[1:] + heights[:-1]) / 2, step * np.arange(count))
+
+    shifts = np.round(drift / plane.spacing[:2]).astype(int) * (np.abs(drift).max() > UNTILTED_WITHIN_MM)
+    corners = shifts - shifts.min(axis=0)
+    size = [*(corners.max(axis=0) + plane.size[:2]).tolist(), count]
+    check_size(size, "The scan")
+    origin = origins[0] + plane.steps[:, :2] @ shifts.min(axis=0)
+    grid = Grid.from_arrays(size, (*plane.spacing[:2], step), origin, plane.axes)
+    tilt = float(np.degrees(np.arctan2(np.linalg.norm(drift[-1]), extent)))
+    return Stacking(grid, heights, usual_step, is_even, tilt, nearest, corners)
