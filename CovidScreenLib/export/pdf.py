@@ -1,0 +1,108 @@
+"""What every PDF shares: pictures, tables and a page that never overflows."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from textwrap import shorten
+
+import numpy as np
+from PIL.Image import Image as Picture
+from reportlab.lib.pagesizes import A4
+from reportlab.lib.units import mm
+from reportlab.pdfgen.canvas import Canvas
+from reportlab.platypus import Flowable, Frame, Image, KeepInFrame, Spacer, Table
+
+from CovidScreenLib.atomic import replacing
+from CovidScreenLib.export.overlays import Overlay, Plane
+from CovidScreenLib.export.pdf_text import BOLD, FONT, GREY, HEADING, INK, PANEL, SMALL, WARNING, text
+from CovidScreenLib.scans.scan import Grid
+from CovidScreenLib.version import __version__
+from CovidScreenLib.vocabulary import RESEARCH_NOTICE
+
+MARGIN = 14 * mm
+WIDTH, HEIGHT = A4[0] - 2 * MARGIN, A4[1] - 2 * MARGIN
+JPEG_QUALITY = 88
+PICTURE_GAP = 4
+THIRD = (WIDTH - 2 * PICTURE_GAP) / 3
+CHARACTERS_A_LINE, LONGEST_WARNING, MOST_WARNING_LINES = 130, 700, 22
+
+
+@contextmanager
+def document(path: Path, title: str) -> Iterator[Canvas]:
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        canvas = Canvas(file, pagesize=A4)
+        canvas.setTitle(title)
+        canvas.setCreator(f"CovidScreen {__version__}")
+        yield canvas
+        canvas.save()
+
+
+def add_page(canvas: Canvas, content: list[Flowable]) -> None:
+    """One page, shrunk if `content` would not fit."""
+    frame = Frame(MARGIN, MARGIN, WIDTH, HEIGHT, leftPadding=0, rightPadding=0, topPadding=0, bottomPadding=0)
+    frame.addFromList([KeepInFrame(WIDTH, HEIGHT, content, mode="shrink")], canvas)
+    canvas.setFont(FONT, SMALL.fontSize)
+    canvas.setFillColor(GREY)
+    canvas.drawString(MARGIN, MARGIN - 12, RESEARCH_NOTICE)
+    canvas.drawRightString(MARGIN + WIDTH, MARGIN - 12, f"CovidScreen {__version__}")
+    canvas.showPage()
+
+
+def jpeg(pixels: Picture) -> bytes:
+    stream = io.BytesIO()
+    pixels.save(stream, "JPEG", quality=JPEG_QUALITY, subsampling=0)
+    return stream.getvalue()
+
+
+def picture(content: bytes, width: float) -> Image:
+    return Image(io.BytesIO(content), width, HEIGHT, kind="proportional")
+
+
+def slice_pictures(overlay: Overlay, grid: Grid, plane: Plane, count: int) -> list[list[Flowable]]:
+    """The key slices, each a third of the page wide, with its position as Slicer's slice views give it."""
+    cells = []
+    for index in overlay.key_slices(plane, count):
+        voxel = np.array(overlay.hu.shape) / 2
+        voxel[plane] = index
+        _, back, head = grid.position(voxel)
+        caption = f"Axial, S {head:.0f} mm" if plane == Plane.AXIAL else f"Coronal, A {-back:.0f} mm"
+        cells.append([picture(jpeg(overlay.draw(plane, index)), THIRD), text(caption, SMALL), Spacer(0, 3)])
+    return cells
+
+
+def thirds(cells: Sequence[list[Flowable]]) -> Table:
+    return columns(cells, [THIRD] * len(cells), PICTURE_GAP)
+
+
+def warning_list(warnings: Sequence[str], kept_in: str, heading: str = "Warnings") -> list[Flowable]:
+    """As many of the warnings as leave the page legible, and where the others are."""
+    shown = [shorten(warning, LONGEST_WARNING) for warning in warnings]
+    lines = accumulate(len(warning) // CHARACTERS_A_LINE + 1 for warning in shown)
+    shown = shown[: sum(count <= MOST_WARNING_LINES for count in lines)]
+    if len(shown) < len(warnings):
+        shown.append(f"{len(warnings) - len(shown)} more: see {kept_in}.")
+    return [text(heading, HEADING), *(text(warning, WARNING, "\u2022") for warning in shown)] if shown else []
+
+
+def columns(cells: Sequence[list[Flowable]], widths: Sequence[float], gap: float) -> Table:
+    row: list[object] = [part for cell in cells for part in (cell, "")][:-1]
+    no_padding = [(f"{edge}PADDING", (0, 0), (-1, -1), 0) for edge in ("LEFT", "RIGHT", "TOP", "BOTTOM")]
+    spans = [span for width in widths for span in (width, gap)][:-1]
+    return Table([row], spans, style=[("VALIGN", (0, 0), (-1, -1), "TOP"), *no_padding], hAlign="LEFT")
+
+
+def figures(rows: list[list[str]], width: float, label_share: float = 0.4) -> Table:
+    """A table with a header row, labels in its first column and figures in the others."""
+    count = len(rows[0]) - 1
+    style = [
+        ("FONT", (0, 0), (-1, -1), FONT, 8, 9),
+        ("FONT", (0, 0), (-1, 0), BOLD, 8, 9),
+        ("TEXTCOLOR", (0, 0), (-1, -1), INK),
+        ("ALIGN", (1, 0), (-1, -1), "RIGHT"),
+        ("LINEBELOW", (0, 0), (-1, 0), 0.5, GREY),
+        ("ROWBACKGROUNDS", (0, 1), (-1, -1), [None, PANEL]),
+        *[(f"{edge}PADDING", (0, 0), (-1, -1), 1.5) for edge in ("LEFT", "RIGHT", "TOP", "BOTTOM")],
+    ]
+    return Table(rows, [width * label_share] + [width * (1 - label_share) / count] * count, style=style, hAlign="LEFT")
