@@ -131,7 +131,7 @@ def _frames(path: Path, dataset: Dataset) -> list[Frame]:
 def _description(dataset: Dataset) -> str:
     """The series' description, unless it names the patient."""
     description = " ".join(str(dataset.get("SeriesDescription") or "").split())
-    names = re.findall(r"[^\W\d_]{2,}", str(dataset.get("PatientName") or "")) + [_text(dataset, "PatientID")]
+    names = [*re.findall(r"[^\W\d_]{2,}", str(dataset.get("PatientName") or "")), _text(dataset, "PatientID")]
     words = (rf"(?<![a-z0-9]){re.escape(name)}(?![a-z])" for name in names if name)
     return "" if any(re.search(word, description, re.IGNORECASE) for word in words) else description
 

@@ -74,7 +74,7 @@ def stack(plane: Grid, origins: NDArray) -> Stacking:
         step = extent / (count - 1)
     nearest = np.searchsorted((heights[1:] + heights[:-1]) / 2, step * np.arange(count))
 
-    shifts = np.round(drift / plane.spacing[:2]).astype(int) * (np.abs(drift).max() > UNTILTED_WITHIN_MM)
+    shifts = np.floor(drift / plane.spacing[:2] + 0.5).astype(int) * (np.abs(drift).max() > UNTILTED_WITHIN_MM)
     corners = shifts - shifts.min(axis=0)
     size = [*(corners.max(axis=0) + plane.size[:2]).tolist(), count]
     check_size(size, "The scan")

@@ -1,0 +1,36 @@
+"""A result as DICOM objects in the source's study."""
+
+from pathlib import Path
+
+from CovidScreenLib.analysis.findings import Analysis
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.extras import require
+from CovidScreenLib.scans.scan import Source
+
+SEGMENTATION, MEASUREMENTS = "segmentation.dcm", "measurements.dcm"
+
+
+def require_dicom_source(source: Source) -> None:
+    if not source.dicom_files:
+        raise Refusal(
+            "DICOM output cannot be made, because the input is not DICOM: a segmentation and a structured report "
+            "must name the patient, study and images that they belong to. Analyse the original DICOM series."
+        )
+    require("dicom", "DICOM output")
+
+
+def write_dicom(analysis: Analysis, folder: Path) -> None:
+    """Write a SEG object and a TID 1500 structured report. Like any DICOM, they identify the patient."""
+    require_dicom_source(analysis.scan.source)
+    from CovidScreenLib.export.dicom_measurements import build_measurements
+    from CovidScreenLib.export.dicom_segmentation import build_segmentation
+    from CovidScreenLib.export.dicom_sources import read_sources
+
+    images, frames = read_sources(analysis.scan.source)
+    try:
+        segmentation = build_segmentation(analysis, images, frames)
+        measurements = build_measurements(analysis, images, segmentation)
+    except (ValueError, AttributeError, TypeError) as error:
+        raise Refusal(f"DICOM output cannot be made from this series' headers: {error}") from error
+    segmentation.save_as(folder / SEGMENTATION, enforce_file_format=True)
+    measurements.save_as(folder / MEASUREMENTS, enforce_file_format=True)

@@ -1,0 +1,92 @@
+"""The masks as a DICOM SEG object, pixel for pixel on the source images."""
+
+from typing import Any
+
+import highdicom as hd
+import numpy as np
+from numpy.typing import NDArray
+from pydicom.dataset import Dataset
+from pydicom.sr.codedict import codes
+
+from CovidScreenLib.analysis.findings import Analysis
+from CovidScreenLib.export.segments import LUNG, SEGMENTS, Code, Segment
+from CovidScreenLib.scans.dicom_headers import Frame
+from CovidScreenLib.scans.dicom_series import Series
+from CovidScreenLib.scans.scan import regrid
+from CovidScreenLib.version import __version__
+
+PRODUCT = "CovidScreen"
+SERIES_NUMBER = 9001
+
+
+def concept(code: Code) -> hd.sr.CodedConcept:
+    return hd.sr.CodedConcept(code.value, code.scheme, code.meaning)
+
+
+def new_series(number: int, description: str) -> dict[str, Any]:
+    return {
+        "series_instance_uid": hd.UID(),
+        "series_number": number,
+        "series_description": f"{PRODUCT} {description} (research use)",
+        "sop_instance_uid": hd.UID(),
+        "instance_number": 1,
+        "manufacturer": PRODUCT,
+        "manufacturer_model_name": PRODUCT,
+        "software_versions": __version__,
+        "specific_character_set": "ISO_IR 192",
+    }
+
+
+def build_segmentation(analysis: Analysis, images: list[Dataset], frames: list[Frame]) -> hd.seg.Segmentation:
+    return hd.seg.Segmentation(
+        source_images=images,
+        pixel_array=_segment_planes(analysis, frames),
+        segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
+        segment_descriptions=[_describe(number, segment, analysis) for number, segment in enumerate(SEGMENTS, 1)],
+        device_serial_number=__version__,
+        content_label="COVIDSCREEN",
+        content_description="Lungs and opacities",
+        **new_series(SERIES_NUMBER, "segmentation"),
+    )
+
+
+def _describe(number: int, segment: Segment, analysis: Analysis) -> hd.seg.SegmentDescription:
+    method = analysis.methods["lungs" if segment.is_lung else "opacities"]
+    kind = "SEMIAUTOMATIC" if analysis.edited else "MANUAL" if method == "user" else "AUTOMATIC"
+    family = codes.DCM.ArtificialIntelligence if method == "learned" else codes.DCM.MorphologicalOperations
+    algorithm = hd.AlgorithmIdentificationSequence(PRODUCT, family, __version__, parameters={"method": method})
+    description = hd.seg.SegmentDescription(
+        segment_number=number,
+        segment_label=segment.name,
+        segmented_property_category=concept(segment.category),
+        segmented_property_type=concept(segment.type),
+        algorithm_type=kind,
+        algorithm_identification=None if kind == "MANUAL" else algorithm,
+        tracking_uid=hd.UID(),
+        tracking_id=segment.name,
+        anatomic_regions=None if segment.is_lung else [concept(LUNG)],
+        display_color=hd.color.CIELabColor.from_rgb(*(round(255 * part) for part in segment.colour)),
+    )
+    if segment.modifier:
+        kind_of = description.SegmentedPropertyTypeCodeSequence[0]
+        kind_of.SegmentedPropertyTypeModifierCodeSequence = [concept(segment.modifier)]
+    return description
+
+
+class _Planes(np.ndarray):
+    """highdicom looks for overlap by summing the segments, which numpy would do in eight bytes a voxel."""
+
+    def sum(self, axis: Any = None, *arguments: Any, **options: Any) -> Any:
+        return np.asarray(self).sum(axis, np.uint8 if axis == -1 else None)
+
+
+def _segment_planes(analysis: Analysis, frames: list[Frame]) -> NDArray:
+    """`[frame, row, column, segment]`. Planes that stay empty are never written to, so they take no memory."""
+    planes = np.zeros((len(SEGMENTS), len(frames), *frames[0].header.size[::-1]), np.uint8)
+    for index, frame in enumerate(frames):
+        grids = analysis.scan.grid, Series([frame]).plane
+        lungs, opacities = (regrid(labels, *grids)[0] for labels in (analysis.lungs, analysis.opacities))
+        for number, segment in enumerate(SEGMENTS):
+            if (inside := (lungs if segment.is_lung else opacities) == segment.label).any():
+                planes[number, index] = inside
+    return np.moveaxis(planes, 0, -1).view(_Planes)
