@@ -1,8 +1,9 @@
 """What an analysis found: the content of `result.json`, and the arrays behind it."""
 
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import TypedDict
 
+from CovidScreenLib.analysis.lobes import LobeFindings
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.vocabulary import Grade, Labels
 
@@ -53,7 +54,7 @@ class Findings:
     regions: list[Region]
     lesions: list[Lesion]
     """Connected opacities, largest first."""
-    lobes: dict[str, Any] | None
+    lobes: LobeFindings | None
     methods: dict[str, str]
     """By lungs and opacities: a method's name, or `user`."""
     models: dict[str, str]

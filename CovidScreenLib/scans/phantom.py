@@ -9,10 +9,11 @@ from scipy import ndimage
 
 from CovidScreenLib.scans.phantom_anatomy import FIELD_OF_VIEW_MM, LUNG_HU, Anatomy, build_anatomy
 from CovidScreenLib.scans.scan import Grid, Scan, Source
+from CovidScreenLib.scans.smooth_fields import smooth_noise
 from CovidScreenLib.vocabulary import AIR_HU, Hounsfield, Labels, Opacity, Side, Spacing
 
 GROUND_GLASS_HU = -520
-CONSOLIDATION_HU = -40
+CONSOLIDATION_HU = -130
 NOISE_HU = 14
 BLUR_MM = 0.7
 
@@ -62,9 +63,9 @@ def make_phantom(
         opacities.flat[diseased] = Opacity.GROUND_GLASS
         opacities.flat[diseased[: round(len(diseased) * consolidation_share)]] = Opacity.CONSOLIDATION
 
-    mottle = _smooth_noise(shape, spacing, 4, random)
+    mottle = smooth_noise(opacities.shape, spacing, 4, random)
     parenchyma = np.choose(
-        opacities, [LUNG_HU + 10 * mottle, GROUND_GLASS_HU + 35 * mottle, CONSOLIDATION_HU + 30 * mottle]
+        opacities, [LUNG_HU + 10 * mottle, GROUND_GLASS_HU + 35 * mottle, CONSOLIDATION_HU + 60 * mottle]
     )
     hu = np.where(anatomy.lungs > 0, parenchyma + anatomy.vessels * (40 - parenchyma), anatomy.hu)
     hu = ndimage.gaussian_filter(hu, np.divide(BLUR_MM, spacing)) + random.normal(0, NOISE_HU, shape)
@@ -72,16 +73,5 @@ def make_phantom(
 
 
 def _likelihood_of_disease(anatomy: Anatomy, spacing: Spacing, diffuse: bool, random: np.random.Generator) -> NDArray:
-    patches = _smooth_noise(list(anatomy.lungs.shape), spacing, 30, random)
-    return patches if diffuse else patches + 2.5 * anatomy.peripheral_and_posterior
-
-
-def _smooth_noise(shape: list[int], spacing: Spacing, feature_mm: float, random: np.random.Generator) -> NDArray:
-    """Noise of unit deviation. Its knots are placed in millimetres, so that every spacing shows the same patient."""
-    field = random.standard_normal([round(extent / feature_mm) + 1 for extent in FIELD_OF_VIEW_MM])
-    for axis, (count, step) in enumerate(zip(shape, spacing, strict=True)):
-        knots = np.linspace(-FIELD_OF_VIEW_MM[axis] / 2, FIELD_OF_VIEW_MM[axis] / 2, field.shape[axis])
-        offsets = (np.arange(count)[:, None] - (count - 1) / 2) * step - knots
-        weights = np.exp(-((offsets / (0.8 * feature_mm)) ** 2))
-        field = np.moveaxis(np.tensordot(weights / np.linalg.norm(weights, axis=1)[:, None], field, (1, axis)), 0, axis)
-    return field
+    patches = smooth_noise(anatomy.lungs.shape, spacing, 30, random)
+    return patches if diffuse else patches + 1.6 * anatomy.peripheral_and_posterior

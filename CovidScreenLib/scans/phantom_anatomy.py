@@ -43,7 +43,7 @@ def build_anatomy(shape: list[int], spacing: Spacing, random: np.random.Generato
     trunk = np.broadcast_to((np.abs(x / 166) ** 2.5 + np.abs(y / 116) ** 2.5) ** 0.4, shape)
     taper = np.sqrt(np.clip(1 - np.clip((z + 30) / 165, 0, None) ** 3, 1e-3, None))
     cage = (np.abs(x / (132 * taper)) ** 2.4 + np.abs((y - 4) / (88 * taper)) ** 2.4) ** (1 / 2.4)
-    heart = ellipsoid((-38, -30, 18), (58, 46, 58))
+    heart = ellipsoid((-50, -30, 18), (68, 46, 58)) | (column((-30, 18), (46, 58)) & (z < -50))
     spine, aorta = column((62, 0), (19, 20)), column((34, 20), (12, 12)) & (z < 70)
     mediastinum = (np.abs(x) < 5 + 21 * np.exp(-(((y - 8) / 46) ** 2))) | column((70, 0), (34, 29))
     diaphragm = np.where(x < 0, -72, -84) - ((np.abs(x) - 58) / 11) ** 2 - ((y + 12) / 13) ** 2

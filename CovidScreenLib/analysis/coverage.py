@@ -1,0 +1,108 @@
+"""Whether the scan shows enough of two lungs to grade them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from CovidScreenLib.vocabulary import Hounsfield, Labels, Side, Spacing
+
+SHORTEST_LUNGS_MM = 120
+LUNGS_ML = (1_000, 10_000)
+SMALLEST_SHARE_OF_OTHER_LUNG = 0.4
+UNEQUAL_SHARE_OF_OTHER_LUNG = 0.6
+AIRLESS_HU = -200
+LEAST_AERATED_SHARE = 0.1
+LEAST_IN_VIEW = 0.75
+NOTED_BELOW_IN_VIEW = 0.985
+LARGEST_SHARED_WALL = 0.35
+
+END_SECTION = (0, 0.2, 0.5, 0.7, 0.85, 0.95, 1)
+"""The lung area on a face of the scan, as a share of the largest parallel section."""
+MISSING_BEYOND_FACE = {
+    "the bases": (0, 0.015, 0.06, 0.11, 0.17, 0.25, 0.45),
+    "the apices": (0, 0.015, 0.08, 0.17, 0.3, 0.42, 0.55),
+    "the front": (0, 0.015, 0.07, 0.15, 0.28, 0.4, 0.5),
+    "the back": (0, 0.01, 0.04, 0.08, 0.15, 0.25, 0.4),
+    "the right edge": (0, 0.01, 0.03, 0.06, 0.11, 0.2, 0.3),
+    "the left edge": (0, 0.01, 0.03, 0.06, 0.11, 0.2, 0.3),
+}
+"""The share of the lungs that is typically out of view at each END_SECTION, from cutting whole chests."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    not_graded_because: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> Coverage:
+    lung = lungs > 0
+    by_row = np.count_nonzero(lung, 2)
+    sections = [by_row.sum(1), by_row.sum(0), np.count_nonzero(lung, (0, 1))]
+    if not sections[0].any():
+        return Coverage(f"No lung was found at {_voxel(spacing)}: this is not a chest CT, or its spacing is wrong.")
+    missing = _missing_shares(sections)
+    cut = " and ".join(part for part, share in missing.items() if share > 1 - NOTED_BELOW_IN_VIEW)
+    in_view = 1 - sum(missing.values())
+    height_mm = np.count_nonzero(sections[0]) * spacing[0]
+    volume_ml = sections[0].sum() * np.prod(spacing) / 1000
+
+    if cut and (in_view < LEAST_IN_VIEW or height_mm < SHORTEST_LUNGS_MM):
+        return Coverage(
+            f"Only part of the chest is in view ({height_mm:.0f} mm of lung, with {cut} cut off). "
+            "A grade needs a scan of both lungs from apex to base."
+        )
+    if lopsided := _one_lung_missing(hu, lungs):
+        return Coverage(lopsided)
+    if height_mm < SHORTEST_LUNGS_MM or not LUNGS_ML[0] <= volume_ml <= LUNGS_ML[1]:
+        return Coverage(
+            f"The lungs measure {volume_ml / 1000:.2f} L and {height_mm:.0f} mm in height at {_voxel(spacing)}, "
+            "which no adult's whole lungs do. The spacing is wrong, or this is not a whole chest."
+        )
+    if _shared_wall(lungs) > LARGEST_SHARED_WALL * sections[2].max():
+        return Coverage("The right and left lung cannot be told apart. Check the orientation in the scan's header.")
+
+    warnings = []
+    if cut:
+        warnings.append(f"The scan cuts off {cut}; the grade rests on the roughly {in_view:.0%} of the lungs in view.")
+    smaller, share = _smaller_lung(lungs)
+    if share < UNEQUAL_SHARE_OF_OTHER_LUNG:
+        warnings.append(
+            f"The {smaller} lung is only {share:.0%} of the other's size. "
+            "Check for dense or collapsed lung outside its outline."
+        )
+    return Coverage(None, tuple(warnings))
+
+
+def _voxel(spacing: Spacing) -> str:
+    return f"a voxel spacing of {' x '.join(f'{step:.3g}' for step in spacing[::-1])} mm"
+
+
+def _missing_shares(sections: list[NDArray]) -> dict[str, float]:
+    ends = [areas[end] / areas.max() for areas in sections for end in (0, -1)]
+    return {
+        part: float(np.interp(end, END_SECTION, shares))
+        for (part, shares), end in zip(MISSING_BEYOND_FACE.items(), ends, strict=True)
+    }
+
+
+def _smaller_lung(lungs: Labels) -> tuple[str, float]:
+    (fewer, side), (more, _) = sorted((np.count_nonzero(lungs == side.value), side) for side in Side)
+    return side.name.lower(), fewer / more
+
+
+def _one_lung_missing(hu: Hounsfield, lungs: Labels) -> str | None:
+    consequence = "It may be removed, collapsed, whited out or out of view, and a grade needs both lungs."
+    smaller, share = _smaller_lung(lungs)
+    if share < SMALLEST_SHARE_OF_OTHER_LUNG:
+        return f"The {smaller} lung is missing or very small ({share:.0%} of the other). {consequence}"
+    for side in Side:
+        sample = hu[:, ::2, ::2][lungs[:, ::2, ::2] == side.value]
+        if np.count_nonzero(sample < AIRLESS_HU) < LEAST_AERATED_SHARE * len(sample):
+            return f"The {side.name.lower()} lung holds almost no air. {consequence}"
+    return None
+
+
+def _shared_wall(lungs: Labels) -> int:
+    return int(np.count_nonzero(lungs[..., 1:] * lungs[..., :-1] == Side.RIGHT * Side.LEFT))

@@ -1,0 +1,81 @@
+"""The result folder. `result.json` comes last, so its presence means that the rest is whole and belongs to it."""
+
+import json
+import os
+import tempfile
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import SimpleITK as sitk
+
+from CovidScreenLib.analysis.findings import Analysis, Findings
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.export.seg_nrrd import write_seg_nrrd
+from CovidScreenLib.vocabulary import Grade
+
+FORMAT = 1
+RESULT = "result.json"
+LUNGS, OPACITIES, SEGMENTATION, REPORT = "lungs.nii.gz", "opacities.nii.gz", "segmentation.seg.nrrd", "report.pdf"
+COMPANIONS = (LUNGS, OPACITIES, SEGMENTATION, REPORT, "segmentation.dcm", "measurements.dcm")
+
+
+def findings_as_json(findings: Findings) -> dict[str, Any]:
+    return {"format": FORMAT} | {field.name: getattr(findings, field.name) for field in fields(Findings)}
+
+
+def findings_from_json(content: dict[str, Any]) -> Findings:
+    if content["format"] > FORMAT:
+        raise Refusal(f"This result was written by a newer CovidScreen (result format {content['format']}).")
+    values = {field.name: content[field.name] for field in fields(Findings)}
+    values["grade"] = values["grade"] and Grade(values["grade"])
+    values["possible_grades"] = [Grade(name) for name in values["possible_grades"]]
+    return Findings(**values)
+
+
+def read_findings(folder: Path) -> Findings:
+    try:
+        return findings_from_json(json.loads((folder / RESULT).read_bytes()))
+    except OSError as error:
+        raise Refusal(f"{folder} is not a complete result folder: its {RESULT} cannot be read.") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise Refusal(f"{folder / RESULT} is damaged, or is not a CovidScreen result.") from error
+
+
+def write_result_folder(analysis: Analysis, folder: Path, *, report: bool, dicom: bool, identify: bool) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
+            staging = Path(name)
+            if dicom:
+                from CovidScreenLib.export.dicom import write_dicom
+
+                write_dicom(analysis, staging)
+            _write_masks(analysis, staging)
+            if report:
+                from CovidScreenLib.export.report import write_report
+
+                write_report(analysis, staging / REPORT, identify=identify)
+            (staging / RESULT).write_text(json.dumps(findings_as_json(analysis), indent=1), encoding="utf-8")
+            _publish(staging, folder)
+    except OSError as error:
+        raise Refusal(f"The result cannot be written to {folder}: {error.strerror or error}.") from error
+
+
+def _write_masks(analysis: Analysis, folder: Path) -> None:
+    lungs, opacities = (analysis.scan.on_input_grid(labels) for labels in (analysis.lungs, analysis.opacities))
+    sitk.WriteImage(lungs, str(folder / LUNGS))
+    sitk.WriteImage(opacities, str(folder / OPACITIES))
+    write_seg_nrrd(lungs, opacities, folder / SEGMENTATION)
+
+
+def _publish(staging: Path, folder: Path) -> None:
+    for path in staging.iterdir():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())
+    (folder / RESULT).unlink(missing_ok=True)
+    for name in (*COMPANIONS, RESULT):
+        if (staging / name).exists():
+            (staging / name).replace(folder / name)
+        else:
+            (folder / name).unlink(missing_ok=True)

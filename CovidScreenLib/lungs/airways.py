@@ -1,0 +1,26 @@
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from CovidScreenLib.lungs import morphology
+from CovidScreenLib.scans.working_grid import PIXEL_MM
+from CovidScreenLib.vocabulary import Mask
+
+LUMEN_HU = -700
+LARGEST_SECTION_MM2 = 1100
+FARTHEST_FROM_MIDLINE_MM = 40
+TRACHEA_FROM_MIDLINE_MM = 15
+WALL_MM = 3.2
+
+
+def large_airways(hu: NDArray, air: Mask, midline: float) -> Mask:
+    """The trachea and main bronchi: small, dark sections near the midline that stack up into a tube reaching it."""
+    lumen = air & (hu < LUMEN_HU)
+    sections = morphology.regions_in_plane(lumen)
+    off_centre_mm = np.broadcast_to(np.abs(np.arange(hu.shape[2]) - midline) * PIXEL_MM, hu.shape)
+    small = morphology.count_by_region(sections, lumen) * PIXEL_MM**2 < LARGEST_SECTION_MM2
+    offsets = morphology.mean_by_region(sections, off_centre_mm, lumen)
+    tubes = ndimage.label((small & (offsets < FARTHEST_FROM_MIDLINE_MM))[sections])[0]
+    central = (small & (offsets < TRACHEA_FROM_MIDLINE_MM))[sections]
+    airways = (morphology.count_by_region(tubes, central) > 0)[tubes]
+    return morphology.dilate(airways, WALL_MM / PIXEL_MM) & (airways | ~lumen)

@@ -1,0 +1,93 @@
+"""The scans and masks in a data folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
+from CovidScreenLib.scans.masks import read_lung_mask, read_opacity_mask
+from CovidScreenLib.scans.reading import read_scan
+from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.training.tables import Row, read_table
+from CovidScreenLib.vocabulary import Labels
+
+HEALTHY = ("normal", "healthy", "nodule")
+"""The values of `known` in cases.csv that mean no opacity."""
+LEAST_OVERLAP_OF_NEIGHBOURS = 0.75
+
+
+@dataclass(frozen=True)
+class Case:
+    collection: str
+    name: str
+    patient: str
+    ct: Path
+    lungs: Path | None
+    opacities: Path | None
+    healthy: bool
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.lungs or self.opacities or self.healthy)
+
+    def read(self) -> tuple[Scan, Labels | None, Labels | None]:
+        scan = read_scan(self.ct)
+        lungs = read_lung_mask(self.lungs, scan) if self.lungs else None
+        return scan, lungs, read_opacity_mask(self.opacities, scan) if self.opacities else None
+
+
+def find_cases(data: Path) -> list[Case]:
+    """From `data` and its sub-folders: each that has `ct/`, or scans beside a `cases.csv`, is a collection."""
+    if not data.is_dir():
+        raise Refusal(f"{data} is not a folder.")
+    cases = [case for folder in (data, *sorted(data.iterdir())) for case in _cases_in(folder)]
+    if not cases:
+        raise Refusal(f"{data} has no scans. Put them in ct/, with masks of the same names in lungs/ and opacities/.")
+    return cases
+
+
+def has_unrelated_slices(lungs: Labels | None) -> bool:
+    """Whether a file stacks slices of many patients: their lungs do not continue from one slice to the next."""
+    if lungs is None or len(lungs) < 2:
+        return False
+    lung = lungs > 0
+    shared, either = ((join(lung[1:], lung[:-1])).sum((1, 2)) for join in (np.logical_and, np.logical_or))
+    return bool(
+        either.any() and np.average(shared / np.maximum(either, 1), weights=either) < LEAST_OVERLAP_OF_NEIGHBOURS
+    )
+
+
+def _cases_in(folder: Path) -> list[Case]:
+    table = folder / "cases.csv"
+    if not (table.is_file() or (folder / "ct").is_dir()):
+        return []
+    rows = {row.cells["case"]: row for row in read_table(table, ["case"])} if table.is_file() else {}
+    scans = _by_name(folder / "ct", folders=True) if (folder / "ct").is_dir() else _by_name(folder)
+    lungs, opacities = _by_name(folder / "lungs"), _by_name(folder / "opacities")
+    if strays := sorted((lungs | opacities).keys() - scans.keys()):
+        raise Refusal(f"{(lungs | opacities)[strays[0]]} has no scan of the same name in {folder / 'ct'}.")
+    if any("patient" in row.cells for row in rows.values()) and (unlisted := sorted(scans.keys() - rows.keys())):
+        raise Refusal(f"{table} has no line for {unlisted[0]}, so its patient is not known. Add one.")
+    return [
+        Case(
+            folder.resolve().name,
+            name,
+            (rows[name].patient if name in rows else "") or name.casefold(),
+            path,
+            lungs.get(name),
+            opacities.get(name),
+            _is_healthy(rows.get(name)),
+        )
+        for name, path in scans.items()
+    ]
+
+
+def _is_healthy(row: Row | None) -> bool:
+    return row is not None and row.cells.get("known", "").casefold() in HEALTHY
+
+
+def _by_name(folder: Path, folders: bool = False) -> dict[str, Path]:
+    paths = sorted(folder.glob("[!.]*"))
+    return {image_stem(path): path for path in paths if is_image_file(path) or (folders and path.is_dir())}

@@ -1,0 +1,94 @@
+"""Disease of a known extent, implanted in a real chest or in one slice of it (a volume of depth 1)."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+
+import numpy as np
+from numpy.typing import NDArray
+
+from CovidScreenLib.scans.smooth_fields import blur, smooth_noise
+from CovidScreenLib.training.lesion_textures import quilt
+from CovidScreenLib.vocabulary import Labels, Mask, Opacity, Spacing
+
+FLUID_HU = 35
+FAT_HU = -90
+CONSOLIDATION_ABOVE_HU = -350
+FAINTEST_RISE_HU = 130
+DENSEST_HEALTHY_HU = -780
+FLAT_CHANCE = 0.1
+
+
+class Pattern(Enum):
+    PERIPHERAL = auto()
+    """Patches on the pleura, mostly at the back: typical COVID-19."""
+    SCATTERED = auto()
+    LOBAR = auto()
+    DIFFUSE = auto()
+
+
+def implant(
+    hu: NDArray,
+    lungs: Labels,
+    spacing: Spacing,
+    percents: Sequence[float],
+    tiles: NDArray,
+    random: np.random.Generator,
+    pattern: Pattern | None = None,
+    density_hu: float | None = None,
+) -> tuple[NDArray[np.float32], Labels]:
+    """The HU and the opacity labels, once lung label n is diseased in `percents[n - 1]` of its voxels.
+
+    `tiles` come from `lesion_textures.cut_tiles`. The pattern and the density are drawn at random unless given.
+    """
+    lung = lungs > 0
+    pattern = pattern or list(Pattern)[random.choice(len(Pattern), p=(0.4, 0.2, 0.2, 0.2))]
+    likelihood = _likelihood(lung, spacing, pattern, random)
+    diseased = np.zeros(lung.shape, bool)
+    for label, percent in enumerate(percents, 1):
+        own = lungs == label
+        if percent > 0 and own.any():
+            diseased |= own & (likelihood >= np.percentile(likelihood[own], 100 - min(percent, 100)))
+
+    healthy_hu = min(float(np.median(hu[lung])), DENSEST_HEALTHY_HU)
+    if density_hu is None:
+        solid = random.random() < (0.6 if pattern is Pattern.LOBAR else 0.2)
+        density_hu = random.uniform(-200, 60) if solid else random.triangular(healthy_hu + 150, healthy_hu + 230, -250)
+    flat = random.random() < FLAT_CHANCE
+    unevenness = 0 if flat else random.uniform(20, 130)
+    density = density_hu + unevenness * smooth_noise(lung.shape, spacing, random.uniform(12, 40), random)
+    density = np.clip(density, healthy_hu + FAINTEST_RISE_HU, FLUID_HU)
+    texture = quilt(tiles, density_hu, lung.shape, random) * (0.1 if flat else random.uniform(0.25, 0.9))
+    # Normalising by the lung carries the disease up to and over the pleura, where a dark seam would give it away.
+    edge_mm = 0.8 if flat else random.uniform(0.8, 2.5)
+    presence = blur(diseased, spacing, edge_mm) / np.maximum(blur(lung, spacing, edge_mm), 0.02)
+    if flat and random.random() < 0.5:
+        filled = hu + presence * lung * (density + texture - hu)
+    else:
+        filled = fill_air(hu, lung, spacing, presence * (density + texture - healthy_hu) / (FLUID_HU - healthy_hu))
+    labels = diseased * (np.uint8(Opacity.GROUND_GLASS) + (density > CONSOLIDATION_ABOVE_HU))
+    return filled.astype(np.float32), labels
+
+
+def fill_air(hu: NDArray, lung: Mask, spacing: Spacing, share: NDArray) -> NDArray:
+    """Replace a share of the lung's air by fluid. Vessels fade as they do in disease, and fat on the pleura stays."""
+    rim = blur(lung, spacing, 1.5) > 0.03
+    room = np.where(lung, FLUID_HU - hu, rim * np.maximum(FAT_HU - hu, 0) * 1.15)
+    return hu + np.clip(share, -0.05, 1.02) * np.maximum(room, 0)
+
+
+def _likelihood(lung: Mask, spacing: Spacing, pattern: Pattern, random: np.random.Generator) -> NDArray:
+    def noise(smallest_mm: float, largest_mm: float) -> NDArray:
+        return smooth_noise(lung.shape, spacing, random.uniform(smallest_mm, largest_mm), random)
+
+    z, y, x = np.ix_(
+        *(np.arange(n, dtype=np.float32) * step / 100 for n, step in zip(lung.shape, spacing, strict=True))
+    )
+    ragged = random.uniform(0.03, 0.3) * noise(4, 10)
+    if pattern is Pattern.PERIPHERAL:
+        pleural = 1 - blur(lung, spacing, random.uniform(8, 20))
+        return noise(18, 45) + random.uniform(1, 4) * pleural + random.uniform(0, 2) * y - 0.3 * z + ragged
+    if pattern is Pattern.LOBAR:
+        up, back, across = random.standard_normal(3) + (0, 0.7, 0)
+        slope = (up * z + back * y + across * x) / np.linalg.norm((up * (len(lung) > 1), back, across))
+        return 4 * slope + random.uniform(0, 0.5) * (noise(30, 60) + 2 * ragged)
+    return (noise(12, 35) if pattern is Pattern.SCATTERED else noise(20, 70)) + ragged
