@@ -8,12 +8,32 @@ from CovidScreenLib.version import __version__
 
 if TYPE_CHECKING:
     from CovidScreenLib.api import Result, analyze
+    from CovidScreenLib.classification.classify import classify
+    from CovidScreenLib.cohort.batch import run_batch
+    from CovidScreenLib.cohort.follow_up import compare
+    from CovidScreenLib.training.slices.evaluate import evaluate_slices
+    from CovidScreenLib.training.slices.train import train_slices
 
 _HOMES = {
     "Result": "api",
     "analyze": "api",
+    "classify": "classification.classify",
+    "compare": "cohort.follow_up",
+    "evaluate_slices": "training.slices.evaluate",
+    "run_batch": "cohort.batch",
+    "train_slices": "training.slices.train",
 }
-__all__ = ["Refusal", "Result", "__version__", "analyze"]
+__all__ = [
+    "Refusal",
+    "Result",
+    "__version__",
+    "analyze",
+    "classify",
+    "compare",
+    "evaluate_slices",
+    "run_batch",
+    "train_slices",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -93,12 +93,12 @@ def columns(cells: Sequence[list[Flowable]], widths: Sequence[float], gap: float
     return Table([row], spans, style=[("VALIGN", (0, 0), (-1, -1), "TOP"), *no_padding], hAlign="LEFT")
 
 
-def figures(rows: list[list[str]], width: float, label_share: float = 0.4) -> Table:
+def figures(rows: list[list[str]], width: float, label_share: float, bold_rows: Sequence[int] = ()) -> Table:
     """A table with a header row, labels in its first column and figures in the others."""
     count = len(rows[0]) - 1
     style = [
         ("FONT", (0, 0), (-1, -1), FONT, 8, 9),
-        ("FONT", (0, 0), (-1, 0), BOLD, 8, 9),
+        *[("FONT", (0, row), (-1, row), BOLD, 8, 9) for row in (0, *bold_rows)],
         ("TEXTCOLOR", (0, 0), (-1, -1), INK),
         ("ALIGN", (1, 0), (-1, -1), "RIGHT"),
         ("LINEBELOW", (0, 0), (-1, 0), 0.5, GREY),

@@ -36,10 +36,10 @@ def histogram(edges: NDArray, layers: Sequence[tuple[NDArray, Colour]], titles: 
     """The layers' bins, stacked with the first at the bottom."""
     tops = np.cumsum([heights for heights, _ in layers], axis=0)
     outlines = [np.column_stack([np.repeat(edges, 2), np.pad(np.repeat(top, 2), 1)]).tolist() for top in tops]
-    drawing, plot = _plot(outlines[::-1], (edges[0], edges[-1]), (0, float(tops.max()) or 1), titles, size)
+    drawing, plot = _plot(outlines[::-1], (edges[0], edges[-1]), (0, max(5, 1.05 * tops.max())), titles, size)
     for index, (_, colour) in enumerate(layers[::-1]):
-        plot.lines[index].inFill, plot.lines[index].strokeWidth = True, 0
-        plot.lines[index].fillColor = plot.lines[index].strokeColor = _colour(colour)
+        line = plot.lines[index]
+        line.inFill, line.fillColor, line.strokeColor = True, _colour(colour), _colour(colour).clone(alpha=0)
     return drawing
 
 

@@ -3,6 +3,7 @@
 import unicodedata
 from functools import cache
 from itertools import groupby
+from pathlib import Path
 from xml.sax.saxutils import escape
 
 from reportlab.lib.colors import HexColor
@@ -23,7 +24,11 @@ SMALL_WARNING = ParagraphStyle("small warning", SMALL, textColor=ALERT)
 HEADING = ParagraphStyle("heading", BODY, fontName=BOLD, fontSize=9, textColor=ACCENT, spaceBefore=7, spaceAfter=2)
 TITLE = ParagraphStyle("title", BODY, fontName=BOLD, fontSize=14, leading=18)
 
-_SYSTEM_FONTS = ("DejaVuSans.ttf", "arial.ttf", "Arial.ttf")
+_SYSTEM_FONTS = (
+    *("DejaVuSans.ttf", "DroidSansFallbackFull.ttf", "wqy-microhei.ttc"),  # Linux
+    *("arial.ttf", "msyh.ttc", "malgun.ttf"),  # Windows
+    "Arial Unicode.ttf",  # macOS
+)
 # PDF viewers bring these themselves. Each holds the characters of the encoding beside it.
 _ASIAN_FONTS = {"STSong-Light": "gbk", "HeiseiMin-W3": "euc_jp", "HYSMyeongJo-Medium": "euc_kr"}
 
@@ -43,8 +48,9 @@ def _font_with(character: str) -> str | None:
         return None
     if character.encode("cp1252", "ignore"):
         return FONT
-    if (font := _system_font()) and ord(character) in font.face.charToGlyph:
-        return font.fontName
+    for font in filter(None, map(_system_font, _SYSTEM_FONTS)):
+        if ord(character) in font.face.charToGlyph:
+            return font.fontName
     name = next((name for name, encoding in _ASIAN_FONTS.items() if character.encode(encoding, "ignore")), None)
     if name and name not in pdfmetrics.getRegisteredFontNames():
         pdfmetrics.registerFont(UnicodeCIDFont(name))
@@ -52,12 +58,10 @@ def _font_with(character: str) -> str | None:
 
 
 @cache
-def _system_font() -> TTFont | None:
-    for file in _SYSTEM_FONTS:
-        try:
-            font = TTFont("System", file)
-        except TTFError:
-            continue
-        pdfmetrics.registerFont(font)
-        return font
-    return None
+def _system_font(file: str) -> TTFont | None:
+    try:
+        font = TTFont(Path(file).stem, file)
+    except TTFError:
+        return None
+    pdfmetrics.registerFont(font)
+    return font

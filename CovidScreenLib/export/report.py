@@ -55,7 +55,7 @@ def write_report(analysis: Analysis, path: Path, identify: bool = False) -> None
         text("Methods", HEADING),
         text(methods_sentence(analysis), SMALL),
         Spacer(0, 18),
-        text(f"Checked against the images by {'_' * 32} Signature {'_' * 26} Date {'_' * 14}"),
+        text(f"Checked against the images by {'_' * 26} Signature {'_' * 24} Date {'_' * 12}"),
     ]
     with pdf.document(Path(path), "Lung opacity report") as canvas:
         pdf.add_page(canvas, content)
@@ -64,7 +64,7 @@ def write_report(analysis: Analysis, path: Path, identify: bool = False) -> None
 def _scan_line(analysis: Analysis) -> str:
     grid = analysis.scan.input_grid
     size, spacing = " x ".join(map(str, grid.size)), " x ".join(f"{step:.3g}" for step in grid.spacing)
-    return f"{analysis.source['description']}; {size} voxels of {spacing} mm. Report of {date.today().isoformat()}."
+    return f"Source: {analysis.source['description']}; {size} voxels of {spacing} mm. Made {date.today()}."
 
 
 def _banner(findings: Findings) -> Table:

@@ -1,0 +1,105 @@
+"""The change in each lung and region, and whether it is more than the measurement's error."""
+
+import math
+from enum import IntEnum, StrEnum
+from typing import TypedDict
+
+import numpy as np
+
+from CovidScreenLib.analysis.findings import Findings, Region
+from CovidScreenLib.analysis.regions import measure_regions
+from CovidScreenLib.cohort.visit import Visit
+from CovidScreenLib.export.report_wording import regions_of
+from CovidScreenLib.vocabulary import Labels
+
+LEAST_ERROR_POINTS = 0.5
+"""Even true masks differ by this much when their voxels fall differently."""
+
+
+class Change(IntEnum):
+    NEW = 1
+    PERSISTING = 2
+    RESOLVED = 3
+
+
+class Trend(StrEnum):
+    INCREASED = "increased"
+    DECREASED = "decreased"
+    WITHIN_ERROR = "within error"
+    NOT_COMPARABLE = "not comparable"
+
+
+CHANGE_COLOURS = {Change.NEW: (235, 60, 50), Change.PERSISTING: (245, 205, 70), Change.RESOLVED: (70, 215, 235)}
+
+
+class RegionChange(TypedDict):
+    lung: str
+    region: str
+    earlier_percent: float
+    later_percent: float
+    change_points: float
+    error_points: float
+    trend: Trend
+    earlier_ml: float
+    later_ml: float
+    new_ml: float
+    persisting_ml: float
+    resolved_ml: float
+    """The last three are volumes in the later visit's lungs."""
+
+
+def measure_changes(earlier: Findings, later: Visit, change_map: Labels, comparable: bool) -> list[RegionChange]:
+    no_density = np.broadcast_to(np.int16(0), change_map.shape)
+    mapped = [
+        measure_regions(no_density, later.lungs, (change_map == change).view(np.uint8), later.spacing)
+        for change in Change
+    ]
+    before, after = regions_of(earlier), regions_of(later.findings)
+    rows = []
+    for new, persisting, resolved in zip(*mapped, strict=True):
+        key = new["lung"], new["region"]
+        first, second = before[key]["involvement_percent"], after[key]["involvement_percent"]
+        # Unchanged disease takes up another share of a region that another breath has reshaped.
+        by_breath = abs(persisting["involvement_percent"] + resolved["involvement_percent"] - first)
+        visits = ((earlier, before[key], second > first), (later.findings, after[key], first > second))
+        by_method = math.hypot(*(_range_error(*visit) for visit in visits))
+        undetectable = max(_detection_limit(findings, region) for findings, region, _ in visits)
+        change, error = round(second - first, 2), round(max(by_method, undetectable, LEAST_ERROR_POINTS) + by_breath, 2)
+        rows.append(
+            RegionChange(
+                lung=key[0],
+                region=key[1],
+                earlier_percent=first,
+                later_percent=second,
+                change_points=change,
+                error_points=error,
+                trend=_trend(change, error) if comparable else Trend.NOT_COMPARABLE,
+                earlier_ml=before[key]["opacity_ml"],
+                later_ml=after[key]["opacity_ml"],
+                new_ml=new["opacity_ml"],
+                persisting_ml=persisting["opacity_ml"],
+                resolved_ml=resolved["opacity_ml"],
+            )
+        )
+    return rows
+
+
+def _trend(change: float, error: float) -> Trend:
+    if abs(change) <= error:
+        return Trend.WITHIN_ERROR
+    return Trend.INCREASED if change > 0 else Trend.DECREASED
+
+
+def _range_error(findings: Findings, region: Region, upwards: bool) -> float:
+    """How far the lung's range reaches towards the other visit. Ranges grow with the root of the involvement."""
+    percent = findings.involvement_percent[region["lung"]]
+    if not findings.involvement_range_percent or not percent:
+        return 0.0
+    low, high = findings.involvement_range_percent[region["lung"]]
+    return (high - percent if upwards else percent - low) * math.sqrt(region["involvement_percent"] / percent)
+
+
+def _detection_limit(findings: Findings, region: Region) -> float:
+    """All of a lung's false marks may lie in one region."""
+    lung_ml = findings.lung_volume_ml[region["lung"]]
+    return min(100, findings.detection_limit_percent * lung_ml / region["volume_ml"]) if region["volume_ml"] else 0

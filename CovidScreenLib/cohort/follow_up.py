@@ -1,0 +1,41 @@
+"""Compare two result folders of one patient."""
+
+import json
+from contextlib import ExitStack
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from CovidScreenLib.atomic import replacing
+from CovidScreenLib.cohort.changes import RegionChange
+from CovidScreenLib.cohort.comparison import Comparison, compare_visits
+from CovidScreenLib.cohort.comparison_report import write_comparison_report
+from CovidScreenLib.cohort.visit import read_visit
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.export.csv_table import write_table
+from CovidScreenLib.progress import Progress, portion, silent
+
+FORMAT = 1
+COMPARISON, CHANGE_MAP, TABLE, REPORT = "comparison.json", "change.nii.gz", "comparison.csv", "comparison.pdf"
+
+
+def compare(earlier: str | Path, later: str | Path, out: str | Path, progress: Progress = silent) -> Comparison:
+    """Write the change between two result folders to `out`. `comparison.json` comes last, once the rest is whole."""
+    out = Path(out)
+    progress(0, "Reading the results")
+    first, second = read_visit(Path(earlier)), read_visit(Path(later))
+    comparison, change_map = compare_visits(first, second, portion(progress, 0.1, 0.9))
+    progress(0.9, "Writing the comparison")
+    content = {"format": FORMAT} | {key: value for key, value in vars(comparison).items() if key != "change_map"}
+    with replacing(out / COMPARISON) as last, ExitStack() as others:
+        scratch = {name: others.enter_context(replacing(out / name)) for name in (CHANGE_MAP, TABLE, REPORT)}
+        last.write_text(json.dumps(content, indent=1), encoding="utf-8")
+        try:
+            sitk.WriteImage(comparison.change_map, str(scratch[CHANGE_MAP]))
+        except RuntimeError as error:
+            raise Refusal(f"{out / CHANGE_MAP} cannot be written.") from error
+        write_table(scratch[TABLE], list(RegionChange.__annotations__), comparison.regions)
+        write_comparison_report(comparison, second, change_map, scratch[REPORT])
+        (out / COMPARISON).unlink(missing_ok=True)
+    progress(1, "Done")
+    return comparison

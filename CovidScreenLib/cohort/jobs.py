@@ -1,0 +1,112 @@
+"""What a worker is asked to do for a case, and the fingerprint of all that its result depends on."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from CovidScreenLib import extras
+from CovidScreenLib.analysis.options import DEVICES, LUNG_METHODS, OPACITY_METHODS, Options
+from CovidScreenLib.cohort.case_masks import MASK_OPTIONS, MaskFolder
+from CovidScreenLib.cohort.cases import Case
+from CovidScreenLib.cohort.folder_tree import stamp_image
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.resources import SHIPPED_GRADER, SHIPPED_SEGMENTER
+from CovidScreenLib.scans.file_kinds import is_image_file
+from CovidScreenLib.version import __version__
+
+_METHODS = {"lungs": LUNG_METHODS, "opacities": OPACITY_METHODS, "lobes": ()}
+
+
+@dataclass(frozen=True)
+class Job:
+    """Plain values and absolute paths, as it travels to other processes and machines."""
+
+    name: str
+    input: str
+    scan: str
+    out: str
+    options: dict[str, Any]
+    """For `analyze`."""
+    outputs: dict[str, bool]
+    """For `Result.save`."""
+    fingerprint: str
+    refusal: str | None = None
+    """Known before any analysis."""
+
+
+def mask_paths(options: Options) -> dict[str, Path]:
+    """The options that name the user's masks and not a method."""
+    paths = {}
+    for option in MASK_OPTIONS:
+        value = getattr(options, option)
+        if value is None or (isinstance(value, str) and value in _METHODS[option]):
+            continue
+        if not isinstance(value, str | Path) or not Path(value).exists():
+            choices = "".join(f"{method}, " for method in _METHODS[option])
+            given = value if isinstance(value, str | Path) else "an image in memory"
+            raise Refusal(f"In a batch, {option} takes {choices}a folder of masks or a file, but not {given}.")
+        paths[option] = Path(value).resolve()
+    return paths
+
+
+def plan_jobs(cases: Mapping[str, Case], out: Path, options: Options, outputs: dict[str, bool]) -> list[Job]:
+    """Refuses options that can fit no cohort, before any case is touched."""
+    masks = mask_paths(options)
+    _check(options, masks, len(cases))
+    folders = {option: MaskFolder(option, path, cases) for option, path in masks.items() if path.is_dir()}
+    models = [options.model] if isinstance(options.model, str | Path) else list(options.model or ())
+    software = _software(models)
+    jobs = []
+    for name, case in cases.items():
+        try:
+            files, refusal = masks | {option: folder.mask_of(name) for option, folder in folders.items()}, None
+        except Refusal as error:
+            files, refusal = {}, str(error)
+        is_dicom = not is_image_file(case.scan)
+        own = vars(options) | {"series": (case.series or options.series) if is_dicom else None, "model": None}
+        own_outputs = outputs | {"dicom": outputs["dicom"] and is_dicom}
+        stamps = {option: stamp_image(file) for option, file in files.items()}
+        paths = {option: str(file) for option, file in files.items()}
+        jobs.append(
+            Job(
+                name=name,
+                input=str(case.input),
+                scan=str(case.scan),
+                out=str(out),
+                options=own | paths | {"model": [str(Path(model).resolve()) for model in models]},
+                outputs=own_outputs,
+                fingerprint=digest([str(case.input), case.stamp, own | stamps, own_outputs, software, refusal]),
+                refusal=refusal,
+            )
+        )
+    return jobs
+
+
+def digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _check(options: Options, masks: dict[str, Path], count: int) -> None:
+    for option, path in masks.items():
+        if count > 1 and not path.is_dir():
+            raise Refusal(
+                f"One {option} mask cannot fit {count} cases. Give a folder that has a mask named after each case."
+            )
+    if count > 1 and options.series and not options.series.isdecimal():
+        raise Refusal(f"One series UID cannot be in all {count} cases. Give a series number, or leave it out.")
+    if "learned" in (options.lungs, options.opacities) or options.model:
+        extras.require("learned", "The learned methods")
+    if options.device not in DEVICES:
+        raise Refusal(f"The device must be one of {', '.join(DEVICES)}, not {options.device}.")
+
+
+def _software(models: list[str | Path]) -> list[object]:
+    """Whether torch is there counts too, since the default methods turn on it."""
+    given = sorted(read_model(model, "segmenter", "grader").sha256 for model in models)
+    shipped = [path for path in (SHIPPED_SEGMENTER, SHIPPED_GRADER) if path.is_file()]
+    hashes = [hashlib.sha256(path.read_bytes()).hexdigest() for path in shipped]
+    return [__version__, given, hashes, extras.missing_from("learned")]

@@ -1,0 +1,40 @@
+"""A name for each case, which is also its result folder."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from itertools import count
+
+from CovidScreenLib.cohort.cases import Case
+
+LONGEST_NAME_BYTES = 180
+
+
+def name_cases(cases: list[Case], earlier: Mapping[str, str], reserved: Iterable[str]) -> dict[str, Case]:
+    """Cases of one name take their folders' names in front. `earlier` gives names by input, and those never change."""
+    names = {case: earlier[str(case.input)] for case in cases if str(case.input) in earlier}
+    taken = {folded(name) for name in [*reserved, *names.values()]}
+    for depth in range(max(len(case.input.parts) for case in cases) + 1):
+        wishes = {case: _qualified(case, depth) for case in cases if case not in names}
+        rivals = Counter(map(folded, wishes.values()))
+        for case, wish in wishes.items():
+            if rivals[folded(wish)] == 1 and folded(wish) not in taken:
+                names[case] = wish
+                taken.add(folded(wish))
+    for case in cases:
+        if case not in names:
+            numbered = (f"{_qualified(case, len(case.input.parts))}_{number}" for number in count(1))
+            names[case] = next(name for name in numbered if folded(name) not in taken)
+            taken.add(folded(names[case]))
+    return {names[case]: case for case in cases}
+
+
+def folded(name: str) -> str:
+    """Names that fold alike are one folder on Windows or macOS."""
+    return unicodedata.normalize("NFC", name).casefold().rstrip(". ")
+
+
+def _qualified(case: Case, depth: int) -> str:
+    folders = case.input.parent.parts[-depth:] if depth else ()
+    name = "_".join([*folders, case.stem]).encode(errors="replace")
+    return name[-LONGEST_NAME_BYTES:].decode(errors="ignore").lstrip(".")

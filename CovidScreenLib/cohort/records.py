@@ -1,0 +1,66 @@
+"""What a batch remembers of each case, so that running again does only what is missing or has changed."""
+
+import hashlib
+import json
+import shutil
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from CovidScreenLib.atomic import replacing
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.export.folder import RESULT
+
+FORMAT = 1
+RECORDS = ".batch"
+
+
+@dataclass(frozen=True)
+class Record:
+    """Written before the result is saved as well as after, so that a kill in between loses no finished case."""
+
+    input: str
+    fingerprint: str
+    """Of everything that the result depends on."""
+    refusal: str | None = None
+    outdated_result: str | None = None
+    """The `result_digest` of an earlier result, which this case's folder may still hold."""
+    pictured: float | None = None
+    """The total involvement of the result that the preview shows."""
+
+
+def write_record(out: Path, name: str, record: Record) -> None:
+    with replacing(out / RECORDS / f"{name}.json") as scratch:
+        scratch.write_text(json.dumps({"format": FORMAT, **asdict(record)}), encoding="utf-8")
+
+
+def read_records(out: Path) -> dict[str, Record]:
+    """By case name. A damaged record is as good as none: its case is done again."""
+    records = {}
+    for path in sorted((out / RECORDS).glob("[!.]*.json")):
+        try:
+            content = json.loads(path.read_bytes())
+            if content.pop("format") > FORMAT:
+                raise Refusal(f"{out} was written by a newer CovidScreen. Choose another output folder.")
+            records[path.stem] = Record(**content)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):
+            continue
+    return records
+
+
+def preview_path(out: Path, name: str) -> Path:
+    return out / RECORDS / f"{name}.jpg"
+
+
+def result_digest(folder: Path) -> str | None:
+    try:
+        return hashlib.sha256((folder / RESULT).read_bytes()).hexdigest()
+    except OSError:
+        return None
+
+
+def remove_leftovers(folder: Path) -> None:
+    """The hidden scratch files of a run that was killed."""
+    for path in folder.glob(".partial-*"):
+        with suppress(OSError):
+            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
