@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pydicom
 import SimpleITK as sitk
-from pydicom import uid
+from pydicom import encaps, uid
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.valuerep import format_number_as_ds
 
@@ -125,3 +125,24 @@ def _groups(source, keywords_of_sequence):
         item.update({keyword: source[keyword].value for keyword in keywords})
         setattr(groups, sequence, [item])
     return groups
+
+
+def compress(dataset, syntax, scratch):
+    """Compress every frame of `dataset` in place. pydicom has no encoder here for JPEG and JPEG 2000; ITK does."""
+    compressor = {uid.JPEGLosslessSV1: "JPEG", uid.JPEG2000Lossless: "JPEG2000"}.get(syntax)
+    if compressor is None:
+        dataset.compress(syntax, generate_instance_uid=False)
+        return
+    frames, path = [], str(Path(scratch) / "compressed.dcm")
+    for pixels in dataset.pixel_array.reshape(-1, dataset.Rows, dataset.Columns):
+        writer = sitk.ImageFileWriter()
+        writer.SetImageIO("GDCMImageIO")
+        writer.SetCompressor(compressor)
+        writer.Execute(sitk.GetImageFromArray(pixels), path, True, -1)
+        written = pydicom.dcmread(path)
+        assert written.file_meta.TransferSyntaxUID == syntax
+        frames.append(encaps.get_frame(written.PixelData, 0, number_of_frames=1))
+    Path(path).unlink()
+    dataset.add_new("PixelData", "OB", encaps.encapsulate(frames))
+    dataset["PixelData"].is_undefined_length = True
+    dataset.file_meta.TransferSyntaxUID = syntax

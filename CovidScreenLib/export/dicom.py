@@ -26,9 +26,9 @@ def write_dicom(analysis: Analysis, folder: Path) -> None:
     from CovidScreenLib.export.dicom_segmentation import build_segmentation
     from CovidScreenLib.export.dicom_sources import read_sources
 
-    images, frames = read_sources(analysis.scan.source)
+    images, planes = read_sources(analysis.scan.source)
     try:
-        segmentation = build_segmentation(analysis, images, frames)
+        segmentation = build_segmentation(analysis, images, planes)
         measurements = build_measurements(analysis, images, segmentation)
     except (ValueError, AttributeError, TypeError) as error:
         raise Refusal(f"DICOM output cannot be made from this series' headers: {error}") from error

@@ -10,9 +10,7 @@ from pydicom.sr.codedict import codes
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.export.segments import LUNG, SEGMENTS, Code, Segment
-from CovidScreenLib.scans.dicom_headers import Frame
-from CovidScreenLib.scans.dicom_series import Series
-from CovidScreenLib.scans.scan import regrid
+from CovidScreenLib.scans.scan import Grid, regrid
 from CovidScreenLib.version import __version__
 
 PRODUCT = "CovidScreen"
@@ -37,10 +35,10 @@ def new_series(number: int, description: str) -> dict[str, Any]:
     }
 
 
-def build_segmentation(analysis: Analysis, images: list[Dataset], frames: list[Frame]) -> hd.seg.Segmentation:
+def build_segmentation(analysis: Analysis, images: list[Dataset], planes: list[Grid]) -> hd.seg.Segmentation:
     return hd.seg.Segmentation(
         source_images=images,
-        pixel_array=_segment_planes(analysis, frames),
+        pixel_array=_segment_pixels(analysis, planes),
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=[_describe(number, segment, analysis) for number, segment in enumerate(SEGMENTS, 1)],
         device_serial_number=__version__,
@@ -73,20 +71,20 @@ def _describe(number: int, segment: Segment, analysis: Analysis) -> hd.seg.Segme
     return description
 
 
-class _Planes(np.ndarray):
+class _SegmentPixels(np.ndarray):
     """highdicom looks for overlap by summing the segments, which numpy would do in eight bytes a voxel."""
 
     def sum(self, axis: Any = None, *arguments: Any, **options: Any) -> Any:
         return np.asarray(self).sum(axis, np.uint8 if axis == -1 else None)
 
 
-def _segment_planes(analysis: Analysis, frames: list[Frame]) -> NDArray:
+def _segment_pixels(analysis: Analysis, planes: list[Grid]) -> NDArray:
     """`[frame, row, column, segment]`. Planes that stay empty are never written to, so they take no memory."""
-    planes = np.zeros((len(SEGMENTS), len(frames), *frames[0].header.size[::-1]), np.uint8)
-    for index, frame in enumerate(frames):
-        grids = analysis.scan.grid, Series([frame]).plane
+    pixels = np.zeros((len(SEGMENTS), len(planes), *planes[0].size[1::-1]), np.uint8)
+    for index, plane in enumerate(planes):
+        grids = analysis.scan.grid, plane
         lungs, opacities = (regrid(labels, *grids)[0] for labels in (analysis.lungs, analysis.opacities))
         for number, segment in enumerate(SEGMENTS):
             if (inside := (lungs if segment.is_lung else opacities) == segment.label).any():
-                planes[number, index] = inside
-    return np.moveaxis(planes, 0, -1).view(_Planes)
+                pixels[number, index] = inside
+    return np.moveaxis(pixels, 0, -1).view(_SegmentPixels)

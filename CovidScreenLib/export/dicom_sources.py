@@ -1,5 +1,6 @@
 """The headers of the analysed images, in the form that highdicom asks for."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pydicom
@@ -8,7 +9,8 @@ from pydicom.valuerep import format_number_as_ds
 
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.scans.dicom_headers import Damaged, Frame, read_frames
-from CovidScreenLib.scans.scan import Source
+from CovidScreenLib.scans.dicom_series import Series
+from CovidScreenLib.scans.scan import Grid, Source
 from CovidScreenLib.scans.volume_files import refusing_unreadable
 
 _REQUIRED = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID", "FrameOfReferenceUID")
@@ -18,8 +20,8 @@ _MAY_BE_EMPTY = """
 """
 
 
-def read_sources(source: Source) -> tuple[list[Dataset], list[Frame]]:
-    """A dataset for each file, and the frames of them all, in order."""
+def read_sources(source: Source) -> tuple[list[Dataset], list[Grid]]:
+    """A dataset for each file, and the grid of each of their frames, in order."""
     images, frames = [], []
     for path in source.dicom_files:
         with refusing_unreadable(path.name):
@@ -32,7 +34,14 @@ def read_sources(source: Source) -> tuple[list[Dataset], list[Frame]]:
         raise Refusal("DICOM output cannot be made: several slices share one SOP Instance UID.")
     if 1 < len(images) < len(frames):
         raise Refusal("DICOM output cannot be made for a series that is split over several multi-frame files.")
-    return images, frames
+    shared = Series.sorted(frames).plane
+    planes = [replace(shared, origin=tuple(origin)) for origin in Series(frames).origins.tolist()]
+    for image, plane in zip(images, planes, strict=False):
+        if "PerFrameFunctionalGroupsSequence" in image:
+            _share_geometry(image)
+        else:
+            _restate_geometry(image, plane)
+    return images, planes
 
 
 def _read_image(path: Path, frames: list[Frame]) -> Dataset:
@@ -45,10 +54,6 @@ def _read_image(path: Path, frames: list[Frame]) -> Dataset:
     for keyword in _MAY_BE_EMPTY.split():
         # Anonymisers delete these. Setting them as text also frees them from the source's character set.
         setattr(image, keyword, str(image.get(keyword) or ""))
-    if "PerFrameFunctionalGroupsSequence" in image:
-        _share_geometry(image)
-    else:
-        _restate_geometry(image, frames[0])
     return image
 
 
@@ -61,13 +66,13 @@ def _share_geometry(image: Dataset) -> None:
             image.SharedFunctionalGroupsSequence[0][keyword] = first[keyword]
 
 
-def _restate_geometry(image: Dataset, frame: Frame) -> None:
-    """As valid decimal strings, which a source with decimal commas or too many digits lacks."""
+def _restate_geometry(image: Dataset, plane: Grid) -> None:
+    """As it was analysed: valid decimal strings, and perpendicular axes that every slice shares."""
     for keyword, numbers in (
-        ("ImagePositionPatient", frame.position),
-        ("ImageOrientationPatient", frame.orientation),
-        ("PixelSpacing", frame.pixel_mm and frame.pixel_mm[::-1]),
-        ("SliceThickness", (frame.thickness or 1.0,)),
+        ("ImagePositionPatient", plane.origin),
+        ("ImageOrientationPatient", plane.axes.T[:2].ravel().tolist()),
+        ("PixelSpacing", plane.spacing[1::-1]),
+        ("SliceThickness", plane.spacing[2:]),
     ):
-        image.add_new(keyword, "DS", [format_number_as_ds(number) for number in numbers or ()])
+        image.add_new(keyword, "DS", [format_number_as_ds(number) for number in numbers])
     image.pop("SpacingBetweenSlices", None)

@@ -8,7 +8,7 @@ import numpy as np
 import pydicom
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataset import Dataset
-from pydicom.uid import CTImageStorage
+from pydicom.uid import CTImageStorage, DeflatedExplicitVRLittleEndian
 
 from CovidScreenLib.scans.volume import LEAST_AXES_DETERMINANT
 
@@ -73,9 +73,11 @@ def read_frames(path: Path) -> list[Frame] | Damaged:
     with path.open("rb") as file:
         try:
             dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=list(_TAGS.values()))
-            if "Rows" in dataset and "Columns" in dataset:
+            meta = dataset.file_meta
+            stopped_at_pixels = file.read(1) or meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
+            if stopped_at_pixels and "Rows" in dataset and "Columns" in dataset:
                 return _frames(path, dataset)
-            kind = _text(dataset, "SOPClassUID") or str(dataset.file_meta.get("MediaStorageSOPClassUID") or "")
+            kind = _text(dataset, "SOPClassUID") or str(meta.get("MediaStorageSOPClassUID") or "")
             is_ct = kind.startswith(CTImageStorage) or CTImageStorage.startswith(kind)
             return Damaged(path, _text(dataset, "SeriesInstanceUID")) if is_ct else []
         except Exception:  # pydicom meets damage with a dozen kinds of error

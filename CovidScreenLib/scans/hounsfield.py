@@ -53,8 +53,9 @@ def _what_else(rows: NDArray) -> str | None:
         return f"{span}, so it seems to hold 8-bit display values"
     if low >= -20 and high <= 20:
         return f"{span}, so it seems to be normalised, or to be a PET image"
-    # Padding may be the lowest value, and must not pass for air.
-    tissue_if_shifted, air = share(850, 1200), share(max(low, AIR_HU), -200)
+    # Padding is the commonest of the low values, and must not pass for air.
+    _, counts = np.unique(values[(values > AIR_HU) & (values <= -200)], return_counts=True)
+    tissue_if_shifted, air = share(850, 1200), (counts.sum() - counts.max(initial=0)) / rows.size
     misplaced_tissue = tissue_if_shifted > max(LEAST_SHIFTED_TISSUE_SHARE, 2 * air)
     if misplaced_tissue and tissue_if_shifted > 1.5 * share(400, 750):
         return "its soft tissue lies near 1024, so it seems to be stored as HU + 1024, without the rescale intercept"

@@ -1,5 +1,6 @@
 """Image files, and images in memory, to a `Volume`."""
 
+import locale
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,11 +38,25 @@ def refusing_unreadable(name: str) -> Iterator[None]:
         raise Refusal(f"There is not enough memory to read {name}.") from error
 
 
+@contextmanager
+def decimal_points() -> Iterator[None]:
+    """For ITK's NRRD reader and writer, which under a decimal-comma locale take a spacing of 1.5 for 1."""
+    before = locale.setlocale(locale.LC_NUMERIC)
+    locale.setlocale(locale.LC_NUMERIC, "C")
+    try:
+        yield
+    finally:
+        locale.setlocale(locale.LC_NUMERIC, before)
+
+
 def read_volume(path: Path) -> Volume:
     kind = image_format(path)
     if kind is None:
         raise Refusal(f"{path.name} is not a NIfTI, NRRD or MetaImage file.")
-    return read_nifti(path) if kind == "NIfTI" else _read_with_itk(path, *_ITK_FORMATS[kind])
+    if kind == "NIfTI":
+        return read_nifti(path)
+    with decimal_points():
+        return _read_with_itk(path, *_ITK_FORMATS[kind])
 
 
 def volume_of(image: sitk.Image, name: str) -> Volume:

@@ -1,0 +1,86 @@
+import json
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from CovidScreenLib import analyze
+from CovidScreenLib.analysis.lobes import lobe_score, measure_lobes
+from CovidScreenLib.scans.lobe_labels import Lobe
+from Testing.scans.chest import PHANTOM, image_of, lobes_of, numbered
+
+LUNGS, SPACING = PHANTOM.lungs, PHANTOM.spacing
+LOBES = lobes_of(LUNGS)
+PERCENTS = (0, 3, 20, 60, 90)
+
+
+def diseased(percents):
+    opacities = np.zeros_like(LUNGS)
+    for lobe, percent in zip(Lobe, percents, strict=True):
+        voxels = np.flatnonzero(lobe == LOBES)
+        opacities.flat[voxels[: round(len(voxels) * percent / 100)]] = 2 if lobe is Lobe.LEFT_LOWER else 1
+    return opacities
+
+
+OPACITIES = diseased(PERCENTS)
+
+
+@pytest.mark.parametrize(
+    ("percent", "score"),
+    [(0, 0), (0.1, 1), (4.99, 1), (5, 2), (25, 2), (25.1, 3), (49.9, 3), (50, 4), (75, 4), (75.1, 5)],
+)
+def test_the_bands_of_the_score(percent, score):
+    assert lobe_score(percent) == score
+
+
+def test_involvement_by_lobe_and_the_score():
+    found = measure_lobes(LOBES, LUNGS, OPACITIES, SPACING)
+    rows = found["by_lobe"]
+    assert [row["lobe"] for row in rows] == ["right upper", "right middle", "right lower", "left upper", "left lower"]
+    assert [row["involvement_percent"] for row in rows] == pytest.approx(PERCENTS, abs=0.05)
+    assert [row["consolidation_percent"] for row in rows] == pytest.approx([0, 0, 0, 0, 90], abs=0.05)
+    assert sum(row["volume_ml"] for row in rows) == pytest.approx(np.count_nonzero(LUNGS) * np.prod(SPACING) / 1000)
+    assert (found["severity_score"], found["not_scored_because"]) == (0 + 1 + 2 + 4 + 5, None)
+
+
+def test_false_positives_below_the_detection_limit_score_nothing():
+    assert measure_lobes(LOBES, LUNGS, diseased([0.5] * 5), SPACING, 1.5)["severity_score"] == 0
+
+
+def test_disease_that_the_lobe_model_left_out_is_counted():
+    opacities = diseased((0, 0, 0, 0, 60))
+    rows = measure_lobes(LOBES * (opacities == 0), LUNGS, opacities, SPACING)["by_lobe"]
+    assert [row["involvement_percent"] for row in rows] == pytest.approx((0, 0, 0, 0, 60), abs=0.05)
+
+
+def test_a_missing_lobe_gives_the_others_but_no_score():
+    lobes = LOBES * (LOBES != Lobe.RIGHT_MIDDLE)
+    found = measure_lobes(lobes, LUNGS * (lobes > 0), OPACITIES, SPACING)
+    assert [row["score"] for row in found["by_lobe"]] == [0, 2, 4, 5]
+    assert found["severity_score"] is None
+    assert "no right middle lobe" in found["not_scored_because"]
+
+
+MISFITS = {
+    "in the other lung": LOBES[:, :, ::-1],
+    "lies below": np.array([0, 3, 2, 1, 5, 4], np.uint8)[LOBES],
+    "outside the lungs": np.roll(LOBES, LOBES.shape[1] // 2, axis=1),
+    "cover only": LOBES * (np.arange(LOBES.shape[1]) % 2).astype(np.uint8)[:, None],
+    "no left upper or left lower lobe": LOBES * (LUNGS == 1),
+}
+
+
+@pytest.mark.parametrize("reason", MISFITS)
+def test_lobes_that_do_not_fit_give_no_figures(reason):
+    found = measure_lobes(MISFITS[reason], LUNGS, OPACITIES, SPACING)
+    assert (found["by_lobe"], found["severity_score"]) == ([], None)
+    assert reason in found["not_scored_because"]
+
+
+def test_from_a_file_to_the_result_folder(tmp_path):
+    sitk.WriteImage(sitk.DICOMOrient(image_of(numbered(LOBES, 10)), "RAS"), tmp_path / "lobes.nii.gz")
+    result = analyze(
+        PHANTOM.image, lungs=image_of(LUNGS), opacities=image_of(OPACITIES), lobes=tmp_path / "lobes.nii.gz"
+    )
+    result.save(tmp_path, report=False)
+    assert json.loads((tmp_path / "result.json").read_text())["lobes"]["severity_score"] == 12

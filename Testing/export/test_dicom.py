@@ -1,0 +1,184 @@
+import dataclasses
+import random
+import shutil
+import subprocess
+
+import highdicom as hd
+import numpy as np
+import pydicom
+import pytest
+import SimpleITK as sitk
+from pydicom.sr.codedict import codes
+
+from CovidScreenLib import Refusal, analyze
+from CovidScreenLib.export.dicom import write_dicom
+from CovidScreenLib.scans.scan import Grid
+from Testing.dicom_writer import as_enhanced, decimals, dicom_slices, save_slices, tilted
+from Testing.scans.chest import PHANTOM, image_of, lobes_of, numbered, rotated
+
+FILES = ("segmentation.dcm", "measurements.dcm")
+GEOMETRIES = {
+    "axial": lambda image: image,
+    "prone and feet first": lambda image: sitk.DICOMOrient(image, "LAI"),
+    "coronal": lambda image: sitk.DICOMOrient(image, "LIP"),
+    "oblique": lambda image: rotated(image, (5, 3, -4)),
+    "tilted": lambda image: tilted(image, 15),
+}
+
+
+def export(folder, datasets, geometry=GEOMETRIES["axial"], **options):
+    save_slices(datasets, folder / "study")
+    masks = {"lungs": geometry(image_of(PHANTOM.lungs)), "opacities": geometry(image_of(PHANTOM.opacities))}
+    result = analyze(folder / "study", **masks | options)
+    result.save(folder, report=False, dicom=True)
+    return result
+
+
+def positions_of_segments(path):
+    """Each segment's voxels in patient coordinates, by the standard's formula alone."""
+    seg = pydicom.dcmread(path)
+    shared = seg.SharedFunctionalGroupsSequence[0]
+    along_row, along_column = np.reshape(shared.PlaneOrientationSequence[0].ImageOrientationPatient, (2, 3))
+    steps = np.array([along_column, along_row]) * np.array(shared.PixelMeasuresSequence[0].PixelSpacing)[:, None]
+    found = {segment.SegmentNumber: [np.empty((0, 3))] for segment in seg.SegmentSequence}
+    frames = seg.pixel_array.reshape(-1, seg.Rows, seg.Columns)
+    for pixels, groups in zip(frames, seg.PerFrameFunctionalGroupsSequence, strict=True):
+        corner = np.array(groups.PlanePositionSequence[0].ImagePositionPatient)
+        found[groups.SegmentIdentificationSequence[0].ReferencedSegmentNumber].append(
+            corner + np.argwhere(pixels) @ steps
+        )
+    return {segment.SegmentLabel: np.concatenate(found[segment.SegmentNumber]) for segment in seg.SegmentSequence}
+
+
+def assert_segments(path, lungs, opacities, kept=slice(None)):
+    truth = {
+        "Right lung": (lungs, 1),
+        "Left lung": (lungs, 2),
+        "Ground glass": (opacities, 1),
+        "Consolidation": (opacities, 2),
+    }
+    found = positions_of_segments(path)
+    assert list(found) == list(truth)
+    for name, (image, label) in truth.items():
+        grid, labels = Grid.of(image), sitk.GetArrayFromImage(image)
+        indices = np.linalg.solve(grid.steps, (found[name] - grid.origin).T)
+        np.testing.assert_allclose(indices, indices.round(), atol=0.15)
+        painted = np.zeros(labels.shape, bool)
+        painted[tuple(indices.round().astype(int)[::-1])] = True
+        np.testing.assert_array_equal(painted[kept], labels[kept] == label)
+        assert painted[kept].sum() == len(found[name])
+
+
+def assert_valid(folder):
+    if not shutil.which("dciodvfy"):
+        pytest.skip("dciodvfy, from dicom3tools, is not installed")
+    for name, kind in zip(FILES, ("Segmentation", "EnhancedSR"), strict=True):
+        lines = subprocess.run(
+            ["dciodvfy", folder / name], capture_output=True, text=True, errors="replace"
+        ).stderr.splitlines()
+        assert kind in lines
+        assert [line for line in lines if "Error" in line] == []
+
+
+@pytest.mark.parametrize("enhanced", [False, True])
+@pytest.mark.parametrize("name", GEOMETRIES)
+def test_the_segments_lie_right_in_the_patient_and_refer_to_their_images(name, enhanced, tmp_path):
+    geometry = GEOMETRIES[name]
+    slices = dicom_slices(geometry(PHANTOM.image))
+    random.Random(0).shuffle(slices)
+    export(tmp_path, [as_enhanced(slices)] if enhanced else slices, geometry)
+    assert_segments(tmp_path / FILES[0], geometry(image_of(PHANTOM.lungs)), geometry(image_of(PHANTOM.opacities)))
+    by_uid = {dataset.SOPInstanceUID: dataset for dataset in slices}
+    for groups in pydicom.dcmread(tmp_path / FILES[0]).PerFrameFunctionalGroupsSequence:
+        (reference,) = groups.DerivationImageSequence[0].SourceImageSequence
+        source = slices[reference.ReferencedFrameNumber - 1] if enhanced else by_uid[reference.ReferencedSOPInstanceUID]
+        assert groups.PlanePositionSequence[0].ImagePositionPatient == pytest.approx(source.ImagePositionPatient)
+    assert_valid(tmp_path)
+
+
+def test_missing_and_repeated_slices_and_sloppy_headers(tmp_path):
+    slices = dicom_slices(PHANTOM.image, PatientName="Müller^Zoë", SpecificCharacterSet="ISO_IR 100")
+    for index, dataset in enumerate(slices):
+        del dataset.PatientBirthDate, dataset.StudyID, dataset.AccessionNumber, dataset.SliceThickness
+        dataset.ImageOrientationPatient = decimals([1.001, 0, 0, 0.001 * (index % 2), 0.999, 0])
+    kept = np.delete(np.arange(len(slices)), [9, 17])
+    export(tmp_path, [slices[index] for index in (*kept, 4)])
+    assert_segments(tmp_path / FILES[0], image_of(PHANTOM.lungs), image_of(PHANTOM.opacities), kept)
+    assert [pydicom.dcmread(tmp_path / name).PatientName for name in FILES] == ["Müller^Zoë"] * 2
+    assert_valid(tmp_path)
+
+
+def test_enhanced_ct_that_repeats_its_geometry_in_every_frame(tmp_path):
+    dataset = as_enhanced(dicom_slices(PHANTOM.image))
+    for groups in dataset.PerFrameFunctionalGroupsSequence:
+        groups.update(dataset.SharedFunctionalGroupsSequence[0])
+    del dataset.SharedFunctionalGroupsSequence
+    export(tmp_path, [dataset])
+    assert_segments(tmp_path / FILES[0], image_of(PHANTOM.lungs), image_of(PHANTOM.opacities))
+
+
+def values(group):
+    return {measurement.name.meaning: measurement.value for measurement in group.get_measurements()}
+
+
+def test_the_report_holds_the_results_figures_in_the_sources_study(tmp_path):
+    slices = dicom_slices(PHANTOM.image)
+    result = export(tmp_path, slices, lobes=image_of(numbered(lobes_of(PHANTOM.lungs))))
+    seg, report = hd.seg.segread(tmp_path / FILES[0]), hd.sr.srread(tmp_path / FILES[1])
+    assert {dataset.StudyInstanceUID for dataset in (seg, report)} == {slices[0].StudyInstanceUID}
+    assert seg.FrameOfReferenceUID == slices[0].FrameOfReferenceUID
+    assert report.ContentTemplateSequence[0].TemplateIdentifier == "1500"
+    groups = report.content.get_volumetric_roi_measurement_groups()
+    masks = (PHANTOM.lungs == 1, PHANTOM.lungs == 2, PHANTOM.opacities == 1, PHANTOM.opacities == 2)
+    for number, (group, mask) in enumerate(zip(groups, masks, strict=True), 1):
+        assert group.referenced_segment.referenced_sop_instance_uid == seg.SOPInstanceUID
+        assert group.referenced_segment.referenced_segment_numbers == [number]
+        assert group.tracking_uid == seg.get_segment_description(number).tracking_uid
+        assert values(group)["Volume"] == pytest.approx(mask.sum() * np.prod(PHANTOM.spacing) / 1000, abs=0.06)
+        assert values(group)["Attenuation Coefficient"] == pytest.approx(PHANTOM.hu[mask].mean(), abs=0.06)
+    assert [group.finding_sites[0].laterality for group in groups[:2]] == [codes.SCT.Right, codes.SCT.Left]
+    assert [values(group)["Share of lung involved"] for group in groups[:2]] == pytest.approx([15, 0], abs=0.05)
+    (whole,) = report.content.get_image_measurement_groups()
+    assert whole.get_qualitative_evaluations()[0].value.meaning == "MiNCP"
+    assert values(whole)["CT severity score"] == result.lobes["severity_score"] > 0
+    assert_valid(tmp_path)
+
+
+@pytest.mark.parametrize("lung_label", [0, 1], ids=["no lungs", "no opacities"])
+def test_an_ungraded_scan_with_empty_segments(lung_label, tmp_path):
+    masks = {"lungs": image_of(lung_label * PHANTOM.lungs), "opacities": image_of(0 * PHANTOM.lungs)}
+    result = export(tmp_path, dicom_slices(PHANTOM.image[:, :, 14:16]), **masks)
+    assert len(positions_of_segments(tmp_path / FILES[0])["Ground glass"]) == 0
+    report = hd.sr.srread(tmp_path / FILES[1])
+    (whole,) = report.content.get_image_measurement_groups()
+    assert whole.get_qualitative_evaluations()[0].value.meaning == "Not graded"
+    assert result.not_graded_because in [item.get("TextValue") for item in whole[0].ContentSequence]
+    assert_valid(tmp_path)
+
+
+def test_input_that_is_not_dicom_is_refused_with_the_reason(tmp_path):
+    result = analyze(PHANTOM.image, lungs=image_of(PHANTOM.lungs), opacities=image_of(PHANTOM.opacities))
+    with pytest.raises(Refusal, match=r"not DICOM.*patient, study and images"):
+        write_dicom(result, tmp_path)
+
+
+def test_sources_that_cannot_be_referred_to_are_refused(tmp_path):
+    with pytest.raises(Refusal, match="has no FrameOfReferenceUID"):
+        export(tmp_path, dicom_slices(PHANTOM.image, FrameOfReferenceUID=""))
+    result = export(tmp_path, dicom_slices(PHANTOM.image))
+    save_slices(dicom_slices(PHANTOM.image, PatientID="SECOND"), tmp_path / "study")
+    with pytest.raises(Refusal, match="has changed since"):
+        write_dicom(result, tmp_path)
+
+
+def test_corrected_masks_are_marked_semiautomatic(tmp_path):
+    write_dicom(dataclasses.replace(export(tmp_path, dicom_slices(PHANTOM.image)), edited=True), tmp_path)
+    segments = pydicom.dcmread(tmp_path / FILES[0]).SegmentSequence
+    assert {segment.SegmentAlgorithmType for segment in segments} == {"SEMIAUTOMATIC"}
+
+
+def test_the_real_study(shared_data, tmp_path):
+    result = analyze(shared_data / "dicom" / "covid_P001", lungs="unsupervised", opacities="spcnn")
+    write_dicom(result, tmp_path)
+    assert_segments(tmp_path / FILES[0], *map(result.scan.on_input_grid, (result.lungs, result.opacities)))
+    assert_valid(tmp_path)

@@ -1,0 +1,107 @@
+import contextlib
+import os
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import pytest
+from pydicom import uid
+
+from CovidScreenLib import Refusal
+from CovidScreenLib.scans.reading import read_scan
+from Testing.dicom_writer import as_enhanced, compress, dicom_slices, save_slices, store_pixels
+from Testing.scans.chest import PHANTOM, assert_is_phantom
+
+COMPRESSED = [uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.RLELossless]
+PLAIN = [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian]
+SAMPLES = Path(pydicom.__file__).parent / "data" / "test_files"
+
+
+def variously_scaled(signed):
+    slices = dicom_slices(PHANTOM.image)
+    for index, dataset in enumerate(slices):
+        intercept = 7 * index if signed else -1024 - 7 * index
+        store_pixels(dataset, PHANTOM.hu[index], (1, 0.5, 0.25)[index % 3], intercept, signed)
+    return slices
+
+
+def encode(dataset, syntax, scratch):
+    if syntax.is_compressed:
+        compress(dataset, syntax, scratch)
+        return
+    dataset.file_meta.TransferSyntaxUID = syntax
+    if not syntax.is_little_endian:
+        dataset.PixelData = np.frombuffer(dataset.PixelData, np.int16).byteswap().tobytes()
+
+
+@pytest.mark.parametrize("syntax", COMPRESSED + PLAIN, ids=lambda syntax: syntax.keyword)
+@pytest.mark.parametrize(("enhanced", "signed"), [(False, True), (False, False), (True, True)])
+def test_every_transfer_syntax_with_a_rescale_for_each_slice(syntax, enhanced, signed, tmp_path):
+    slices = variously_scaled(signed)
+    datasets = [as_enhanced(slices[1::2] + slices[::2])] if enhanced else slices
+    for dataset in datasets:
+        encode(dataset, syntax, tmp_path)
+    files = save_slices(datasets, tmp_path)
+    assert_is_phantom(read_scan(files[0] if enhanced else tmp_path))
+
+
+def test_enhanced_ct_in_several_files(tmp_path):
+    slices = variously_scaled(True)
+    save_slices([as_enhanced(slices[10:]), as_enhanced(slices[:10])], tmp_path)
+    assert_is_phantom(read_scan(tmp_path))
+
+
+def test_files_without_a_preamble(tmp_path):
+    for number, dataset in enumerate(dicom_slices(PHANTOM.image)):
+        del dataset.file_meta
+        dataset.save_as(tmp_path / str(number), implicit_vr=True)
+    assert_is_phantom(read_scan(tmp_path))
+
+
+@pytest.mark.parametrize(("stored", "declared"), [(63536, False), (4095, True)])
+def test_dense_padding_becomes_air(stored, declared, tmp_path):
+    slices, expected = dicom_slices(PHANTOM.image), PHANTOM.hu.astype(int)
+    expected[:, :3] = stored - 1024
+    for dataset, hu in zip(slices, expected, strict=True):
+        store_pixels(dataset, hu, signed=False)
+        if declared:
+            dataset.add_new("PixelPaddingValue", "US", stored)
+    save_slices(slices, tmp_path)
+    expected[:, :3] = -1024
+    np.testing.assert_array_equal(read_scan(tmp_path).hu, expected)
+
+
+def test_a_lost_intercept_is_refused(tmp_path):
+    save_slices(dicom_slices(PHANTOM.image, RescaleIntercept=None), tmp_path)
+    with pytest.raises(Refusal, match=r"HU \+ 1024"):
+        read_scan(tmp_path)
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.JPEGLosslessSV1], ids=lambda syntax: syntax.keyword)
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_file_cut_anywhere_is_named(syntax, tmp_path):
+    slices = dicom_slices(PHANTOM.image)[14:17]
+    encode(slices[-1], syntax, tmp_path)
+    last = save_slices(slices, tmp_path)[-1]
+    size = last.stat().st_size
+    for kept in [size - 10, size // 2, *range(1300, -1, -13)]:
+        os.truncate(last, kept)
+        try:
+            said = " ".join(read_scan(tmp_path).defects)
+        except Refusal as refusal:
+            said = str(refusal)
+        assert "IM0003.dcm" in said, kept
+        assert "cut off" in said
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_each_of_pydicoms_samples_is_read_or_refused():
+    read = set()
+    for path in SAMPLES.rglob("*"):
+        with contextlib.suppress(Refusal):
+            read_scan(path)
+            read.add(path.name)
+    assert {"CT_small.dcm", "693_J2KI.dcm"} <= read
+    assert not [name for name in read if name.startswith(("MR", "SC", "rt", "liver"))]
+    with pytest.raises(Refusal, match=r"MR_small\.dcm holds no CT volume, only an MR image"):
+        read_scan(SAMPLES / "MR_small.dcm")
