@@ -12,7 +12,7 @@ from CovidScreenLib.cohort import overview
 from CovidScreenLib.cohort.cases import Case, find_cases
 from CovidScreenLib.cohort.jobs import Job, mask_paths, plan_jobs
 from CovidScreenLib.cohort.names import name_cases
-from CovidScreenLib.cohort.records import RECORDS, Record, read_records, remove_leftovers, result_digest, write_record
+from CovidScreenLib.cohort.records import Record, prepare_output, read_records, result_digest, write_record
 from CovidScreenLib.cohort.resuming import protected_row, settled_row
 from CovidScreenLib.cohort.table import Row, Status
 from CovidScreenLib.cohort.worker_process import WorkerProcess, threads_for_each
@@ -59,8 +59,7 @@ def run_batch(
         rows = {name: row for name, row in rows.items() if row["status"] != Status.REFUSED}
     unchanged = len(rows)
 
-    for leftovers_in in (out, out / RECORDS, *(out / name for name in cases)):
-        remove_leftovers(leftovers_in)
+    prepare_output(out, cases)
     rows |= {job.name: row for job in jobs if job.name not in rows and (row := protected_row(job))}
     pending = [job for job in jobs if job.name not in rows]
     with closing(_run(pending, workers, scheduler, portion(progress, 0, ANALYSIS_SHARE))) as outcomes:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -59,8 +60,13 @@ def result_digest(folder: Path) -> str | None:
         return None
 
 
-def remove_leftovers(folder: Path) -> None:
-    """The hidden scratch files of a run that was killed."""
-    for path in folder.glob(".partial-*"):
-        with suppress(OSError):
-            (shutil.rmtree if path.is_dir() else Path.unlink)(path)
+def prepare_output(out: Path, names: Iterable[str]) -> None:
+    """Make the folder, and clear it of the hidden scratch files of a run that was killed."""
+    try:
+        (out / RECORDS).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise Refusal(f"{out} cannot be written: {error.strerror or error}.") from error
+    for folder in (out, out / RECORDS, *(out / name for name in names)):
+        for path in folder.glob(".partial-*"):
+            with suppress(OSError):
+                (shutil.rmtree if path.is_dir() else Path.unlink)(path)

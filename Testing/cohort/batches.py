@@ -1,0 +1,40 @@
+"""Running a batch on tmp_path/scans, and reading what it wrote."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import CovidScreenLib
+
+METHODS = {"lungs": "unsupervised", "opacities": "spcnn"}
+
+
+def run(root, out="out", **options):
+    """The rows by case, and how many of them an earlier run had settled."""
+    cohort = CovidScreenLib.run_batch(root / "scans", root / out, **METHODS | {"report": False} | options)
+    return {row["case"]: row for row in cohort.rows}, cohort.unchanged
+
+
+def command(root, *arguments, python=()):
+    folders = [str(root / "scans"), "--out", str(root / "out")]
+    methods = [f"--{mask}={method}" for mask, method in METHODS.items()]
+    return [sys.executable, *python, "-m", "CovidScreenLib", "batch", *folders, *methods, *arguments]
+
+
+def run_command(root, *arguments, python=()):
+    return subprocess.run(command(root, *arguments, python=python), capture_output=True, text=True, timeout=300)
+
+
+def table(root):
+    with (root / "out/cohort.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def result(folder):
+    return json.loads((folder / "result.json").read_bytes())
+
+
+def finished(root):
+    """When each complete case was written."""
+    return {path.parent.name: path.stat().st_mtime_ns for path in root.glob("out/*/result.json")}

@@ -1,0 +1,61 @@
+import shutil
+
+import pytest
+import SimpleITK as sitk
+
+from CovidScreenLib.scans.phantom import make_phantom
+
+# Runs in every Python process that a test starts. Without torch a worker starts quickly, as it does in a bare Slicer.
+SITE_CUSTOMIZE = """
+import os, sys
+
+if "CovidScreenLib.cohort.worker" in sys.orig_argv:
+    sys.modules.update(dict.fromkeys(["torch", "dask", "distributed", "matplotlib", "pandas"]))
+    with open(os.path.join(os.path.dirname(__file__), "starts"), "a") as log:
+        print(os.getpid(), os.environ["OMP_NUM_THREADS"], file=log)
+
+    def die_on_opening(event, arguments):
+        if event == "open" and str(arguments[0]).endswith("killer.nii.gz"):
+            os._exit(137)
+
+    sys.addaudithook(die_on_opening)
+"""
+
+
+@pytest.fixture
+def worker_starts(tmp_path, monkeypatch):
+    """Gives the process ID and thread limit of each worker so far. A worker dies when it opens killer.nii.gz."""
+    site = tmp_path / "site"
+    site.mkdir()
+    (site / "sitecustomize.py").write_text(SITE_CUSTOMIZE)
+    (site / "starts").touch()
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    return lambda: [tuple(map(int, line.split())) for line in (site / "starts").read_text().splitlines()]
+
+
+@pytest.fixture(scope="session")
+def small_phantoms():
+    spacing = (7.5, 4.0, 4.0)
+    return {"right": make_phantom(14, 0, spacing=spacing), "left": make_phantom(0, 38, spacing=spacing)}
+
+
+@pytest.fixture(scope="session")
+def phantom_files(small_phantoms, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("phantoms")
+    for side, phantom in small_phantoms.items():
+        sitk.WriteImage(phantom.image, str(folder / f"{side}.nii.gz"))
+    return folder
+
+
+@pytest.fixture
+def add_scan(tmp_path, phantom_files, worker_starts):
+    """Put a phantom whose disease is on `side` under tmp_path/scans."""
+
+    def add(name, side="right"):
+        path = tmp_path / "scans" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(phantom_files / f"{side}.nii.gz", path)
+        return path
+
+    return add

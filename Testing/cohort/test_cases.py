@@ -1,0 +1,129 @@
+import shutil
+from pathlib import Path, PurePosixPath
+
+import pytest
+import SimpleITK as sitk
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from CovidScreenLib import Refusal
+from CovidScreenLib.cohort.case_masks import MaskFolder
+from CovidScreenLib.cohort.cases import Case, find_cases
+from CovidScreenLib.cohort.names import folded, name_cases
+from Testing.dicom_writer import write_dicom_series
+
+
+def touch(root, *names):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(b"x")
+
+
+def dicom(folder, patient, **tags):
+    return write_dicom_series(sitk.Image(4, 4, 2, sitk.sitkInt16), folder, PatientID=patient, **tags)
+
+
+def named(root, earlier=None, left_out=()):
+    cases = name_cases(find_cases(root, left_out), earlier or {}, reserved=["cohort.csv"])
+    return {name: str(case.input) for name, case in cases.items()}
+
+
+def test_image_files_at_any_depth_are_cases_and_nothing_else_is(tmp_path):
+    touch(tmp_path, "a.b.NII.GZ", "deep/er/c.mhd", "deep/er/c.raw", "notes.txt", "._a.nii", "a.seg.nrrd")
+    touch(tmp_path, "__MACOSX/d.nii", "old/a/result.json", "old/a/lungs.nii.gz", "out/e.nii")
+    assert named(tmp_path, left_out=[tmp_path / "out"]) == {"a.b": "a.b.NII.GZ", "c": "deep/er/c.mhd"}
+
+
+def test_mosmeds_masks_are_not_cases(tmp_path):
+    touch(tmp_path, "studies/CT-0/study_0001.nii.gz", "studies/CT-1/study_0255.nii.gz", "masks/study_0255_mask.nii.gz")
+    assert list(named(tmp_path)) == ["study_0001", "study_0255"]
+
+
+def test_a_dicom_case_is_the_highest_folder_that_holds_one_study(tmp_path):
+    dicom(tmp_path / "export/DICOM/ST1/SE1", "A")
+    dicom(tmp_path / "export/DICOM/ST1/SE2", "A")
+    dicom(tmp_path / "covid/P1/SR_2", "B")
+    dicom(tmp_path / "covid/P2", "C")
+    dicom(tmp_path / "twice/march", "D", StudyInstanceUID="1.2.3")
+    dicom(tmp_path / "twice/april", "D", StudyInstanceUID="1.2.4")
+    touch(tmp_path, "export/DICOMDIR", "covid/P3/broken.dcm")
+    assert set(named(tmp_path)) == {"export", "P1", "P2", "P3", "march", "april"}
+
+
+def test_copies_of_a_study_are_separate_cases(tmp_path):
+    dicom(tmp_path / "site/one", "A")
+    shutil.copytree(tmp_path / "site/one", tmp_path / "site/two")
+    assert set(named(tmp_path)) == {"one", "two"}
+
+
+def test_loose_dicom_is_one_case_alone_and_a_series_among_others(tmp_path):
+    dicom(tmp_path, "A", SeriesInstanceUID="1.2.3")
+    assert named(tmp_path) == {tmp_path.name: "."}
+    dicom(tmp_path / "other", "B")
+    assert [(case.stem, case.series) for case in find_cases(tmp_path)] == [("IM0001", "1.2.3"), ("other", None)]
+
+
+def test_links_are_followed_but_not_in_circles(tmp_path):
+    touch(tmp_path, "store/a.nii", "scans/b.nii")
+    (tmp_path / "scans/linked").symlink_to(tmp_path / "store")
+    (tmp_path / "store/back").symlink_to(tmp_path / "scans")
+    assert set(named(tmp_path / "scans")) == {"a", "b"}
+
+
+def test_a_changed_slice_or_voxel_file_changes_only_its_cases_stamp(tmp_path):
+    files = dicom(tmp_path / "a", "A")
+    touch(tmp_path, "b.mhd", "b.raw", "c.nii")
+    before = find_cases(tmp_path)
+    files[1].unlink()
+    (tmp_path / "b.raw").write_bytes(b"other")
+    assert [old == new for old, new in zip(before, find_cases(tmp_path), strict=True)] == [False, False, True]
+
+
+def test_cases_of_one_name_get_their_folders_in_front(tmp_path):
+    touch(tmp_path, "a/ct.nii", "b/CT.nii", "b/other.nii", "x.nii", "x.nrrd", "cohort.csv.nii")
+    assert set(named(tmp_path)) == {"a_ct", "b_CT", "other", "x_1", "x_2", "cohort.csv_1"}
+
+
+def test_a_newcomer_does_not_rename_an_earlier_case(tmp_path):
+    touch(tmp_path, "a/ct.nii", "b/ct.nii")
+    assert named(tmp_path, earlier={"b/ct.nii": "ct"}) == {"a_ct": "a/ct.nii", "ct": "b/ct.nii"}
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.sets(
+        st.lists(st.sampled_from(["a", "A", "a_a", "a_1", "é", "e\u0301", "肺" * 70]), min_size=1, max_size=3).map(
+            tuple
+        ),
+        min_size=1,
+    )
+)
+def test_every_case_gets_a_folder_of_its_own(paths):
+    cases = [Case(PurePosixPath(*path), path[-1], Path(*path), "") for path in sorted(paths)]
+    names = name_cases(cases, {}, reserved=[])
+    assert len({folded(name) for name in names}) == len(cases)
+    assert all(0 < len(name.encode()) < 200 for name in names)
+
+
+def masks_for(root, option):
+    return MaskFolder(option, root / "m", name_cases(find_cases(root / "s"), {}, reserved=[]))
+
+
+@pytest.mark.parametrize("mask", ["p1.nii", "P1_mask.nrrd", "p1-lungs.nii.gz", "p1_lung_seg.mha", "p1/lungs.nii.gz"])
+def test_a_mask_is_found_by_its_cases_name(tmp_path, mask):
+    touch(tmp_path, "s/p1.nii", "s/p10.nii", f"m/{mask}", "m/p10.nii", "m/p1_lobes.nii", "m/p1/opacities.nii.gz")
+    assert masks_for(tmp_path, "lungs").mask_of("p1") == tmp_path / "m" / mask
+
+
+def test_namesakes_take_masks_by_folder_or_full_name_and_share_none(tmp_path):
+    touch(tmp_path, "s/a/ct.nii", "s/b/ct.nii", "s/c/ct.nii", "m/a/ct.nii", "m/b_ct_mask.nii", "m/ct.nii")
+    masks = masks_for(tmp_path, "lungs")
+    assert [masks.mask_of("a_ct"), masks.mask_of("b_ct")] == [tmp_path / "m/a/ct.nii", tmp_path / "m/b_ct_mask.nii"]
+    with pytest.raises(Refusal, match="no lungs mask"):
+        masks.mask_of("c_ct")
+
+
+def test_two_masks_for_a_case_are_refused(tmp_path):
+    touch(tmp_path, "s/p1.nii", "m/p1.nii", "m/p1_mask.nii")
+    with pytest.raises(Refusal, match=r"Several lobes masks.*p1_mask"):
+        masks_for(tmp_path, "lobes").mask_of("p1")
