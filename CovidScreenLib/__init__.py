@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from CovidScreenLib.classification.classify import classify
     from CovidScreenLib.cohort.batch import run_batch
     from CovidScreenLib.cohort.follow_up import compare
+    from CovidScreenLib.training.grader.evaluate import evaluate_grader
+    from CovidScreenLib.training.grader.train import train_grader
     from CovidScreenLib.training.slices.evaluate import evaluate_slices
     from CovidScreenLib.training.slices.train import train_slices
 
@@ -19,8 +21,10 @@ _HOMES = {
     "analyze": "api",
     "classify": "classification.classify",
     "compare": "cohort.follow_up",
+    "evaluate_grader": "training.grader.evaluate",
     "evaluate_slices": "training.slices.evaluate",
     "run_batch": "cohort.batch",
+    "train_grader": "training.grader.train",
     "train_slices": "training.slices.train",
 }
 __all__ = [
@@ -30,8 +34,10 @@ __all__ = [
     "analyze",
     "classify",
     "compare",
+    "evaluate_grader",
     "evaluate_slices",
     "run_batch",
+    "train_grader",
     "train_slices",
 ]
 

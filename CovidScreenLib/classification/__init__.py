@@ -1,0 +1,1 @@
+"""X-rays and CT slices classed by the two-dimensional networks."""

@@ -1,0 +1,127 @@
+"""One X-ray or CT slice, from PNG, JPEG or DICOM, as a grey picture in which bone is bright."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+import numpy as np
+import pydicom
+import SimpleITK as sitk
+from PIL import Image, ImageOps
+from scipy import ndimage
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.scans.file_kinds import is_dicom_file
+from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
+LUNG_WINDOW_HU = (-1150, 250)
+BODY_HU = -500
+SMALLEST_SIDE = 16
+LARGEST_SIDE = 8192
+WHOLE = (slice(None), slice(None))
+
+
+class Modality(StrEnum):
+    CT = "ct"
+    XRAY = "xray"
+
+
+MODALITY_OF_CODE = {"CT": Modality.CT} | dict.fromkeys(("CR", "DX", "RG"), Modality.XRAY)
+CODES_THAT_SAY_NOTHING = ("", "OT", "SC")
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    grey: np.ndarray
+    """[y, x] in 0..1."""
+    modality: Modality | None
+    box: tuple[slice, ...] = WHOLE
+    """The part that a network sees."""
+    hu: Hounsfield | None = None
+    pixel_mm: tuple[float, float] | None = None
+    patient: str = ""
+
+    def square(self, size: int) -> np.ndarray:
+        return resized(self.grey[self.box], (size, size))
+
+
+def modality_named(name: str | None) -> Modality | None:
+    known = MODALITY_OF_CODE | {"XRAY": Modality.XRAY, "CXR": Modality.XRAY, "": None}
+    if (plain := (name or "").upper().replace("-", "").replace(" ", "")) not in known:
+        raise Refusal(f"The modality '{name}' is neither ct nor xray.")
+    return known[plain]
+
+
+def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    return np.array(Image.fromarray(array.astype(np.float32)).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+
+
+def ct_picture(hu: np.ndarray, pixel_mm: tuple[float, float] | None = None, patient: str = "") -> Picture:
+    """A slice in the lung window and cut to the body, as published CT pictures are."""
+    hu = np.clip(hu, AIR_HU, np.iinfo(np.int16).max).astype(np.int16)
+    low, high = LUNG_WINDOW_HU
+    parts, count = ndimage.label(hu > BODY_HU)
+    box = ndimage.find_objects(parts)[np.bincount(parts.ravel())[1:].argmax()] if count else WHOLE
+    return Picture(
+        (np.clip(hu, low, high).astype(np.float32) - low) / (high - low), Modality.CT, box, hu, pixel_mm, patient
+    )
+
+
+def plain_picture(pixels: np.ndarray, name: object, modality: Modality | None, patient: str = "") -> Picture:
+    """Scaled by its own range, so that 8, 12 and 16 bits give the same picture."""
+    _check_size(pixels.shape, name)
+    pixels = pixels.astype(np.float32)
+    if not np.isfinite(pixels).all() or pixels.min() == pixels.max():
+        raise Refusal(f"{name} is blank, or holds values that are not numbers.")
+    return Picture((pixels - pixels.min()) / np.ptp(pixels), modality, patient=patient)
+
+
+def read_picture(path: Path, modality: Modality | None = None) -> Picture:
+    """`modality` is for files that do not state their own."""
+    if not path.is_file():
+        raise Refusal(f"{path} does not exist.")
+    try:
+        if is_dicom_file(path) or path.suffix.lower() == ".dcm":
+            return _read_dicom(path, modality)
+        with Image.open(path) as file:
+            _check_size(file.size, path)
+            image = ImageOps.exif_transpose(file)
+            return plain_picture(np.asarray(image if image.mode[0] in "IF" else image.convert("L")), path, modality)
+    except Refusal:
+        raise
+    except Exception as error:  # The decoders raise many kinds of error for a damaged file.
+        raise Refusal(f"{path} is damaged, or is not a PNG, JPEG or DICOM image.") from error
+
+
+def frames_in(path: Path) -> int:
+    """How many images a DICOM file holds. Anything else, a damaged file included, is left to `read_picture` as one."""
+    try:
+        return int(pydicom.dcmread(path, specific_tags=["NumberOfFrames"]).get("NumberOfFrames") or 1)
+    except Exception:
+        return 1
+
+
+def _read_dicom(path: Path, stated: Modality | None) -> Picture:
+    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    code = str(header.get("Modality") or "").strip().upper()
+    if code not in MODALITY_OF_CODE and code not in CODES_THAT_SAY_NOTHING:
+        raise Refusal(f"{path} has the modality {code}: it is neither a CT nor an X-ray.")
+    if "LOCALIZER" in (header.get("ImageType") or ()):
+        raise Refusal(f"{path} is a CT scout view: it is neither a CT slice nor an X-ray.")
+    if int(header.get("NumberOfFrames") or 1) > 1:
+        raise Refusal(f"{path} holds {header.NumberOfFrames} frames, but a single image is needed.")
+    _check_size((header.Rows, header.Columns), path)
+    # ITK applies the slope and intercept, and turns MONOCHROME1 into MONOCHROME2.
+    pixels = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))[0]
+    patient = str(header.get("PatientID") or "")
+    if code == "CT" and pixels.ndim == 2 and pixels.min() < BODY_HU < pixels.max():
+        rows_mm, columns_mm = header.get("PixelSpacing") or (0, 0)
+        return ct_picture(pixels, (float(rows_mm), float(columns_mm)) if rows_mm else None, patient)
+    grey = pixels.mean(-1) if pixels.ndim == 3 else pixels
+    return plain_picture(grey, path, MODALITY_OF_CODE.get(code, stated), patient)
+
+
+def _check_size(sides: tuple[int, ...], name: object) -> None:
+    if not SMALLEST_SIDE <= min(sides) <= max(sides) <= LARGEST_SIDE:
+        raise Refusal(f"{name} has {sides[0]} x {sides[1]} pixels; a side must have {SMALLEST_SIDE} to {LARGEST_SIDE}.")

@@ -1,0 +1,86 @@
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+
+from CovidScreenLib.cli.main import REFUSED
+from CovidScreenLib.cli.progress_bar import progress_bar
+from CovidScreenLib.cli.training_options import device_option, modality_option, tell
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.extras import require
+
+DIGITS = 6
+
+
+@click.command()
+@click.argument("images", nargs=-1, required=True, metavar="IMAGE...")
+@click.option("--model", required=True, metavar="FILE", help="A model from `covidscreen train slices`.")
+@click.option(
+    "--overlays",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Write Grad-CAM, the SPCNN mask of abnormal CT slices and a volume's curve here.",
+)
+@click.option("--slices", is_flag=True, help="After a volume's row, print one for each slice, as FILE#INDEX.")
+@click.option("--series", metavar="UID", help="The DICOM series to classify.")
+@modality_option
+@device_option
+def command(images: tuple[str, ...], model: str, overlays: Path | None, slices: bool, **options: Any) -> None:
+    """Classify X-rays, CT slices or CT volumes.
+
+    Prints CSV: file, class and a probability for each class. An image that is refused is named on standard error and
+    the others go on; the exit status is 2 only if all are.
+    """
+    require("learned", "Classification")
+    from CovidScreenLib.classification.classify import classify
+    from CovidScreenLib.classification.overlay_files import write_curve, write_overlays
+    from CovidScreenLib.export.csv_table import write_rows
+    from CovidScreenLib.networks.devices import choose_device
+    from CovidScreenLib.networks.slice_classifier import SliceClassifier
+    from CovidScreenLib.networks.weights import read_model
+    from CovidScreenLib.progress import portion
+
+    file = read_model(model, "slices")
+    classes = SliceClassifier(file, choose_device(options["device"])).classes
+    rows, refused, told = [], 0, set()
+    with progress_bar() as progress:
+        for number, (image, name) in enumerate(zip(images, _distinct_names(images), strict=True)):
+            share = portion(progress, number / len(images), (number + 1) / len(images))
+            try:
+                result = classify(image, file, overlays=overlays is not None, progress=share, **options)
+            except Refusal as refusal:
+                tell(f"Refused: {refusal}" if image in str(refusal) else f"Refused: {image}: {refusal}")
+                refused += 1
+                continue
+            rows.append(_row(image, result.probabilities))
+            rows += [_row(f"{image}#{score.index}", score.probabilities) for score in result.curve if slices]
+            for warning in (warning for warning in result.warnings if warning not in told):
+                tell(f"{image}: {warning}")
+                if not result.curve:
+                    told.add(warning)
+            if worst := result.most_suspicious:
+                tell(f"{image}: study score {result.suspicion:.3f}; slice {worst.index} is the most suspicious.")
+            if overlays:
+                write_overlays(result, overlays, name)
+                if result.curve:
+                    write_curve(result, overlays / f"{name}.curve.csv")
+    write_rows(sys.stdout, ["file", "class", *classes], rows)
+    if refused == len(images):
+        sys.exit(REFUSED)
+
+
+def _row(file: str, probabilities: dict[str, float]) -> dict[str, object]:
+    rounded = {name: round(value, DIGITS) for name, value in probabilities.items()}
+    return {"file": file, "class": max(probabilities, key=lambda name: probabilities[name]), **rounded}
+
+
+def _distinct_names(images: tuple[str, ...]) -> Iterator[str]:
+    """Images of one name from several folders must not overwrite each other's overlays."""
+    seen: Counter[str] = Counter()
+    for image in images:
+        name = Path(image).resolve().name
+        seen[name.casefold()] += 1
+        yield name if seen[name.casefold()] == 1 else f"{name}.{seen[name.casefold()]}"

@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from CovidScreenLib.cli.progress_bar import progress_bar
+from CovidScreenLib.cli.training_options import data_argument, model_out_option, slice_options, tell
+from CovidScreenLib.extras import require
+
+
+@click.command()
+@data_argument
+@model_out_option
+@click.option(
+    "--test-share",
+    type=click.FloatRange(0, 0.9),
+    default=0.2,
+    show_default=True,
+    help="The share of patients kept unseen for `evaluate slices`.",
+)
+@slice_options
+def command(data: Path, out: Path, **options: Any) -> None:
+    """Train an X-ray or CT slice classifier.
+
+    DATA is a folder per class, with an optional labels.csv that names each file's patient or group. Repeat the
+    command to resume an interrupted run.
+    """
+    require("train", "Training")
+    from CovidScreenLib.training.slices.train import train_slices
+
+    with progress_bar() as progress:
+        model = train_slices(data, out, progress=progress, notify=tell, **options)
+    click.echo(model)

@@ -1,0 +1,134 @@
+"""Hasan et al.'s 3D-CNN, its compact relative, and the stems with which either grows to a larger input."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from CovidScreenLib.networks.grader_input import InputSpec, Layout, Size, resize
+
+PAPER_FILTERS = (64, 64, 128, 256)
+COMPACT_FILTERS = (8, 16, 16)
+COMPACT_HIDDEN = 32
+STEM_FILTERS = {Layout.CHEST: 16, Layout.LUNGS: 8}
+SMALLEST_SHARE = 0.002
+LARGEST_INPUT_VOXELS = 512 * 512 * 64
+
+
+class Stem(nn.Module):
+    """Takes a larger input to `size`. It begins as plain resizing, so growing a network changes none of its answers."""
+
+    def __init__(self, channels: int, filters: int, size: Size, fixed_channels: int) -> None:
+        super().__init__()
+        self.size, self.fixed_channels = size, fixed_channels
+        self.block = _block(channels, filters, (1, 2, 2))
+        self.project = nn.Conv3d(filters, channels - fixed_channels, 1)
+        _xavier(self.block)
+        for parameter in self.project.parameters():
+            nn.init.zeros_(parameter)
+
+    def forward(self, volumes: torch.Tensor) -> torch.Tensor:
+        detail = resize(self.project(self.block(volumes)), self.size)
+        return resize(volumes, self.size) + functional.pad(detail, (0, 0, 0, 0, 0, 0, 0, self.fixed_channels))
+
+
+class PaperBase(nn.Module):
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        befores = (channels, *PAPER_FILTERS[:-1])
+        self.blocks = nn.Sequential(*(_block(*pair, (2, 2, 2)) for pair in zip(befores, PAPER_FILTERS, strict=True)))
+        self.dense = nn.Sequential(
+            nn.Linear(PAPER_FILTERS[-1], 512), nn.ReLU(), nn.Dropout(0.5), nn.Linear(512, classes)
+        )
+        _xavier(self)
+
+    def features(self, volumes: torch.Tensor) -> torch.Tensor:
+        return self.blocks(volumes)
+
+    def head(self, features: torch.Tensor, volumes: torch.Tensor) -> torch.Tensor:
+        return self.dense(features.mean((2, 3, 4)))
+
+
+class CompactBase(nn.Module):
+    """Shaped like the grade's definition, so that a few hundred scans can train it.
+
+    Each lung goes through the same blocks. Their maps are averaged over the lung, which makes shares of it, and give
+    one severity a lung. The worse lung's then places the scan on an ordered scale.
+    """
+
+    def __init__(self, channels: int, classes: int) -> None:
+        super().__init__()
+        pairs = zip((channels, *COMPACT_FILTERS[:-1]), COMPACT_FILTERS, strict=True)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Conv3d(*pair, 3, padding=1), nn.BatchNorm3d(pair[1]), nn.ReLU()) for pair in pairs
+        )
+        shares = 2 * (channels - 1 + sum(COMPACT_FILTERS))
+        self.severity = nn.Sequential(
+            nn.BatchNorm1d(shares), nn.Linear(shares, COMPACT_HIDDEN), nn.ReLU(), nn.Linear(COMPACT_HIDDEN, 1)
+        )
+        self.boundaries = nn.Parameter(torch.arange(classes - 1) * 4.0 - 2.0 * (classes - 2))
+        _xavier(self)
+
+    def features(self, volumes: torch.Tensor) -> torch.Tensor:
+        """The input's channels and every block's, on the input's grid."""
+        maps, current = [volumes[:, :-1]], volumes
+        for level, block in enumerate(self.blocks):
+            current = block(functional.avg_pool3d(current, 2) if level else current)
+            maps.append(functional.interpolate(current, volumes.shape[2:]) if level else current)
+        return torch.cat(maps, 1)
+
+    def head(self, features: torch.Tensor, volumes: torch.Tensor) -> torch.Tensor:
+        lung = volumes[:, -1:].float()
+        shares = (features * lung).sum((2, 3, 4)).relu() / lung.square().sum((2, 3, 4)).clamp(min=1)
+        # The logarithm lets the network tell none from a little as well as a quarter from a half.
+        severity = self.severity(torch.cat([shares, (shares + SMALLEST_SHARE).log()], 1)).float()
+        worse = severity.view(-1, 2).amax(1, keepdim=True)
+        return functional.pad((worse - self.boundaries).cumsum(1), (1, 0))
+
+
+class Grader(nn.Module):
+    """Takes [batch, channel, part, z, y, x]."""
+
+    def __init__(self, layout: Layout, channels: int, classes: int) -> None:
+        super().__init__()
+        self.layout, self.channels = layout, channels
+        self.stems = nn.ModuleList()
+        self.base = CompactBase(channels, classes) if layout is Layout.LUNGS else PaperBase(channels, classes)
+
+    def grow(self, size: Size) -> None:
+        """Put a stem in front of a network that takes `size`."""
+        self.stems.append(Stem(self.channels, STEM_FILTERS[self.layout], size, int(self.layout is Layout.LUNGS)))
+
+    def at_base_size(self, batch: torch.Tensor) -> torch.Tensor:
+        volumes = batch.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last_3d)
+        for stem in reversed(self.stems):
+            volumes = stem(volumes).contiguous(memory_format=torch.channels_last_3d)
+        return volumes
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        volumes = self.at_base_size(batch)
+        return self.base.head(self.base.features(volumes), volumes)
+
+
+def build_grader(settings: dict[str, Any]) -> Grader:
+    spec = InputSpec.of(settings)
+    if not all(0 < z * y * x <= LARGEST_INPUT_VOXELS for z, y, x in (*spec.ladder, *settings["stages"])):
+        raise ValueError("input size")
+    network = Grader(spec.layout, len(spec.channels), len(settings["classes"]))
+    for size in settings["stages"][:-1]:
+        network.grow(size)
+    return network
+
+
+def _block(before: int, after: int, pool: tuple[int, int, int]) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv3d(before, after, 3, padding=1), nn.ReLU(), nn.MaxPool3d(pool, ceil_mode=True), nn.BatchNorm3d(after)
+    )
+
+
+def _xavier(network: nn.Module) -> None:
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv3d | nn.Linear) and layer.bias is not None:
+            nn.init.xavier_normal_(layer.weight)
+            nn.init.zeros_(layer.bias)

@@ -1,0 +1,76 @@
+"""A trained slice network, with the normalisation that belongs to it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.networks.grad_cam import grad_cam, log_odds
+from CovidScreenLib.networks.nyul import standardise
+from CovidScreenLib.networks.slice_networks import build_slice_network
+from CovidScreenLib.networks.weights import ModelFile
+
+ANY_MODALITY = "any"
+MODALITY_WORDS = {"ct": "CT", "xray": "X-ray"}
+BLANK_GREY = 0.5
+PIXELS_PER_BATCH = 512 * 512
+
+
+def network_input(
+    squares: Sequence[np.ndarray], modalities: Sequence[str | None], settings: dict[str, Any]
+) -> torch.Tensor:
+    """[batch, 1, y, x], standardised with the landmarks of each image's modality if the model has any."""
+    if landmarks := settings["landmarks"]:
+        squares = [
+            standardise(square, landmarks.get(modality, landmarks[ANY_MODALITY]))
+            for square, modality in zip(squares, modalities, strict=True)
+        ]
+    return torch.from_numpy(np.stack(squares).astype(np.float32))[:, None]
+
+
+class SliceClassifier:
+    def __init__(self, model: ModelFile, device: torch.device) -> None:
+        self.network = model.network(build_slice_network).to(device)
+        self.settings, self.provenance, self.device = model.settings, model.provenance, device
+        try:
+            self.classes: list[str] = model.settings["classes"]
+            self.size: int = model.settings["size"]
+            self.normal_class: str | None = model.settings["normal_class"]
+            self.modalities: list[str] = model.settings["modalities"]
+            self.temperature = float(model.settings["temperature"])
+            self.summary: str = model.provenance["summary"]
+        except (KeyError, TypeError, ValueError) as error:
+            raise Refusal(f"{model.path} is damaged: some of its settings are missing.") from error
+
+    def modality_for(self, modality: str | None, name: object) -> str | None:
+        """What an image is taken for. One of a modality that the model never saw is refused."""
+        if modality and self.modalities and modality not in self.modalities:
+            own, trained = MODALITY_WORDS[modality], MODALITY_WORDS[self.modalities[0]]
+            raise Refusal(f"The modality of {name} is {own}, but the model was trained on {trained} images.")
+        return modality or (self.modalities[0] if len(self.modalities) == 1 else None)
+
+    def suspicion(self, probabilities: np.ndarray) -> float:
+        """The probability of any disease or, where no class is normal, of the likeliest."""
+        if self.normal_class is None:
+            return float(probabilities.max())
+        return float(1 - probabilities[self.classes.index(self.normal_class)])
+
+    @torch.no_grad()
+    def probabilities(
+        self, squares: Sequence[np.ndarray], modalities: Sequence[str | None], blank: slice = slice(0)
+    ) -> np.ndarray:
+        """The rows and columns in `blank` are greyed out after normalisation, so that the rest looks as it did."""
+        images = network_input(squares, modalities, self.settings)
+        images[..., blank, blank] = BLANK_GREY
+        batches = images.split(max(PIXELS_PER_BATCH // self.size**2, 1))
+        logits = torch.cat([self.network(batch.to(self.device)).cpu() for batch in batches])
+        return (logits.double() / self.temperature).softmax(1).numpy()
+
+    @torch.no_grad()
+    def attention(self, square: np.ndarray, modality: str | None, label: str) -> np.ndarray:
+        """Grad-CAM for `label`, on the grid of the last convolution."""
+        features = self.network.features(network_input([square], [modality], self.settings).to(self.device))
+        chosen = torch.tensor([name == label for name in self.classes], device=self.device)
+        return grad_cam(features, lambda maps: log_odds(self.network.head(maps), chosen))[0, 0].cpu().numpy()

@@ -1,0 +1,94 @@
+"""The 3D-CNN and the measured grade, scored on the same studies."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from CovidScreenLib.extras import require
+from CovidScreenLib.networks.devices import choose_device
+from CovidScreenLib.networks.grader import CLASSES, TrainedGrader
+from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.progress import Progress, portion, silent
+from CovidScreenLib.resources import SHIPPED_GRADER
+from CovidScreenLib.training.cache import Entry, Notify, warn
+from CovidScreenLib.training.grader.labels import in_classes, most_classes
+from CovidScreenLib.training.grader.measured import measured_predictions
+from CovidScreenLib.training.grader.studies import load_studies
+from CovidScreenLib.training.metrics import Predictions
+from CovidScreenLib.training.run_folder import run_folder
+from CovidScreenLib.training.scorecard import Scorecard
+from CovidScreenLib.training.splits import unseen
+from CovidScreenLib.training.team import Team
+
+PREPARING_SHARE = 0.9
+PAPER_AUC = {4: "0.893 +/- 0.035", 2: "0.914 +/- 0.049"}
+
+
+def evaluate_grader(
+    data: str | Path,
+    model: str | Path | None = None,
+    *,
+    out: str | Path | None = None,
+    cache: str | Path | None = None,
+    lungs: str | None = None,
+    opacities: str | None = None,
+    workers: int | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    notify: Notify = warn,
+) -> Scorecard:
+    """Score `model`, or the shipped one, on the patients of `data` that it was not trained on."""
+    require("train", "Evaluation")
+    file, team = read_model(model or SHIPPED_GRADER, "grader"), Team(choose_device(device))
+    spec, methods = TrainedGrader(file, team.device).spec, {"lungs": lungs, "opacities": opacities}
+    with run_folder(out) as folder:
+        preparing = portion(progress, 0, PREPARING_SHARE)
+        entries = load_studies(
+            Path(data), spec, methods, Path(cache or folder / "cache"), team, workers, preparing, notify
+        )
+        fair, remarks = unseen(entries, file.provenance)
+        card = score_trials([(file.path, fair)], team.device, portion(progress, PREPARING_SHARE, 1))
+        card.remarks[:0] = [*remarks, file.provenance.get("summary", "")]
+        if out:
+            card.save(folder)
+    return card
+
+
+def score_trials(trials: Sequence[tuple[Path, Sequence[Entry]]], device: torch.device, progress: Progress) -> Scorecard:
+    """Each model on its own unseen studies, in four classes where model and labels have them, and in two."""
+    entries, rows = [entry for _, test in trials for entry in test], []
+    for path, test in trials:
+        grader = TrainedGrader(read_model(path, "grader"), device)
+        for entry in test:
+            rows.append(grader.probabilities(entry.array("input")))
+            progress(len(rows) / len(entries), "Scoring")
+    probabilities = np.array(rows)
+    fold = np.repeat(np.arange(len(trials)), [len(test) for _, test in trials])
+    graded = np.array([entry.facts["grade"] is not None for entry in entries])
+    card = Scorecard(ordered=True)
+    for count in sorted({min(most_classes(entries), probabilities.shape[1]), 2}, reverse=True):
+        network = predictions_of(entries, probabilities, count)
+        folds = [network.where(fold == number) for number in range(len(trials))]
+        areas = {"3D-CNN": card.add_folds(f"3D-CNN, {count} classes", network, folds)["auc"]}
+        if graded.any():
+            if not graded.all():
+                card.add(f"3D-CNN, {count} classes, graded studies only", network.where(graded))
+            own = [entry for entry, has_grade in zip(entries, graded, strict=True) if has_grade]
+            measured = measured_predictions(own, network.where(graded))
+            areas["measured grade"] = card.add(f"Measured grade, {count} classes", measured)["auc"]
+        ours = [f"{name} {area:.3f}" for name, area in areas.items() if area is not None]
+        card.remarks.append(
+            f"AUC in {count} classes: {', '.join([*ours, f'Hasan et al. on MosMed {PAPER_AUC[count]}'])}."
+        )
+    if not graded.all():
+        card.remarks.append(f"The analysis gives no grade to {(~graded).sum()} of the {len(entries)} studies.")
+    return card
+
+
+def predictions_of(entries: Sequence[Entry], probabilities: np.ndarray, count: int) -> Predictions:
+    if count < probabilities.shape[1]:
+        probabilities = np.stack([probabilities[:, 0], probabilities[:, 1:].sum(1)], 1)
+    truth = np.array([CLASSES[count].index(entry.label) for entry in in_classes(entries, count)])
+    return Predictions(CLASSES[count], truth, probabilities, np.array([entry.patient for entry in entries]))

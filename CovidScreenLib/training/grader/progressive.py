@@ -1,0 +1,84 @@
+"""One grader, trained at each size in turn with its weights carried over."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from CovidScreenLib.networks.grader_network import Grader
+from CovidScreenLib.networks.weights import tensors_of, write_model
+from CovidScreenLib.progress import Progress, portion
+from CovidScreenLib.training.augmentation import Augmentation
+from CovidScreenLib.training.cache import Entry
+from CovidScreenLib.training.classifying import Feed
+from CovidScreenLib.training.grader.settings import GraderSettings, Stage
+from CovidScreenLib.training.loop import fit
+from CovidScreenLib.training.team import Team
+from CovidScreenLib.version import __version__
+
+
+@dataclass(frozen=True)
+class Trainer:
+    settings: GraderSettings
+    classes: Sequence[str]
+    team: Team
+
+    def feed(self, stage: Stage | None = None) -> Feed:
+        stage = stage or self.settings.chosen_stages[-1]
+        spec = self.settings.spec(stage)
+
+        def load(entries: Sequence[Entry], views: Sequence[int]) -> torch.Tensor:
+            return spec.view(_stacked(entries, self.team.device), views)
+
+        return Feed(load, self.classes, self.settings.batch or stage.batch, self.team, stage.views)
+
+    def train(self, training: Sequence[Entry], validation: Sequence[Entry], folder: Path, progress: Progress) -> Grader:
+        """With no validation there is no early stopping."""
+        settings, stages = self.settings, self.settings.chosen_stages
+        spec, kinds = settings.spec(), [Augmentation(name) for name in settings.augmentations]
+        torch.manual_seed(settings.seed)
+        network = Grader(spec.layout, len(spec.channels), len(self.classes))
+        for number, stage in enumerate(stages):
+            if number:
+                torch.manual_seed(settings.seed + number)
+                network.grow(stages[number - 1].size)
+            identity = {
+                "classes": list(self.classes),
+                "stages": [each.name for each in stages],
+                "input": asdict(spec),
+                "earlier stages": [asdict(settings.recipe(each)) for each in stages[:number]],
+            }
+            feed = self.feed(stage)
+            task = feed.task(
+                training, validation, identity, kinds, settings.augmentation_strength, settings.class_weights
+            )
+            recipe = settings.recipe(stage) if validation else replace(settings.recipe(stage), patience=None)
+            share = portion(progress, number / len(stages), (number + 1) / len(stages))
+            fit(network, task, recipe, folder / stage.name, self.team, _named(share, stage.name))
+        return network
+
+    def save(self, network: Grader, path: Path, temperature: float, provenance: dict[str, Any]) -> Path:
+        settings = {
+            "classes": list(self.classes),
+            "input": asdict(self.settings.spec()),
+            "stages": [stage.size for stage in self.settings.chosen_stages],
+            "temperature": temperature,
+        }
+        if self.team.leads:
+            provenance = provenance | {"version": __version__, "training": asdict(self.settings)}
+            write_model(path, "grader", tensors_of(network), settings, provenance)
+        self.team.wait()
+        return path
+
+
+def _stacked(entries: Sequence[Entry], device: torch.device) -> torch.Tensor:
+    """Bytes cross to the device; they become floats, views and augmentations there."""
+    batch = torch.from_numpy(np.stack([entry.array("input") for entry in entries]))
+    return batch.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else batch.to(device)
+
+
+def _named(progress: Progress, name: str) -> Progress:
+    return lambda fraction, step: progress(fraction, f"{name}: {step}")

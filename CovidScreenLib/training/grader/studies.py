@@ -1,0 +1,68 @@
+"""The list of a cache's studies, with which it can be trained on where only torch, numpy and safetensors are."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.networks.grader_input import InputSpec
+from CovidScreenLib.progress import Progress
+from CovidScreenLib.training.cache import Entry, Notify
+from CovidScreenLib.training.run_folder import FORMAT, write_json
+from CovidScreenLib.training.team import Team
+
+LIST = "studies.json"
+
+
+def preparation_of(spec: InputSpec) -> dict[str, object]:
+    """What a cache depends on."""
+    return {
+        "layout": spec.layout,
+        "size": list(spec.ladder[0]),
+        "lung mask": spec.lung_mask,
+        "channels": max(spec.channels) + 1,
+    }
+
+
+def load_studies(
+    data: Path,
+    spec: InputSpec,
+    methods: dict[str, str | None],
+    cache: Path,
+    team: Team,
+    workers: int | None,
+    progress: Progress,
+    notify: Notify,
+) -> list[Entry]:
+    """From a cache if `data` is one. Anything else is prepared into `cache` first."""
+    if (data / LIST).is_file():
+        return _read_list(data / LIST, spec)
+    from CovidScreenLib.training.grader.preparing import prepare_studies
+
+    entries = prepare_studies(data, spec, methods, cache, team, workers, progress, notify)
+    if team.leads:
+        _write_list(entries, cache / LIST, spec)
+    team.wait()
+    return _read_list(cache / LIST, spec)
+
+
+def _write_list(entries: Sequence[Entry], path: Path, spec: InputSpec) -> None:
+    """Patients are numbered, so that a cache can travel without their names."""
+    numbers = {patient: str(number) for number, patient in enumerate(dict.fromkeys(e.patient for e in entries))}
+    studies = [[entry.file.name, entry.label, numbers[entry.patient], entry.source, entry.facts] for entry in entries]
+    write_json(path, {"preparation": preparation_of(spec), "studies": studies})
+
+
+def _read_list(path: Path, spec: InputSpec) -> list[Entry]:
+    try:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        if content["format"] > FORMAT:
+            raise Refusal(f"{path} was written by a newer CovidScreen.")
+        if other := [key for key, value in preparation_of(spec).items() if content["preparation"][key] != value]:
+            raise Refusal(f"{path.parent} was prepared with another {other[0]}. Give it the same options as then.")
+        entries = [Entry(path.parent / name, *rest) for name, *rest in content["studies"]]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise Refusal(f"{path} is damaged. Prepare the studies again.") from error
+    if missing := [entry.file for entry in entries if not entry.file.is_file()]:
+        raise Refusal(f"{missing[0]} is missing from the cache. Copy the whole folder, or prepare the studies again.")
+    return entries

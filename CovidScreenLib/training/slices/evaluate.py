@@ -1,0 +1,156 @@
+"""Scores on unseen patients, with the two checks that tell learning the disease from learning the source."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.extras import require
+from CovidScreenLib.networks.devices import choose_device
+from CovidScreenLib.networks.slice_classifier import SliceClassifier
+from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.progress import Progress, portion, silent
+from CovidScreenLib.training.cache import Entry, Notify, warn
+from CovidScreenLib.training.metrics import Predictions, pooled
+from CovidScreenLib.training.run_folder import run_folder
+from CovidScreenLib.training.scorecard import Scorecard
+from CovidScreenLib.training.slices.data import prepare_pictures, squares_of
+from CovidScreenLib.training.slices.settings import SliceSettings
+from CovidScreenLib.training.slices.train import PREPARING_SHARE, train_on
+from CovidScreenLib.training.splits import VALIDATION_SHARE, folds_of, split, unseen
+from CovidScreenLib.training.team import Team
+
+BLANKED_SHARE_OF_SIDE = 0.75
+TELLING_AUC = 0.7
+TRUSTED_OUTSIDE_AUC = 0.8
+ALGARNI_TEST_SHARES = (0.2, 0.3, 0.4)
+GILANIE_SHARES = (0.6, 0.2, 0.2)
+CHUNK = 256
+PAPERS = (
+    "The papers report an accuracy of 1.000, 0.995 and 0.986 at 80/20, 70/30 and 60/40 (Algarni et al.) and a balanced "
+    "accuracy of 0.967 at 60/20/20 (Gilanie et al.), on other data and with no stated split by patient."
+)
+Trial = tuple[SliceClassifier, Sequence[Entry]]
+"""A model, and patients that it has not seen."""
+
+
+def evaluate_slices(
+    data: str | Path,
+    model: str | Path | None = None,
+    *,
+    outside: str | Path | None = None,
+    folds: int | None = None,
+    out: str | Path | None = None,
+    device: str = "auto",
+    progress: Progress = silent,
+    notify: Notify = warn,
+    **settings: Any,
+) -> Scorecard:
+    """Score `model` on the patients of `data` that it has not seen, and on `outside`, images from another source.
+
+    With no model, train one with `settings` at each of its paper's split ratios, or for each of `folds`.
+    """
+    require("train", "Evaluation")
+    team, card = Team(choose_device(device)), Scorecard()
+    chosen = SliceSettings(**settings)
+    if model and (folds or chosen != SliceSettings(modality=chosen.modality)):
+        raise Refusal("A trained model has its own settings. Give either a model or settings to train with.")
+    given = SliceClassifier(read_model(model, "slices"), team.device) if model else None
+    size, modality = (
+        (given.size, given.modality_for(chosen.modality, data)) if given else (chosen.side, chosen.modality)
+    )
+    with run_folder(out) as folder:
+
+        def prepared(images: str | Path) -> list[Entry]:
+            preparing = portion(progress, 0, PREPARING_SHARE)
+            return prepare_pictures(Path(images), size, modality, folder / "cache", team, preparing, notify)
+
+        entries, foreign = prepared(data), prepared(outside) if outside else []
+        trials: dict[str, list[Trial]] = {}
+        if given:
+            fair, card.remarks = unseen(entries, given.provenance)
+            trials["Patients not trained on"] = [(given, fair)]
+        else:
+            plans = _plans(entries, chosen, folds)
+            for number, (title, training, validation, test) in enumerate(plans):
+                share = portion(portion(progress, PREPARING_SHARE, 1), number / len(plans), (number + 1) / len(plans))
+                path = train_on(training, validation, chosen, folder / f"run{number + 1}", team, share, notify)
+                trials.setdefault(title, []).append((SliceClassifier(read_model(path, "slices"), team.device), test))
+        for title, own in trials.items():
+            parts = [_predict(*trial) for trial in own]
+            card.add_folds(title, pooled(parts), parts)
+        first = next(iter(trials.values()))
+        _add_subgroups(card, first)
+        _add_checks(card, first, foreign)
+        card.remarks.append(PAPERS)
+        if out:
+            card.save(folder)
+    return card
+
+
+def _plans(
+    entries: list[Entry], chosen: SliceSettings, folds: int | None
+) -> list[tuple[str, list[Entry], list[Entry], list[Entry]]]:
+    """A title and the training, validation and test parts of each run."""
+    inner = np.array([1 - VALIDATION_SHARE, VALIDATION_SHARE])
+    if folds:
+        parts = [
+            (f"{folds} folds", [*split(rest, list(inner), chosen.seed), test])
+            for rest, test in folds_of(entries, folds, chosen.seed)
+        ]
+    elif chosen.is_gilanie:
+        parts = [("Split 60/20/20", split(entries, GILANIE_SHARES, chosen.seed))]
+    else:
+        parts = [
+            (f"Split {100 - 100 * test:.0f}/{100 * test:.0f}", split(entries, [*inner * (1 - test), test], chosen.seed))
+            for test in ALGARNI_TEST_SHARES
+        ]
+    if not all(test for _, (*_, test) in parts):
+        raise Refusal("There are too few patients to hold some back for a test. Give each class at least three.")
+    return [(title, training, validation, test) for title, (training, validation, test) in parts]
+
+
+def _predict(classifier: SliceClassifier, entries: Sequence[Entry], blanked: bool = False) -> Predictions:
+    places = {name.casefold(): k for k, name in enumerate(classifier.classes)}
+    if unknown := sorted({entry.label for entry in entries if entry.label.casefold() not in places}):
+        raise Refusal(f"The model knows {', '.join(classifier.classes)}, but not the class {unknown[0]}.")
+    margin = round(classifier.size * (1 - BLANKED_SHARE_OF_SIDE) / 2)
+    centre = slice(margin, classifier.size - margin) if blanked else slice(0)
+    scores = [
+        classifier.probabilities(*squares_of(entries[start : start + CHUNK]), blank=centre)
+        for start in range(0, len(entries), CHUNK)
+    ]
+    truth = np.array([places[entry.label.casefold()] for entry in entries])
+    return Predictions(classifier.classes, truth, np.concatenate(scores), np.array([e.patient for e in entries]))
+
+
+def _add_subgroups(card: Scorecard, trials: list[Trial]) -> None:
+    whole, entries = next(iter(card.predictions.values())), [entry for _, test in trials for entry in test]
+    for kind, values in (
+        ("Modality", np.array([entry.facts["modality"] or "unknown" for entry in entries])),
+        ("Source", np.array([entry.source or "unknown" for entry in entries])),
+    ):
+        for value in np.unique(values) if len(set(values)) > 1 else ():
+            card.add(f"{kind}: {value}", whole.where(values == value))
+            for k in set(whole.truth[values == value]) - set(whole.truth[values != value]):
+                if set(whole.truth[values == value]) == {k}:
+                    card.remarks.append(
+                        f"Warning: {kind.lower()} {value} alone gives away the class {whole.classes[k]}."
+                    )
+
+
+def _add_checks(card: Scorecard, trials: list[Trial], foreign: list[Entry]) -> None:
+    blind = card.add("Centre blanked out", pooled([_predict(*trial, blanked=True) for trial in trials]))
+    if telling := [name for name, figures in blind["per_class"].items() if (figures["auc"] or 0) >= TELLING_AUC]:
+        card.remarks.append(f"Warning: the model tells {', '.join(telling)} from the images' borders alone.")
+    if not foreign:
+        card.remarks.append("No outside set was given (--outside), so nothing shows that the model holds elsewhere.")
+        return
+    classifier = trials[0][0]
+    area = card.add("Outside set", _predict(classifier, unseen(foreign, classifier.provenance)[0]))["auc"]
+    if area is not None and area < TRUSTED_OUTSIDE_AUC:
+        card.remarks.append(
+            f"Warning: the AUC on the outside set is {area:.2f}. Do not use this model on other sources."
+        )

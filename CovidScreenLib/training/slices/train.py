@@ -1,0 +1,105 @@
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.networks.nyul import learn_landmarks
+from CovidScreenLib.networks.slice_classifier import ANY_MODALITY, network_input
+from CovidScreenLib.networks.slice_networks import build_slice_network
+from CovidScreenLib.networks.weights import tensors_of, write_model
+from CovidScreenLib.progress import Progress, portion, silent
+from CovidScreenLib.training.cache import Entry, Notify, warn
+from CovidScreenLib.training.classifying import Feed
+from CovidScreenLib.training.loop import fit
+from CovidScreenLib.training.run_folder import run_folder
+from CovidScreenLib.training.scores import fit_temperature
+from CovidScreenLib.training.slices.data import prepare_pictures, squares_of
+from CovidScreenLib.training.slices.settings import AUGMENTATION_STRENGTH, AUGMENTATIONS, SliceSettings
+from CovidScreenLib.training.splits import VALIDATION_SHARE, check_parts, record_of, split
+from CovidScreenLib.training.team import Team, join_team
+from CovidScreenLib.version import __version__
+
+PREPARING_SHARE = 0.05
+
+
+def train_slices(
+    data: str | Path,
+    out: str | Path,
+    *,
+    test_share: float = 0.2,
+    device: str = "auto",
+    progress: Progress = silent,
+    notify: Notify = warn,
+    **settings: Any,
+) -> Path:
+    """Train an X-ray or CT slice classifier on a folder per class, and return its model file.
+
+    `test_share` of the patients stay unseen, for `evaluate_slices`. `settings` are the fields of `SliceSettings`.
+    """
+    chosen, team = SliceSettings(**settings), join_team(device)
+    notify = notify if team.leads else lambda _: None
+    with run_folder(out) as folder:
+        preparing = portion(progress, 0, PREPARING_SHARE)
+        entries = prepare_pictures(Path(data), chosen.side, chosen.modality, folder / "cache", team, preparing, notify)
+        shares = [(1 - test_share) * (1 - VALIDATION_SHARE), (1 - test_share) * VALIDATION_SHARE, test_share]
+        training, validation, *_ = split(entries, shares if test_share else shares[:2], chosen.seed)
+        return train_on(training, validation, chosen, folder, team, portion(progress, PREPARING_SHARE, 1), notify)
+
+
+def train_on(
+    training: Sequence[Entry],
+    validation: Sequence[Entry],
+    chosen: SliceSettings,
+    folder: Path,
+    team: Team,
+    progress: Progress,
+    notify: Notify,
+) -> Path:
+    classes = sorted({entry.label for entry in (*training, *validation)})
+    if len(classes) < 2:
+        raise Refusal(f"All the images are of the class {classes[0]}. Training needs a folder for each of two or more.")
+    check_parts(classes, training, validation, notify)
+    modalities = {entry.facts["modality"] for entry in training}
+    if modalities == {None}:
+        notify("The images do not say whether they are CT or X-ray. With --modality, the model refuses the other kind.")
+    settings = {
+        "network": chosen.network,
+        "size": chosen.side,
+        "classes": classes,
+        "normal_class": chosen.normal_among(classes),
+        "modalities": [] if None in modalities else sorted(modalities),
+        "landmarks": _landmarks(training) if chosen.uses_nyul else {},
+    }
+    feed = Feed(lambda some, _: network_input(*squares_of(some), settings).to(team.device), classes, chosen.batch, team)
+    task = feed.task(
+        training, validation, settings, () if chosen.paper_recipe else AUGMENTATIONS, AUGMENTATION_STRENGTH
+    )
+    torch.manual_seed(chosen.seed)
+    network = build_slice_network(settings)
+    history = fit(network, task, chosen.recipe, folder, team, progress)
+    patients = len({entry.patient for entry in validation})
+    settings["temperature"] = fit_temperature(feed.truth(validation), feed.predict(network, validation), patients)
+    counts = ", ".join(f"{count} {name}" for name, count in sorted(Counter(e.label for e in training).items()))
+    provenance = {
+        "summary": f"Trained on the user's own images ({counts}). Not validated on images from any other source.",
+        "version": __version__,
+        "recipe": asdict(chosen.recipe),
+        "last_epoch": history[-1],
+    } | record_of(training, validation)
+    path = folder / "model.safetensors"
+    if team.leads:
+        write_model(path, "slices", tensors_of(network), settings, provenance)
+    team.wait()
+    return path
+
+
+def _landmarks(training: Sequence[Entry]) -> dict[str, list[float]]:
+    groups: dict[str, list[Entry]] = {ANY_MODALITY: list(training)}
+    for entry in training:
+        if modality := entry.facts["modality"]:
+            groups.setdefault(modality, []).append(entry)
+    return {name: learn_landmarks(entry.array("square") for entry in group) for name, group in groups.items()}
