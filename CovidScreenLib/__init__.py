@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from CovidScreenLib.cohort.follow_up import compare
     from CovidScreenLib.training.grader.evaluate import evaluate_grader
     from CovidScreenLib.training.grader.train import train_grader
+    from CovidScreenLib.training.segmenter.evaluate import evaluate_segmenter
+    from CovidScreenLib.training.segmenter.train import train_segmenter
     from CovidScreenLib.training.slices.evaluate import evaluate_slices
     from CovidScreenLib.training.slices.train import train_slices
 
@@ -22,9 +24,11 @@ _HOMES = {
     "classify": "classification.classify",
     "compare": "cohort.follow_up",
     "evaluate_grader": "training.grader.evaluate",
+    "evaluate_segmenter": "training.segmenter.evaluate",
     "evaluate_slices": "training.slices.evaluate",
     "run_batch": "cohort.batch",
     "train_grader": "training.grader.train",
+    "train_segmenter": "training.segmenter.train",
     "train_slices": "training.slices.train",
 }
 __all__ = [
@@ -35,9 +39,11 @@ __all__ = [
     "classify",
     "compare",
     "evaluate_grader",
+    "evaluate_segmenter",
     "evaluate_slices",
     "run_batch",
     "train_grader",
+    "train_segmenter",
     "train_slices",
 ]
 

@@ -61,7 +61,11 @@ class _Segmentation:
         if choice == "paper":
             lung = paper_lungs(self.inputs.scan.hu)
             return self._with_sides(lung, self.volume.share_of(lung))
-        share = self.learned.lung if choice == "learned" else unsupervised_lungs(self.volume.hu, self.body)
+        share = (
+            self.learned.lung
+            if choice == "learned"
+            else unsupervised_lungs(self.volume.hu, self.body, self.volume.slice_mm)
+        )
         return self._with_sides(self.volume.enlarge(share), share)
 
     def opacities(self, lungs: Labels) -> Labels:
@@ -72,7 +76,9 @@ class _Segmentation:
             opaque, dense = self.learned.opacity, self.learned.consolidation
         else:
             lung = self.volume.share_of(lungs > 0) > 0.5
-            labels = spcnn_opacities(self.volume.hu, lung, options.ground_glass_hu, options.consolidation_hu)
+            labels = spcnn_opacities(
+                self.volume.hu, lung, self.volume.slice_mm, options.ground_glass_hu, options.consolidation_hu
+            )
             opaque, dense = labels > 0, labels == Opacity.CONSOLIDATION
         opacities = self.volume.enlarge_labels(np.uint8(Opacity.GROUND_GLASS) + (dense > 0.5))
         opacities *= self.volume.enlarge(opaque)

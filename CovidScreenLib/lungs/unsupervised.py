@@ -12,30 +12,35 @@ from CovidScreenLib.lungs.sides import midline, side_map
 from CovidScreenLib.scans.working_grid import PIXEL_MM
 from CovidScreenLib.vocabulary import Mask, Side
 
-EDGE_HU = -350
+EDGE_HU = -380
 EDGE_WIDTH_HU = 600
-FREE_GAS_HU = -980
+FREE_GAS_HU = -985
+NO_VESSEL_HU = -950
 VESSEL_MM = 4.6
 LARGEST_HOLE_MM2 = 900
 MARGIN_PIXELS = 8
 
 
-def unsupervised_lungs(hu: NDArray, body: Mask) -> NDArray[np.float32]:
+def unsupervised_lungs(hu: NDArray, body: Mask, slice_mm: float) -> NDArray[np.float32]:
     """How much each voxel of a working volume is lung, 0 to 1."""
     air = body & (hu < EDGE_HU)
     box = morphology.bounding_box(air, MARGIN_PIXELS)
     share = np.zeros(hu.shape, np.float32)
-    lung = _lung_mask(hu[box], body[box], air[box])
+    lung = _lung_mask(hu[box], body[box], air[box], slice_mm)
     by_density = np.clip(0.5 + (EDGE_HU - hu[box]) / EDGE_WIDTH_HU, 0, 1)
     share[box] = np.where(lung == (by_density > 0.5), by_density, lung)
     return share
 
 
-def _lung_mask(hu: NDArray, body: Mask, air: Mask) -> Mask:
+def _lung_mask(hu: NDArray, body: Mask, air: Mask, slice_mm: float) -> Mask:
     airways = large_airways(hu, air, midline(body, air))
-    aerated = lung_pieces(hu, air & ~airways & ~_free_gas(hu, air))
+    air = air & ~airways & ~_free_gas(hu, air)
+    # Erosion breaks the thin bridges that thick slices build from the lung to the bowel.
+    cores = lung_pieces(hu, morphology.erode(air, 1.5))
+    sections = morphology.regions_in_plane(air)
+    aerated = (morphology.count_by_region(sections, cores) > 0)[sections]
     sides = side_map(hu, aerated, body)
-    lung = aerated | pleural_consolidation(hu, aerated, sides)
+    lung = aerated | pleural_consolidation(hu, aerated, sides, slice_mm)
     for side in Side:
         own = morphology.closing(lung & (sides == side), VESSEL_MM / PIXEL_MM)
         lung |= own | morphology.holes(own, LARGEST_HOLE_MM2 / PIXEL_MM**2)
@@ -44,5 +49,5 @@ def _lung_mask(hu: NDArray, body: Mask, air: Mask) -> Mask:
 
 def _free_gas(hu: NDArray, air: Mask) -> Mask:
     """A pneumothorax or bowel gas: darker, over a centimetre, than any lung."""
-    core = morphology.opening(air & (ndimage.uniform_filter(hu, (1, 5, 5)) < FREE_GAS_HU), 1)
-    return morphology.dilate(core, 4.5)
+    core = morphology.erode(air & (hu < NO_VESSEL_HU), 3) & (ndimage.uniform_filter(hu, (1, 5, 5)) < FREE_GAS_HU)
+    return morphology.dilate(core, 5.5)

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from CovidScreenLib.lungs import morphology
 from CovidScreenLib.opacities.spcnn import BRIGHT_PULSE, Parameters, first_pulses
@@ -12,27 +13,50 @@ FLOOR = 1e-3
 AERATED_BELOW_HU = -650
 DENSEST_HEALTHY_MODE_HU = -760
 """Diffuse disease must not become the patient's normal lung."""
-SALIENCY_HU = 100
+SALIENCY_HU = 140
 SALIENCY_MM = 2.0
-VESSEL_MM = 2.2
-SMALLEST_MM2 = 30
-PLEURA_MM = 2.2
+VESSEL_MM = 4.7
+PLEURA_MM = 2.3
+RIM_MM = 3.4
+SMALLEST_ML = 1.0
+SMALLEST_MM2 = 100
+LEAST_PULSING_SHARE = 0.4
+DOME_MM = 5
+DOME_FALL_HU = 80
 
 
-def spcnn_opacities(hu: NDArray, lung: Mask, ground_glass_hu: float, consolidation_hu: float) -> Labels:
+def spcnn_opacities(
+    hu: NDArray, lung: Mask, slice_mm: float, ground_glass_hu: float, consolidation_hu: float
+) -> Labels:
     """Opacity labels for a working volume."""
     parameters = Parameters.cutting_at(1 + consolidation_hu / 1000, 1 + ground_glass_hu / 1000)
     opacities = np.zeros(hu.shape, np.uint8)
     box = morphology.bounding_box(lung, 4)
     hu, lung = hu[box], lung[box]
     pulses = first_pulses(np.where(lung, np.clip(1 + hu / 1000, FLOOR, 1), FLOOR), parameters)
+
     inner = morphology.erode(lung, PLEURA_MM / PIXEL_MM)
-    salient = morphology.smooth_within(hu, inner, SALIENCY_MM / PIXEL_MM) >= aerated_hu(hu, lung) + SALIENCY_HU
-    marked = morphology.opening((pulses > 0) & salient & inner, VESSEL_MM / PIXEL_MM)
-    marked = morphology.without_specks(marked, SMALLEST_MM2 / PIXEL_MM**2)
-    marked |= morphology.dilate(marked, PLEURA_MM / PIXEL_MM) & lung & (pulses > 0)
+    smooth = morphology.smooth_within(hu, inner, SALIENCY_MM / PIXEL_MM)
+    usable = lung & ~_grazed_by_pleura(np.where(inner, smooth, np.inf), smooth, lung, slice_mm)
+    salient = usable & (np.minimum(hu, smooth) > aerated_hu(hu, lung) + SALIENCY_HU)
+    cores = morphology.opening(salient & inner, VESSEL_MM / PIXEL_MM)
+
+    pieces = ndimage.label(cores)[0]
+    smallest_mm3 = min(1000 * SMALLEST_ML, SMALLEST_MM2 * slice_mm * len(hu))
+    large = morphology.count_by_region(pieces, cores) * slice_mm * PIXEL_MM**2 >= smallest_mm3
+    cores = (large & (morphology.mean_by_region(pieces, pulses > 0, cores) > LEAST_PULSING_SHARE))[pieces]
+    marked = morphology.dilate(cores, RIM_MM / PIXEL_MM) & (salient | (usable & ~inner & (pulses > 0)))
     opacities[box] = marked * np.where(pulses == BRIGHT_PULSE, Opacity.CONSOLIDATION, Opacity.GROUND_GLASS)
     return opacities
+
+
+def _grazed_by_pleura(inner_hu: NDArray, smooth: NDArray, lung: Mask, slice_mm: float) -> Mask:
+    """Voxels that are bright because their slice cuts the diaphragm or the apex: no lung on one side, darker opposite."""
+    step = max(1, round(DOME_MM / slice_mm))
+    padding = ((step, step), (0, 0), (0, 0))
+    lung, inner_hu, darker = np.pad(lung, padding, "edge"), np.pad(inner_hu, padding, "edge"), smooth - DOME_FALL_HU
+    below, above = np.s_[: -2 * step], np.s_[2 * step :]
+    return (~lung[below] & (inner_hu[above] < darker)) | (~lung[above] & (inner_hu[below] < darker))
 
 
 def aerated_hu(hu: NDArray, lung: Mask) -> float:

@@ -59,6 +59,10 @@ def has_unrelated_slices(lungs: Labels | None) -> bool:
     )
 
 
+def slice_patient(name: str, z: int) -> str:
+    return f"{name} slice {z}"
+
+
 def _cases_in(folder: Path) -> list[Case]:
     table = folder / "cases.csv"
     if not (table.is_file() or (folder / "ct").is_dir()):

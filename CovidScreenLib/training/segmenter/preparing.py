@@ -15,7 +15,7 @@ from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import PIXEL_MM, WorkingVolume
 from CovidScreenLib.training.cache import Prepared, digest, store
 from CovidScreenLib.training.lesion_textures import cut_tiles
-from CovidScreenLib.training.segmenter.cases import Case, has_unrelated_slices
+from CovidScreenLib.training.segmenter.cases import Case, has_unrelated_slices, slice_patient
 from CovidScreenLib.training.segmenter.stacks import Layer, Stack
 from CovidScreenLib.version import __version__
 from CovidScreenLib.vocabulary import Labels, Opacity
@@ -56,10 +56,6 @@ def prepare_phantom(seed: int, cache: Path) -> Stack:
     return _stack(file, "phantoms", "phantom", store(file, prepared))
 
 
-def slice_patient(name: str, z: int) -> str:
-    return f"{name} slice {z}"
-
-
 def _stack(file: Path, collection: str, patient: str, facts: dict) -> Stack:
     slices = range(len(facts["lung_pixels"]))
     patients = tuple(slice_patient(patient, z) if facts["unrelated"] else patient for z in slices)
@@ -78,7 +74,7 @@ def _prepared(scan: Scan, lungs: Labels | None, opacities: Labels | None, health
         targets[Layer.CONSOLIDATION] = volume.share_of(opacities == Opacity.CONSOLIDATION) / np.maximum(typed, 1e-3)
     opaque = targets[Layer.OPACITY]
     if lungs is None:
-        targets[Layer.LUNG], targets[Layer.LUNG_WEIGHT] = _model_labelled_lungs(volume.hu, body, opaque)
+        targets[Layer.LUNG], targets[Layer.LUNG_WEIGHT] = _model_labelled_lungs(volume, body, opaque)
     else:
         targets[Layer.LUNG], targets[Layer.LUNG_WEIGHT] = np.maximum(volume.share_of(lungs > 0), opaque), 1
     lung = targets[Layer.LUNG] > 0.5
@@ -106,8 +102,8 @@ def _prepared(scan: Scan, lungs: Labels | None, opacities: Labels | None, health
     }
 
 
-def _model_labelled_lungs(hu: NDArray, body: NDArray, opaque: NDArray) -> tuple[NDArray, NDArray]:
-    share = np.maximum(unsupervised_lungs(hu, body), opaque)
+def _model_labelled_lungs(volume: WorkingVolume, body: NDArray, opaque: NDArray) -> tuple[NDArray, NDArray]:
+    share = np.maximum(unsupervised_lungs(volume.hu, body, volume.slice_mm), opaque)
     lung = share > 0.5
     edge = morphology.dilate(lung, 2.3) & ~morphology.erode(lung, 1.5)
     return np.where(edge, share, lung), np.where(edge, 0.25, 1) * MODEL_LABELLED_WEIGHT
@@ -115,6 +111,6 @@ def _model_labelled_lungs(hu: NDArray, body: NDArray, opaque: NDArray) -> tuple[
 
 def _surely_clear(hu: NDArray, lung: NDArray) -> NDArray:
     """Weights for a case with no opacity mask: lung is taken as clear away from what SPCNN marks, if that is little."""
-    marked = spcnn_opacities(hu, lung, Options.ground_glass_hu, Options.consolidation_hu) > 0
+    marked = spcnn_opacities(hu, lung, PIXEL_MM, Options.ground_glass_hu, Options.consolidation_hu) > 0
     clear_slices = marked.sum((1, 2)) <= MOST_MARKED_ON_A_CLEAR_SLICE * lung.sum((1, 2))
     return MODEL_LABELLED_WEIGHT * (clear_slices[:, None, None] & ~morphology.dilate(marked, 2))

@@ -1,0 +1,31 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from CovidScreenLib.cli.progress_bar import progress_bar
+from CovidScreenLib.cli.training_options import data_argument, device_option, model_out_option, seed_option, tell
+from CovidScreenLib.extras import require
+
+
+@click.command()
+@data_argument
+@model_out_option
+@click.option("--epochs", type=click.IntRange(1), help="Of 1,200 patches each.  [default: 80]")
+@click.option("--folds", type=click.IntRange(2), help="Cross-validate by patient, then train on all patients.")
+@click.option("--licence", metavar="TEXT", help="The terms to record in the model file.")
+@seed_option
+@device_option
+def command(data: Path, out: Path, **options: Any) -> None:
+    """Train the lung and opacity segmenter.
+
+    DATA, or each of its sub-folders, has scans in ct/ and masks of the same names in lungs/ or opacities/. Repeat the
+    command to resume an interrupted run.
+    """
+    require("train", "Training")
+    from CovidScreenLib.training.segmenter.train import train_segmenter
+
+    given = {name: value for name, value in options.items() if value is not None}
+    with progress_bar() as progress:
+        model = train_segmenter(data, out, progress=progress, notify=tell, **given)
+    click.echo(model)
