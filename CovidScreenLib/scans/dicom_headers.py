@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 import pydicom
+from pydicom import uid
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataset import Dataset
-from pydicom.uid import CTImageStorage, DeflatedExplicitVRLittleEndian
 
+from CovidScreenLib.scans.dicom_storage import Storage, storage_of
 from CovidScreenLib.scans.volume import LEAST_AXES_DETERMINANT
 
 _KEYWORDS = """
@@ -17,8 +18,10 @@ _KEYWORDS = """
     InstanceNumber LossyImageCompression Modality NumberOfFrames PatientID PatientName PerFrameFunctionalGroupsSequence
     PixelSpacing RescaleIntercept RescaleSlope Rows SOPClassUID SamplesPerPixel SeriesDescription SeriesInstanceUID
     SeriesNumber SharedFunctionalGroupsSequence SliceThickness StudyInstanceUID TemporalPositionIdentifier
+    BitsStored PixelPaddingValue PixelRepresentation StackID
 """
 _TAGS = {keyword: tag_for_keyword(keyword) or 0 for keyword in _KEYWORDS.split()}
+_CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
 MOST_FRAMES_LISTED = 100_000
 
 
@@ -42,7 +45,7 @@ class Frame:
 
     path: Path
     index: int
-    frames_in_file: int
+    storage: Storage
     header: Header
     description: str
     image_type: tuple[str, ...]
@@ -73,18 +76,18 @@ def read_frames(path: Path) -> list[Frame] | Damaged:
     with path.open("rb") as file:
         try:
             dataset = pydicom.dcmread(file, stop_before_pixels=True, force=True, specific_tags=list(_TAGS.values()))
-            meta = dataset.file_meta
-            stopped_at_pixels = file.read(1) or meta.get("TransferSyntaxUID") == DeflatedExplicitVRLittleEndian
+            meta, offset = dataset.file_meta, file.tell()
+            stopped_at_pixels = file.read(1) or meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
             if stopped_at_pixels and "Rows" in dataset and "Columns" in dataset:
-                return _frames(path, dataset)
+                return _frames(path, dataset, storage_of(dataset, offset))
             kind = _text(dataset, "SOPClassUID") or str(meta.get("MediaStorageSOPClassUID") or "")
-            is_ct = kind.startswith(CTImageStorage) or CTImageStorage.startswith(kind)
+            is_ct = any(whole.startswith(kind) for whole in _CT_CLASSES)
             return Damaged(path, _text(dataset, "SeriesInstanceUID")) if is_ct else []
         except Exception:  # pydicom meets damage with a dozen kinds of error
             return Damaged(path)
 
 
-def _frames(path: Path, dataset: Dataset) -> list[Frame]:
+def _frames(path: Path, dataset: Dataset, storage: Storage) -> list[Frame]:
     image_type = tuple(_text(dataset, "ImageType").upper().split("\\"))
     header = Header(
         patient=(_text(dataset, "PatientID"), _text(dataset, "PatientName").upper().rstrip("^")),
@@ -92,31 +95,31 @@ def _frames(path: Path, dataset: Dataset) -> list[Frame]:
         series_uid=_text(dataset, "SeriesInstanceUID"),
         number=_text(dataset, "SeriesNumber"),
         modality=_text(dataset, "Modality").upper(),
-        size=(int(dataset.Columns), int(dataset.Rows)),
-        is_picture=dataset.get("SamplesPerPixel", 1) != 1 or dataset.get("BitsAllocated", 16) <= 8,
+        size=(storage.layout.columns, storage.layout.rows),
+        is_picture=storage.layout.samples_per_pixel != 1 or storage.layout.bits_allocated <= 8,
         is_scout="LOCALIZER" in image_type,
     )
-    count = int(_number(dataset, "NumberOfFrames") or 1)
     shared = (dataset.get("SharedFunctionalGroupsSequence") or [Dataset()])[0]
-    each = dataset.get("PerFrameFunctionalGroupsSequence") or [Dataset()] * min(max(count, 1), MOST_FRAMES_LISTED)
+    each = dataset.get("PerFrameFunctionalGroupsSequence") or [Dataset()] * min(storage.frame_count, MOST_FRAMES_LISTED)
     description = _description(dataset)
+    passes = ("AcquisitionNumber", "ConvolutionKernel", "SliceThickness", "TemporalPositionIdentifier", "ImageType")
+    acquisition = tuple(_text(dataset, keyword) for keyword in passes)
 
     def frame(index: int, own: Dataset) -> Frame:
         def group(sequence: str) -> Dataset:
-            return (own.get(sequence) or shared.get(sequence) or [dataset])[0]
+            return (own.get(sequence) or shared.get(sequence) or [dataset])[0] if own or shared else dataset
 
         measures, rescale = group("PixelMeasuresSequence"), group("PixelValueTransformationSequence")
         pixel_mm = _numbers(measures, "PixelSpacing", 2)
         content = group("FrameContentSequence")
-        passes = ("AcquisitionNumber", "ConvolutionKernel", "SliceThickness", "TemporalPositionIdentifier", "ImageType")
         return Frame(
             path=path,
             index=index,
-            frames_in_file=count,
+            storage=storage,
             header=header,
             description=description,
             image_type=image_type,
-            acquisition=(*(_text(dataset, keyword) for keyword in passes), str(content.get("StackID"))),
+            acquisition=(*acquisition, _text(content, "StackID")),
             instance_number=_number(dataset, "InstanceNumber") or 0,
             is_lossy=_text(dataset, "LossyImageCompression") == "01",
             position=_numbers(group("PlanePositionSequence"), "ImagePositionPatient", 3),

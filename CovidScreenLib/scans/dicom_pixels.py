@@ -6,7 +6,9 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pydicom
@@ -14,84 +16,89 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from pydicom import encaps, uid
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.filereader import read_dataset
 from pydicom.pixels import get_decoder
 
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.scans.dicom_headers import Frame
+from CovidScreenLib.scans.dicom_storage import Layout, Storage
 from CovidScreenLib.scans.hounsfield import to_hounsfield
 from CovidScreenLib.scans.volume import cut_off
 from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
 
 MOST_THREADS = 8
 DENSE_PADDING_ABOVE_HU = 500
-_LAYOUT = ("Rows", "Columns", "SamplesPerPixel", "BitsAllocated", "BitsStored", "PixelRepresentation")
-_NEEDED = (*_LAYOUT, "PhotometricInterpretation", "NumberOfFrames", "PixelPaddingValue", "PixelData")
+_PLAIN_PIXELS = {"photometric_interpretation": "MONOCHROME2", "pixel_keyword": "PixelData"}
 _PIXEL_DATA_START = b"\xe0\x7f\x10\x00OB\0\0\xff\xff\xff\xff"
 _PIXEL_DATA_END = b"\xfe\xff\xdd\xe0\0\0\0\0"
 
 
 def read_slices(frames: Sequence[Frame]) -> Iterator[Hounsfield]:
     """In order, decoded on as many threads as ITK is allowed."""
-    multiframe = {path: _load(path) for path in {frame.path for frame in frames if frame.frames_in_file > 1}}
+    multiframe = {frame.path: frame for frame in frames if frame.storage.frame_count > 1}
+    loaded = {path: _load(frame) for path, frame in multiframe.items()}
     threads = min(sitk.ProcessObject.GetGlobalDefaultNumberOfThreads(), MOST_THREADS)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(
-            lambda frame: _read_slice(frame, multiframe.get(frame.path) or _load(frame.path), Path(scratch)), frames
-        )
+        yield from pool.map(lambda frame: _decode(frame, loaded.get(frame.path) or _load(frame), Path(scratch)), frames)
 
 
-def _load(path: Path) -> Dataset:
-    with path.open("rb") as file:
-        try:
-            dataset = pydicom.dcmread(file, force=True, specific_tags=list(_NEEDED))
-        except Exception as error:  # pydicom meets damage with a dozen kinds of error
-            raise cut_off(path.name) from error
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-    return dataset
-
-
-def _read_slice(frame: Frame, dataset: Dataset, scratch: Path) -> Hounsfield:
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax not in uid.AllTransferSyntaxes:
-        raise Refusal(f"{frame.path.name} has the unknown transfer syntax {syntax}. Export it uncompressed.")
+@contextmanager
+def _refusing_damage(path: Path) -> Iterator[None]:
     try:
-        if syntax.is_compressed:
-            stored = _decompress(dataset, frame, scratch / f"{threading.get_ident()}.dcm")
-        else:
-            stored, _ = get_decoder(syntax).as_array(dataset, index=frame.index)
-        stored = stored.reshape(frame.header.size[::-1])
-        padding = int(dataset.get("PixelPaddingValue") or 0)
+        yield
     except (OSError, MemoryError):
         raise
-    except Exception as error:
-        raise cut_off(frame.path.name) from error
+    except Exception as error:  # pydicom meets damage with a dozen kinds of error
+        raise cut_off(path.name) from error
+
+
+def _load(frame: Frame) -> bytes:
+    """The pixel data of the frame's whole file."""
+    syntax = frame.storage.syntax
+    if syntax not in uid.AllTransferSyntaxes:
+        raise Refusal(f"{frame.path.name} has the unknown transfer syntax {syntax}. Export it uncompressed.")
+    with frame.path.open("rb") as file, _refusing_damage(frame.path):
+        if syntax.is_deflated:
+            return pydicom.dcmread(file).PixelData
+        file.seek(frame.storage.offset)
+        return read_dataset(file, syntax.is_implicit_VR, syntax.is_little_endian).PixelData
+
+
+def _decode(frame: Frame, content: bytes, scratch: Path) -> Hounsfield:
+    storage = frame.storage
+    with _refusing_damage(frame.path):
+        if storage.syntax.is_compressed:
+            compressed = encaps.get_frame(content, frame.index, number_of_frames=storage.frame_count)
+            stored = _decompress(compressed, storage, scratch / f"{threading.get_ident()}.dcm")
+        else:
+            options: Any = storage.layout._asdict() | _PLAIN_PIXELS | {"number_of_frames": storage.frame_count}
+            stored, _ = get_decoder(storage.syntax).as_array(content, index=frame.index, **options)
+        stored = stored.reshape(storage.layout.rows, storage.layout.columns)
     hu = to_hounsfield(stored * np.float32(frame.slope) + np.float32(frame.intercept))
-    if padding * frame.slope + frame.intercept > DENSE_PADDING_ABOVE_HU:
-        hu[stored == padding] = AIR_HU
+    if storage.padding and storage.padding * frame.slope + frame.intercept > DENSE_PADDING_ABOVE_HU:
+        hu[stored == storage.padding] = AIR_HU
     return hu
 
 
-def _decompress(dataset: Dataset, frame: Frame, scratch: Path) -> NDArray:
+def _decompress(compressed: bytes, storage: Storage, scratch: Path) -> NDArray:
     """Through SimpleITK, which has the codecs that pydicom lacks but reads only files.
 
     It is given one frame under a bare header, as it would rescale all the frames of a file by the first one's slope.
     """
-    compressed = encaps.get_frame(dataset.PixelData, frame.index, number_of_frames=frame.frames_in_file)
-    header = _bare_header(dataset.file_meta.TransferSyntaxUID, *(dataset[keyword].value for keyword in _LAYOUT))
+    header = _bare_header(storage.syntax, storage.layout)
     scratch.write_bytes(header + _PIXEL_DATA_START + encaps.encapsulate([compressed]) + _PIXEL_DATA_END)
     return sitk.GetArrayFromImage(sitk.ReadImage(str(scratch), imageIO="GDCMImageIO"))
 
 
 @functools.lru_cache
-def _bare_header(syntax: uid.UID, *layout: int) -> bytes:
+def _bare_header(syntax: uid.UID, layout: Layout) -> bytes:
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = syntax
     dataset.SOPClassUID, dataset.SOPInstanceUID = uid.SecondaryCaptureImageStorage, uid.generate_uid()
-    dataset.update(dict(zip(_LAYOUT, layout, strict=True)))
-    dataset.HighBit, dataset.PhotometricInterpretation = dataset.BitsStored - 1, "MONOCHROME2"
+    for name, value in layout._asdict().items():
+        setattr(dataset, name.title().replace("_", ""), value)
+    dataset.HighBit, dataset.PhotometricInterpretation = layout.bits_stored - 1, "MONOCHROME2"
     content = io.BytesIO()
     dataset.save_as(content, enforce_file_format=True)
     return content.getvalue()

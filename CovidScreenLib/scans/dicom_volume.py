@@ -10,7 +10,7 @@ from CovidScreenLib.progress import Progress, portion
 from CovidScreenLib.scans.dicom_headers import Damaged, Frame, read_frames
 from CovidScreenLib.scans.dicom_pixels import read_slices
 from CovidScreenLib.scans.dicom_series import Series, group_series
-from CovidScreenLib.scans.file_kinds import files_under, is_dicom_file, is_image_file
+from CovidScreenLib.scans.file_kinds import files_under, is_blank_dicom_file, is_dicom_file, is_image_file
 from CovidScreenLib.scans.gaps import judge_gaps
 from CovidScreenLib.scans.scan import Source
 from CovidScreenLib.scans.series_choice import choose_series, listing
@@ -54,7 +54,7 @@ def _read_headers(path: Path, name: str, progress: Progress) -> tuple[list[Frame
                 damaged.append(found)
             else:
                 frames += found
-        elif file.suffix.lower() == ".dcm":
+        elif is_blank_dicom_file(file):
             damaged.append(Damaged(file))
     if frames:
         return frames, damaged

@@ -49,6 +49,14 @@ def is_dicom_file(path: Path) -> bool:
     return start[_PREAMBLE_BYTES:] == b"DICM" or start.startswith(_BARE_DICOM_STARTS)
 
 
+def is_blank_dicom_file(path: Path) -> bool:
+    """Whether `path` is a `.dcm` file that is empty or begins with zeros alone, as a failed copy leaves it."""
+    if path.suffix.lower() != ".dcm" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not any(file.read(_PREAMBLE_BYTES))
+
+
 def files_under(folder: Path) -> list[Path]:
     """Every file at any depth that is not hidden, in a fixed order. Linked folders are entered once."""
     os.scandir(folder).close()  # os.walk would pass over an unreadable folder in silence

@@ -1,6 +1,7 @@
 """What missing slices and uneven steps mean for a result."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from CovidScreenLib.scans.lung_area import lung_area_mm2
 from CovidScreenLib.scans.stacking import Stacking
@@ -30,7 +31,7 @@ def judge_gaps(stacking: Stacking, hu: Hounsfield) -> tuple[list[str], list[str]
     return warnings, defects
 
 
-def _unevenness(steps: np.ndarray, usual: float) -> str:
+def _unevenness(steps: NDArray, usual: float) -> str:
     multiples = np.round(steps / usual)
     missing = int((multiples - 1).sum())
     if multiples.min() >= 1 and missing and np.abs(steps / usual - multiples).max() < WHOLE_STEPS_WITHIN:

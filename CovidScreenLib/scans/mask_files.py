@@ -90,7 +90,7 @@ def _check_position(layers: list[Labels], grid: Grid, scan: Scan, name: str, cro
     if len(labelled) == 0:
         if cropped:
             return
-        labelled = np.subtract([grid.size[::-1]], 1) / 2
+        labelled = np.array([grid.size[::-1]]) // 2
     share = _share_inside(grid.position(labelled), scan.grid)
     if share < LEAST_SHARE_INSIDE:
         where = "does not overlap the scan" if share == 0 else f"lies {1 - share:.0%} outside the scan"

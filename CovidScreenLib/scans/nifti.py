@@ -9,6 +9,7 @@ import math
 import zlib
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,24 +20,23 @@ from CovidScreenLib.scans.volume import NO_ORIENTATION, NO_SPACING, Volume, chec
 SPACINGS_AGREE_WITHIN = 0.01
 _HEADER_BYTES = 348
 _CHUNK_BYTES = 1 << 20
-_HEADER = np.dtype(
-    {
-        "sizeof_hdr": ("i4", 0),
-        "dim": ("8i2", 40),
-        "datatype": ("i2", 70),
-        "pixdim": ("8f4", 76),
-        "vox_offset": ("f4", 108),
-        "scl_slope": ("f4", 112),
-        "scl_inter": ("f4", 116),
-        "xyzt_units": ("u1", 123),
-        "qform_code": ("i2", 252),
-        "sform_code": ("i2", 254),
-        "quatern": ("3f4", 256),
-        "qoffset": ("3f4", 268),
-        "srow": ("(3,4)f4", 280),
-        "magic": ("S4", 344),
-    }
-)
+_FIELDS: Any = {
+    "sizeof_hdr": ("i4", 0),
+    "dim": ("8i2", 40),
+    "datatype": ("i2", 70),
+    "pixdim": ("8f4", 76),
+    "vox_offset": ("f4", 108),
+    "scl_slope": ("f4", 112),
+    "scl_inter": ("f4", 116),
+    "xyzt_units": ("u1", 123),
+    "qform_code": ("i2", 252),
+    "sform_code": ("i2", 254),
+    "quatern": ("3f4", 256),
+    "qoffset": ("3f4", 268),
+    "srow": ("(3,4)f4", 280),
+    "magic": ("S4", 344),
+}
+_HEADER = np.dtype(_FIELDS)
 _TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _MM_IN_UNIT = {1: 1000.0, 3: 0.001}
 _SCANNER_COORDINATES = 1

@@ -72,6 +72,7 @@ def test_shuffled_nested_nameless_files_among_strays(slices, tmp_path):
     files = save_slices(slices[9:], folder / "c", "1.2.{}")
     (folder / "README.TXT").write_text("Viewer")
     (folder / "empty").touch()
+    (folder / "notes.dcm").write_text("Not DICOM")
     (folder / "._IM1.dcm").write_bytes(b"\0\5\26\7")
     shutil.copy(files[0], folder / "DICOMDIR")
     if os.name == "posix":

@@ -28,11 +28,13 @@ def test_scouts_and_reports_are_passed_over(study):
     same = {"SeriesInstanceUID": CHEST, "SeriesNumber": 5}
     write_dicom_series(PHANTOM.image[:, :, 3:4] + 50, study / "scout in the series", ImageType=scout, **same)
     write_dicom_series(CORONAL[:, :, 30:31], study / "unmarked scout in the series", **same)
-    report, screen = dicom_slices(PHANTOM.image, SeriesNumber=99)[:2]
+    report, screen, protocol = dicom_slices(PHANTOM.image, SeriesNumber=99)[:3]
+    del protocol.PixelData, protocol.Rows, protocol.Columns, protocol.SeriesInstanceUID
+    protocol.SOPClassUID = uid.CTPerformedProcedureProtocolStorage
     del report.PixelData, report.Rows, report.Columns
     report.SOPClassUID, report.Modality = uid.XRayRadiationDoseSRStorage, "SR"
     del screen.ImagePositionPatient, screen.ImageOrientationPatient, screen.PixelSpacing
-    save_slices([report, screen], study / "dose")
+    save_slices([report, screen, protocol], study / "dose")
     scan = read_scan(study)
     assert_is_phantom(scan)
     assert (scan.source.description, scan.source.series_uid) == ('DICOM series 5 "Chest", 30 slices', CHEST)
