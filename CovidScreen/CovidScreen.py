@@ -1,0 +1,86 @@
+"""The Slicer module. Slicer runs this file at every start, so it imports nothing heavy."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import slicer
+from slicer.ScriptedLoadableModule import (
+    ScriptedLoadableModule,
+    ScriptedLoadableModuleTest,
+    ScriptedLoadableModuleWidget,
+)
+
+# Installed, the library lies beside this file. In a checkout it lies one folder up.
+if (Path(__file__).resolve().parents[1] / "CovidScreenLib").is_dir():
+    sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from CovidScreenLib.gui.logic import Logic
+from CovidScreenLib.gui.scene.segmentations import load_terminology
+from CovidScreenLib.gui.work.loading import DEMO
+from CovidScreenLib.vocabulary import RESEARCH_NOTICE
+
+
+class CovidScreen(ScriptedLoadableModule):
+    def __init__(self, parent: Any) -> None:
+        super().__init__(parent)
+        parent.title = "CovidScreen"
+        parent.categories = ["Chest Imaging"]
+        parent.dependencies = ["Segmentations", "Tables", "Terminologies"]
+        parent.contributors = ["The CovidScreen contributors"]
+        parent.helpText = (
+            "Load a chest CT and click Analyze, to see both lungs, their opacities and a severity grade. "
+            f"Check the overlay, correct it if need be, and export the result. {RESEARCH_NOTICE}"
+        )
+        parent.acknowledgementText = "The trained models are for non-commercial use. Their cards credit their data."
+
+
+class CovidScreenLogic(Logic):
+    """Slicer finds a module's logic, and names its parameter node, by this name."""
+
+
+class CovidScreenWidget(ScriptedLoadableModuleWidget):
+    def setup(self) -> None:
+        from CovidScreenLib.gui.panel.panel import Panel
+
+        super().setup()
+        form = slicer.util.loadUI(self.resourcePath("UI/CovidScreen.ui"))
+        form.setMRMLScene(slicer.mrmlScene)
+        self.layout.addWidget(form)
+        self.ui = slicer.util.childWidgetVariables(form)
+        self.logic = CovidScreenLogic()
+        self.panel = Panel(self.ui, self.logic.getParameterNode)
+        load_terminology()
+        if getattr(self.parent, "isEntered", True):  # Nobody calls enter() after Reload, or on a panel by itself.
+            self.enter()
+
+    def enter(self) -> None:
+        self.panel.enter()
+
+    def exit(self) -> None:
+        self.panel.exit()
+
+    def cleanup(self) -> None:
+        self.panel.cleanup()
+
+
+class CovidScreenTest(ScriptedLoadableModuleTest):
+    TOLERANCE_POINTS = 2
+
+    def setUp(self) -> None:
+        slicer.mrmlScene.Clear(0)
+
+    def runTest(self) -> None:
+        self.setUp()
+        self.test_phantom_gets_its_known_involvement_and_grade()
+
+    def test_phantom_gets_its_known_involvement_and_grade(self) -> None:
+        self.delayDisplay("Analyzing a generated chest phantom")
+        logic = CovidScreenLogic()
+        result = logic.analyze(logic.load_demo(), lungs="unsupervised", opacities="spcnn")
+        for lung in ("right", "left"):
+            measured = result.findings.involvement_percent[lung]
+            self.assertAlmostEqual(measured, DEMO[f"{lung}_percent"], delta=self.TOLERANCE_POINTS)
+        self.assertEqual(result.findings.grade, "MiNCP")
+        self.assertEqual(result.segmentation.GetSegmentation().GetNumberOfSegments(), 4)
+        self.delayDisplay("Test passed")

@@ -1,0 +1,69 @@
+"""CovidScreen in Slicer's Python console."""
+
+from pathlib import Path
+from typing import Any
+
+from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
+
+from CovidScreenLib.gui.scene.belongings import Node, read_record
+from CovidScreenLib.gui.scene.drawings import Drawing
+from CovidScreenLib.gui.tasks import wait_for
+from CovidScreenLib.gui.work import analysing, classifying, cohorts, follow_up, loading, results
+
+
+class Logic(ScriptedLoadableModuleLogic):
+    """Each call returns when its work is done, keeps Slicer responsive meanwhile, and raises `Refusal` for bad input.
+
+    `options` are those of `CovidScreenLib.analyze`. A mask may also be a segmentation or label map node.
+    """
+
+    def load(self, path: str | Path, series: str | None = None) -> Node:
+        """A DICOM folder or an image file as a volume node, read and checked as the command line does it."""
+        return wait_for(loading.load(path, series))
+
+    def load_demo(self) -> Node:
+        """A generated chest phantom."""
+        return wait_for(loading.load_demo())
+
+    def analyze(self, volume: Node, *, overwrite_edits: bool = False, **options: Any) -> Drawing:
+        """The result has `findings`, a `segmentation` node and a `table` node."""
+        return wait_for(analysing.analyze(volume, options, overwrite_edits))
+
+    def segment_lungs(self, volume: Node, *, overwrite_edits: bool = False, **options: Any) -> Node:
+        """The lungs alone, as a segmentation node that can be corrected and given to `analyze` as `lungs`."""
+        return wait_for(analysing.segment_lungs(volume, options, overwrite_edits)).segmentation
+
+    def spcnn_overlay(self, volume: Node, *, overwrite_edits: bool = False, **options: Any) -> Node:
+        """SPCNN's opacities alone, as a segmentation node."""
+        return wait_for(analysing.spcnn_overlay(volume, options, overwrite_edits)).segmentation
+
+    def result(self, volume: Node) -> Drawing:
+        """What `analyze` last returned for the volume, also after the scene has been saved and reopened."""
+        return analysing.result_of(volume)
+
+    def recompute(self, volume: Node, **options: Any) -> Drawing:
+        """Measure and grade the result's segments as they now are."""
+        return wait_for(analysing.recompute(volume, options))
+
+    def attention(self, volume: Node) -> Node:
+        """The 3D-CNN's Grad-CAM for the result, as a volume node."""
+        return wait_for(results.attention(volume))
+
+    def export(self, volume: Node, folder: str | Path, **outputs: bool) -> None:
+        """Write the result folder, after measuring any edits. `outputs` are `report`, `identify` and `dicom`."""
+        wait_for(results.export(volume, folder, outputs))
+
+    def analyze_folder(self, folder: str | Path, out: str | Path, **options: Any) -> list[cohorts.Row]:
+        """`CovidScreenLib.run_batch`, with its options. Returns the rows of cohort.csv."""
+        return wait_for(cohorts.analyze_folder(folder, out, options))
+
+    def compare(self, earlier: Node | str | Path, later: Node, out: str | Path | None = None) -> dict[str, Any]:
+        """Draw the change on `later`, and return the content of `comparison.json`.
+
+        Both volumes have been analyzed; `earlier` may also be a result folder. `out` gets the comparison's files.
+        """
+        return wait_for(follow_up.compare(earlier, later, out))
+
+    def classify(self, volume: Node, model: str | Path, **options: Any) -> dict[str, Any]:
+        """Run an image classifier and show its overlay. The result has `probabilities`, `provenance` and `warnings`."""
+        return read_record(wait_for(classifying.classify(volume, model, options)))

@@ -1,0 +1,86 @@
+"""The nodes that CovidScreen makes for a volume, and the records it keeps on them. Both are saved with the scene."""
+
+import json
+from enum import StrEnum
+from typing import Any
+
+import slicer
+
+from CovidScreenLib.errors import Refusal
+
+Node = Any
+"""A MRML node. VTK's Python wrappers have no types."""
+
+FORMAT = 1
+ROLE, OWNER, RECORD = "CovidScreen.Role", "CovidScreen.Volume", "CovidScreen.Record"
+
+
+class Role(StrEnum):
+    RESULT = "result"
+    LUNGS = "lungs"
+    SPCNN = "SPCNN"
+    CHANGE = "change"
+    REGIONS = "regions"
+    ATTENTION = "Grad-CAM"
+    CLASSIFIER = "classifier"
+
+    @property
+    def node_class(self) -> str:
+        if self in (Role.ATTENTION, Role.CLASSIFIER):
+            return "vtkMRMLScalarVolumeNode"
+        return "vtkMRMLTableNode" if self is Role.REGIONS else "vtkMRMLSegmentationNode"
+
+
+def all_with(role: Role) -> list[Node]:
+    return [node for node in slicer.util.getNodesByClass(role.node_class) if node.GetAttribute(ROLE) == role]
+
+
+def owner_of(node: Node) -> Node | None:
+    return node.GetNodeReference(OWNER)
+
+
+def find(volume: Node | None, role: Role) -> Node | None:
+    return next((node for node in all_with(role) if volume and owner_of(node) is volume), None)
+
+
+def find_or_add(volume: Node, role: Role) -> Node:
+    node = find(volume, role)
+    if node is None:
+        name = slicer.mrmlScene.GenerateUniqueName(f"{volume.GetName()} {role}")
+        node = slicer.mrmlScene.AddNewNodeByClass(role.node_class, name)
+        node.SetAttribute(ROLE, role.value)
+        node.SetNodeReferenceID(OWNER, volume.GetID())
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        study = hierarchy.GetItemParent(hierarchy.GetItemByDataNode(volume))
+        hierarchy.SetItemParent(hierarchy.GetItemByDataNode(node), study)  # Slicer's DICOM export needs the study.
+    return node
+
+
+def remove(volume: Node, *roles: Role) -> None:
+    for role in roles:
+        if node := find(volume, role):
+            slicer.mrmlScene.RemoveNode(node)
+
+
+def hand_to_user(node: Node) -> None:
+    """From now on CovidScreen leaves the node alone."""
+    node.RemoveAttribute(ROLE)
+    node.RemoveAttribute(RECORD)
+    node.RemoveNodeReferenceIDs(OWNER)
+
+
+def write_record(node: Node, record: dict[str, Any]) -> None:
+    node.SetAttribute(RECORD, json.dumps(record | {"format": FORMAT}, default=str))
+
+
+def read_record(node: Node | None) -> dict[str, Any]:
+    """Empty if there is none."""
+    if node is None or not node.GetAttribute(RECORD):
+        return {}
+    try:
+        record = json.loads(node.GetAttribute(RECORD))
+        if record.pop("format") > FORMAT:
+            raise Refusal(f"'{node.GetName()}' was saved by a newer CovidScreen. Update the extension.")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise Refusal(f"What CovidScreen saved with '{node.GetName()}' is damaged. Delete that node.") from error
+    return record

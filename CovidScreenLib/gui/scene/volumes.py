@@ -1,0 +1,94 @@
+"""Volume nodes to and from the messages that the child process understands."""
+
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+from numpy.typing import NDArray
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.gui.scene.belongings import Node, read_record, write_record
+
+RIGID_TOLERANCE = 1e-3
+SAME_PLACE_MM = 0.01
+
+
+def require_voxels(volume: Node | None) -> None:
+    if not (isinstance(volume, slicer.vtkMRMLVolumeNode) and slicer.mrmlScene.IsNodePresent(volume)):
+        raise Refusal("Choose a volume of the scene first.")
+    if volume.GetImageData() is None or volume.GetImageData().GetPointData().GetScalars() is None:
+        raise Refusal(f"'{volume.GetName()}' holds no image.")
+
+
+def ijk_to_ras(volume: Node) -> vtk.vtkMatrix4x4:
+    matrix = vtk.vtkMatrix4x4()
+    volume.GetIJKToRASMatrix(matrix)
+    return matrix
+
+
+def as_message(volume: Node) -> dict[str, Any]:
+    """In the volume's own coordinates, whatever transform it is under."""
+    return {
+        "voxels": slicer.util.arrayFromVolume(volume),
+        "ijk_to_ras": slicer.util.arrayFromVTKMatrix(ijk_to_ras(volume)).tolist(),
+        "reading": read_record(volume).get("reading"),
+        "warnings": _transform_warnings(volume),
+    }
+
+
+def add_volume(message: dict[str, Any], name: str) -> Node:
+    unique_name = slicer.mrmlScene.GenerateUniqueName(name)
+    volume = slicer.util.addVolumeFromArray(message["voxels"], np.array(message["ijk_to_ras"]), unique_name)
+    write_record(volume, {"reading": message["reading"]})
+    return volume
+
+
+def checksum(array: NDArray) -> int:
+    """Blind to the order of the slices, which Slicer reverses when it reopens a left-handed volume."""
+    return zlib.crc32(np.sort([zlib.crc32(plane.tobytes()) for plane in array]).astype("<u4").tobytes())
+
+
+def state_of(volume: Node) -> dict[str, Any]:
+    bounds = [0.0] * 6
+    volume.GetBounds(bounds)
+    return {"checksum": checksum(slicer.util.arrayFromVolume(volume)), "bounds": bounds}
+
+
+def is_as_it_was(volume: Node, state: dict[str, Any]) -> bool:
+    now = state_of(volume)
+    return now["checksum"] == state["checksum"] and np.allclose(now["bounds"], state["bounds"], atol=SAME_PLACE_MM)
+
+
+def files_behind(volume: Node) -> dict[str, Any] | None:
+    """What Slicer made the volume from. Its own readers drop the modality and hide gaps, so ours look again."""
+    if uids := (volume.GetAttribute("DICOM.instanceUIDs") or "").split():
+        database = slicer.dicomDatabase
+        files = [database.fileForInstance(uid) for uid in uids] if database and database.isOpen else []
+        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+        return {
+            "files": files if all(Path(file).is_file() for file in files) else [],
+            "modality": hierarchy.GetItemAttribute(hierarchy.GetItemByDataNode(volume), "DICOM.Modality"),
+        }
+    storage = volume.GetStorageNode()
+    if storage and not volume.GetModifiedSinceRead() and Path(storage.GetFullNameFromFileName()).is_file():
+        listed = [storage.GetFullNameFromNthFileName(index) for index in range(storage.GetNumberOfFileNames())]
+        return {"files": [storage.GetFullNameFromFileName(), *listed], "modality": ""}
+    return None
+
+
+def _transform_warnings(volume: Node) -> list[str]:
+    transform, matrix = volume.GetParentTransformNode(), vtk.vtkMatrix4x4()
+    if transform is None:
+        return []
+    if transform.IsTransformToWorldLinear():
+        transform.GetMatrixTransformToWorld(matrix)
+        turn = slicer.util.arrayFromVTKMatrix(matrix)[:3, :3]
+        if np.linalg.det(turn) > 0 and np.allclose(turn @ turn.T, np.eye(3), atol=RIGID_TOLERANCE):
+            return []
+    return [
+        "The CT is under a transform that stretches or mirrors it. Sides and sizes are those of the CT without it; "
+        "harden the transform to measure the CT as it is shown."
+    ]

@@ -1,0 +1,102 @@
+"""Work is written as a generator that yields jobs for the child process and is sent their answers."""
+
+import time
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import slicer
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.gui import packages
+from CovidScreenLib.gui.child_process import CHILD
+from CovidScreenLib.progress import Progress, silent
+
+WAIT_SECONDS = 0.01
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    """`module.function`, within the package `worker`."""
+    arguments: dict[str, Any]
+    nodes: tuple[Any, ...] = ()
+    """The job is cancelled if one of these leaves the scene."""
+
+
+Outcome = TypeVar("Outcome")
+Steps = Generator[Job, Any, Outcome]
+
+
+class Task:
+    """Runs `steps` while the event loop goes on. It ends with an `outcome` or an `error`, or is `cancelled`."""
+
+    def __init__(self, steps: Steps[Any], progress: Progress, on_end: Callable[[], None] = lambda: None) -> None:
+        self.running = self.cancelled = False
+        self.outcome: Any = None
+        self.error: Exception | None = None
+        self._steps, self._progress, self._on_end = steps, progress, on_end
+        self._nodes: tuple[Any, ...] = ()
+        self._awaits_child = False
+
+    def start(self) -> None:
+        self.running = True
+        self._observer = slicer.mrmlScene.AddObserver(slicer.mrmlScene.NodeRemovedEvent, self._on_node_removed)
+        self._advance(None)
+
+    def cancel(self) -> None:
+        if self._awaits_child:
+            CHILD.stop()
+            self.cancelled = True
+            self._end()
+
+    def _on_node_removed(self, scene: Any, event: str) -> None:
+        if not all(scene.IsNodePresent(node) for node in self._nodes):
+            self.cancel()
+
+    def _on_message(self, message: dict[str, Any]) -> None:
+        if "progress" in message:
+            self._progress(*message["progress"])
+        elif "refusal" in message:
+            self.error = Refusal(message["refusal"])
+            self._end()
+        else:
+            self._advance(message["answer"])
+
+    def _advance(self, answer: Any) -> None:
+        self._awaits_child = False
+        try:
+            job = self._steps.send(answer)
+            packages.ensure(packages.NOT_BUNDLED)
+            CHILD.send(job.name, job.arguments, self._on_message)
+        except StopIteration as finished:
+            self.outcome = finished.value
+        except Exception as error:
+            self.error = error
+        else:
+            self._nodes, self._awaits_child = job.nodes, True
+            return
+        self._end()
+
+    def _end(self) -> None:
+        self.running = self._awaits_child = False
+        slicer.mrmlScene.RemoveObserver(self._observer)
+        self._steps.close()
+        self._on_end()
+
+
+def wait_for(steps: Steps[Outcome], progress: Progress = silent) -> Outcome:
+    """Run `steps` to their end. Slicer stays responsive meanwhile."""
+    task = Task(steps, progress)
+    task.start()
+    try:
+        while task.running:
+            slicer.app.processEvents()
+            time.sleep(WAIT_SECONDS)
+        if task.cancelled:
+            raise Refusal("The work was cancelled, because its volume left the scene.")
+    finally:
+        task.cancel()
+    if task.error:
+        raise task.error
+    return task.outcome

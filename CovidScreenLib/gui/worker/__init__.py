@@ -1,0 +1,1 @@
+"""The child process that does the work, so that Slicer never freezes. Nothing here imports Slicer."""

@@ -1,0 +1,49 @@
+"""The jobs on many cases, and on two visits."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import SimpleITK as sitk
+
+from CovidScreenLib.cohort import follow_up
+from CovidScreenLib.cohort.batch import run_batch
+from CovidScreenLib.export.folder import LUNGS, OPACITIES, findings_as_json, read_findings
+from CovidScreenLib.gui.worker.analysis import restored
+from CovidScreenLib.gui.worker.volumes import as_message, grid_of
+from CovidScreenLib.progress import Progress
+from CovidScreenLib.scans.masks import read_mask
+from CovidScreenLib.scans.reading import read_scan
+from CovidScreenLib.scans.scan import resample_labels
+
+
+def batch(folder: str, out: str, options: dict[str, Any], progress: Progress) -> list[dict[str, Any]]:
+    return run_batch(folder, out, progress=progress, **options).rows
+
+
+def open_case(scan: str, result: str, progress: Progress) -> dict[str, Any]:
+    path, folder = Path(scan), Path(result)
+    findings = read_findings(folder)
+    series = findings.source["series_uid"]
+    read = read_scan(path.parent if series and path.is_file() else path, series, progress)
+    masks = {"lungs": read_mask(folder / LUNGS, read), "opacities": read_mask(folder / OPACITIES, read)}
+    return {"volume": as_message(read), "findings": findings_as_json(findings), **masks}
+
+
+def compare(
+    earlier: dict[str, Any] | str, later: dict[str, Any], out: str | None, progress: Progress
+) -> dict[str, Any]:
+    """A visit is a result from the scene, or its folder."""
+    with tempfile.TemporaryDirectory() as scratch:
+
+        def folder_of(visit: dict[str, Any] | str, name: str) -> Path:
+            if isinstance(visit, str):
+                return Path(visit)
+            restored(**visit).save(Path(scratch) / name, report=False)
+            return Path(scratch) / name
+
+        progress(0, "Gathering the two results")
+        folders = folder_of(earlier, "earlier"), folder_of(later, "later")
+        comparison = dict(vars(follow_up.compare(*folders, out or scratch, progress)))
+    change_map = resample_labels(comparison.pop("change_map"), grid_of(later["volume"]))
+    return {"comparison": comparison, "change_map": sitk.GetArrayFromImage(change_map)}

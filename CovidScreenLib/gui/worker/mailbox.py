@@ -1,0 +1,41 @@
+"""The private folder through which Slicer and its child process talk: JSON, with each array in a file of its own."""
+
+import json
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MESSAGE_PREFIX = "covidscreen:"
+"""Marks the child's messages among whatever else it prints."""
+
+
+class Mailbox:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.job = folder / "job.json"
+        self.stay_alive = folder / "stay-alive"
+        """The child exits as soon as this is gone. Killing it would only reach its launcher."""
+
+    def pack(self, message: dict[str, Any]) -> str:
+        """One line of ASCII."""
+        return json.dumps(message, default=self._store)
+
+    def unpack(self, text: str) -> dict[str, Any]:
+        return json.loads(text, object_hook=self._fetch)
+
+    def _store(self, value: Any) -> Any:
+        if isinstance(value, Path):
+            return str(value)
+        name = f"{uuid.uuid4().hex}.npy"
+        np.save(self.folder / name, value, allow_pickle=False)
+        return {"array_file": name}
+
+    def _fetch(self, entry: dict[str, Any]) -> Any:
+        if "array_file" not in entry:
+            return entry
+        path = self.folder / entry["array_file"]
+        array = np.load(path, allow_pickle=False)
+        path.unlink()
+        return array

@@ -1,0 +1,62 @@
+import csv
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from CovidScreenLib.gui.scene.belongings import Role, find
+from Testing.dicom_writer import write_dicom_series
+from Testing.gui.scenes import count, phantom, segment_names, true_result, voxels_of
+
+
+def test_a_batch_fills_a_table_whose_rows_open_their_cases(panel, tmp_path):
+    write_dicom_series(phantom(40.0).image, tmp_path / "in" / "b")
+    sitk.WriteImage(sitk.DICOMOrient(phantom().image, "RAI"), tmp_path / "in" / "<b>a.nrrd")
+    (tmp_path / "in" / "c.nii").write_text("not a scan")
+    panel.click("batchButton")
+    assert "input folder" in panel.error()
+
+    panel.use_unsupervised_methods()
+    panel.ui.batchInputPath.currentPath = str(tmp_path / "in")
+    panel.ui.batchOutputPath.currentPath = str(tmp_path / "out")
+    panel.click("batchReportCheckBox")
+    panel.click("batchButton")
+    table = panel.ui.batchTable
+    with (tmp_path / "out" / "cohort.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    assert [table.item(row, 0).text() for row in range(table.rowCount)] == [row["case"] for row in rows]
+    assert [table.item(row, 1).text() for row in range(table.rowCount)] == ["MiNCP", "MoNCP", "Refused"]
+    assert not list((tmp_path / "out").glob("*/report.pdf"))
+
+    for row in (0, 1, 0):
+        panel.double_click_row(row)
+        assert (panel.volume.GetName(), panel.ui.gradeLabel.text) == (rows[row]["case"], rows[row]["grade"])
+    assert count("ScalarVolume") == 2
+    assert voxels_of(panel.result.segmentation, "right_lung", panel.volume)[phantom().lungs == 1].mean() > 0.9
+    panel.double_click_row(2)
+    assert panel.error().startswith("c was refused.")
+
+
+def test_follow_up_maps_the_change_from_a_ct_in_the_scene_or_from_its_folder(panel, logic, tmp_path):
+    earlier, later = true_result(logic, 30.0, 0.0, "March"), true_result(logic, 12.0, 20.0, "April")
+    panel.click("compareButton")
+    assert "earlier CT" in panel.error()
+
+    panel.select("earlier", earlier.volume)
+    panel.ui.comparisonFolderPath.currentPath = str(tmp_path / "change")
+    panel.click("compareButton")
+    change = find(later.volume, Role.CHANGE)
+    assert segment_names(change) == ["New", "Persisting", "Resolved"]
+    then, now = phantom(30.0, 0.0).opacities > 0, phantom(12.0, 20.0).opacities > 0
+    for name, expected in {"new": now & ~then, "persisting": now & then, "resolved": then & ~now}.items():
+        assert np.mean(voxels_of(change, name, later.volume) != expected) < 0.1 * expected.mean()
+    assert "right lung went from 30.0% to 12.0%" in panel.ui.comparisonLabel.text
+    assert (tmp_path / "change" / "comparison.pdf").exists()
+    assert (change.GetDisplayVisibility(), later.segmentation.GetDisplayVisibility()) == (1, 0)
+    panel.click("changeCheckBox")
+    assert (change.GetDisplayVisibility(), later.segmentation.GetDisplayVisibility()) == (0, 1)
+
+    logic.export(earlier.volume, tmp_path / "march", report=False)
+    assert logic.compare(tmp_path / "march", later.volume)["change_points"]["left"] == pytest.approx(20, abs=0.01)
+    panel.click("recomputeButton")
+    assert not panel.ui.comparisonLabel.visible

@@ -1,0 +1,119 @@
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import slicer
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.gui import child_process
+from CovidScreenLib.gui.worker.mailbox import Mailbox
+from Testing.gui.scenes import UNSUPERVISED, add_image, count, phantom
+from Testing.slicer_harness.application import CHECKOUT
+
+SLICER_PYTHON = CHECKOUT / ".venv-slicer312" / "bin" / "python"
+
+
+def worker():
+    """The Python behind the launcher."""
+    launchers = [child for child in psutil.Process().children() if child.name() == "PythonSlicer"]
+    newest = max(launchers, key=lambda process: (process.create_time(), process.pid))
+    return next(iter(newest.children()), None)
+
+
+def start_and_hold(panel):
+    """Returns once the child exists, and before its answer can have been read."""
+    volume = add_image(phantom().image)
+    panel.use_unsupervised_methods()
+    panel.press("analyzeButton")
+    while (process := worker()) is None:
+        assert not panel.widget.panel.session.idle
+    return volume, process
+
+
+def test_a_second_analysis_uses_the_same_process_and_reports_progress(panel):
+    _, first = start_and_hold(panel)
+    assert (panel.ui.mainProgress.visible, panel.ui.analyzeButton.enabled) == (True, False)
+    steps = []
+    panel.ui.mainProgressBar.connect("valueChanged(int)", steps.append)
+    panel.wait()
+    assert len(steps) > 2
+    assert steps == sorted(steps)
+    panel.analyze()
+    assert worker() == first
+    assert not list(Path(slicer.app.temporaryPath).glob("CovidScreen-*/*.npy"))
+
+
+@pytest.mark.parametrize("how", ["cancel", "close the scene", "remove the volume"])
+def test_a_run_that_is_interrupted_ends_its_process_and_leaves_nothing(panel, how):
+    volume, process = start_and_hold(panel)
+    {
+        "cancel": panel.ui.mainCancelButton.click,
+        "close the scene": lambda: slicer.mrmlScene.Clear(0),
+        "remove the volume": lambda: slicer.mrmlScene.RemoveNode(volume),
+    }[how]()
+    assert panel.widget.panel.session.idle
+    panel.app.wait_until(lambda: not process.is_running())
+    assert (count("Segmentation"), panel.ui.mainProgress.visible, panel.ui.loadDemoButton.enabled) == (0, False, True)
+    assert not list(Path(slicer.app.temporaryPath).glob("CovidScreen-*"))
+
+
+def test_a_crash_is_a_sentence_and_the_next_analysis_works(panel, logic):
+    volume, process = start_and_hold(panel)
+    process.send_signal(signal.SIGKILL)
+    with pytest.raises(Refusal, match="still busy"):
+        logic.analyze(volume)
+    panel.wait()
+    assert "stopped unexpectedly" in panel.error()
+    assert panel.analyze().findings.grade == "MiNCP"
+
+
+def test_an_idle_process_gives_its_memory_back(panel, monkeypatch):
+    monkeypatch.setattr(child_process, "IDLE_MINUTES", 0)
+    _, process = start_and_hold(panel)
+    panel.wait()
+    panel.app.wait_until(lambda: not process.is_running())
+    assert panel.result.findings.grade == "MiNCP"
+
+
+def test_the_process_ends_and_tidies_up_if_slicer_dies(tmp_path):
+    mailbox = Mailbox(tmp_path / "mailbox")
+    mailbox.folder.mkdir()
+    mailbox.stay_alive.touch()
+    slicer_s_end, child_s_end = os.pipe()
+    process = subprocess.Popen([sys.executable, "-m", "CovidScreenLib.gui.worker", mailbox.folder], stdout=child_s_end)
+    os.close(child_s_end)
+    os.read(slicer_s_end, 1)
+    os.close(slicer_s_end)
+    assert process.wait(60) == 0
+    assert not mailbox.folder.exists()
+
+
+@pytest.fixture
+def slicer_s_own_python(app, user):
+    assert SLICER_PYTHON.exists(), "run Testing/slicer_harness/make_slicer_python.sh"
+    child_process.CHILD.stop()
+    app.use_python(SLICER_PYTHON)
+    user.missing_packages.add("torch")
+    yield
+    child_process.CHILD.stop()
+    app.use_python(sys.executable)
+
+
+def test_python_3_12_with_slicer_s_packages_and_no_torch(slicer_s_own_python, panel, logic, tmp_path):
+    add_image(phantom().image)
+    panel.click("analyzeButton", False)
+    assert "PyTorch" in panel.user.questions[0]
+    assert (panel.ui.gradeLabel.text, panel.result.findings.probabilities) == ("MiNCP", None)
+    assert ".venv-slicer312" in worker().cmdline()[0]
+    panel.click("exportButton", tmp_path / "out")
+    assert (tmp_path / "out" / "report.pdf").exists()
+    with pytest.raises(Refusal, match="torch is not installed"):
+        logic.analyze(panel.volume, **UNSUPERVISED | {"lungs": "learned"})
+
+    slicer.mrmlScene.Clear(0)
+    panel.app.processEvents()
+    assert (panel.ui.stepLungsComboBox.currentText, len(panel.user.questions)) == ("Unsupervised", 2)

@@ -1,0 +1,108 @@
+"""The module as Slicer loads it, its packaging and its manual."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import SimpleITK as sitk
+import slicer
+from PySide6 import QtWidgets
+
+from CovidScreenLib.export.segments import OWN_CONTEXT, SEGMENTS
+from CovidScreenLib.gui.scene.segmentations import load_terminology
+from CovidScreenLib.gui.work.follow_up import change_segments
+from Testing.gui.scenes import phantom, true_result
+from Testing.slicer_harness import cmake_lists
+from Testing.slicer_harness.application import CHECKOUT
+from Testing.slicer_harness.qt_adapter import unwrap
+from Testing.slicer_harness.scripted_module import ModuleDescription
+
+FIRST_SESSION = """
+import sys, tempfile
+from pathlib import Path
+from Testing.slicer_harness import application
+
+sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != application.CHECKOUT]
+application.MODULE = Path(sys.argv[1]) / "CovidScreen.py"
+sys.path.insert(0, sys.argv[1])
+app = application.Application(Path(sys.argv[2]))
+assert not {"torch", "SimpleITK", "scipy", "safetensors", "reportlab"} & set(sys.modules), "a heavy start-up"
+assert sys.modules["CovidScreenLib"].__file__.startswith(sys.argv[1])
+app.new_session()
+widget = app.open_panel()
+app.module.CovidScreenTest().runTest()
+app.processEvents()
+assert widget.ui.gradeLabel.text == "MiNCP"
+assert not {"torch", "safetensors", "reportlab"} & set(sys.modules), "imported by the application itself"
+app.close_panel(widget)
+"""
+
+
+@pytest.mark.parametrize("name", cmake_lists.LISTS)
+def test_cmake_lists_every_file(name):
+    assert cmake_lists.listed(name) == cmake_lists.on_disk(name), "run Testing/slicer_harness/cmake_lists.py"
+
+
+def test_installed_the_module_starts_light_and_passes_its_self_test_without_importing_torch(tmp_path):
+    installed = tmp_path / "qt-scripted-modules"
+    for name, (folder, _) in cmake_lists.LISTS.items():
+        for file in cmake_lists.on_disk(name):
+            (installed / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / file, installed / file)
+    command = [sys.executable, "-c", FIRST_SESSION, installed, tmp_path]
+    session = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert session.returncode == 0, session.stderr
+
+
+def test_the_module_describes_itself_as_the_catalog_does(app):
+    module = app.module.CovidScreen(ModuleDescription())
+    entry = json.loads((CHECKOUT / "CovidScreen.json").read_text())
+    assert module.parent.categories == [entry["category"]]
+    assert (
+        f'set(EXTENSION_DEPENDS "{";".join(entry["build_dependencies"])}")' in (CHECKOUT / "CMakeLists.txt").read_text()
+    )
+    assert cmake_lists.on_disk("MODULE_SCRIPTS") == ["CovidScreen.py"]
+
+
+def test_the_form_sets_no_unknown_property_and_shows_no_markup_from_results(panel):
+    widgets = unwrap(panel.ui.CovidScreen).findChildren(QtWidgets.QWidget)
+    unknown = [bytes(name) for widget in widgets for name in widget.dynamicPropertyNames()]
+    assert [name for name in unknown if not name.startswith(b"_")] == []
+    labels = [widget for widget in widgets if isinstance(widget, QtWidgets.QLabel)]
+    assert {label.objectName() for label in labels if label.textFormat().name != "PlainText"} == {
+        "legendLabel",
+        "changeLegendLabel",
+    }
+
+
+def test_segments_are_coded_in_terms_that_slicer_can_look_up(logic):
+    assert load_terminology() == OWN_CONTEXT
+    terminologies, segmentation = (
+        slicer.modules.terminologies.logic(),
+        true_result(logic).segmentation.GetSegmentation(),
+    )
+    assert [segmentation.GetSegment(each.id).GetTerminology() for each in SEGMENTS] == [
+        each.terminology for each in SEGMENTS
+    ]
+    category, kind, known = slicer.vtkSlicerTerminologyCategory(), slicer.vtkSlicerTerminologyType(), set()
+    assert terminologies.GetNthCategoryInTerminology(OWN_CONTEXT, 0, category)
+    for index in range(terminologies.GetNumberOfTypesInTerminologyCategory(OWN_CONTEXT, category)):
+        terminologies.GetNthTypeInTerminologyCategory(OWN_CONTEXT, category, index, kind)
+        known.add((kind.GetCodingSchemeDesignator(), kind.GetCodeValue(), kind.GetCodeMeaning()))
+    assert known == {each.type for each in (*SEGMENTS, *change_segments()) if not each.is_lung}
+
+
+def test_the_manual_s_examples_run(logic, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scans").mkdir()
+    sitk.WriteImage(phantom(40.0).image, tmp_path / "scans" / "first.nii.gz")
+    namespace = {"slicer": slicer}
+    for example in re.findall(r"```python\n(.*?)```", (CHECKOUT / "docs" / "slicer.md").read_text(), re.DOTALL):
+        exec(example, namespace)
+    printed = capsys.readouterr().out
+    assert "MiNCP {'right':" in printed
+    assert "first MoNCP" in printed
+    assert json.loads((tmp_path / "demo-result" / "result.json").read_text())["edited"]

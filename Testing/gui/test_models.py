@@ -1,0 +1,110 @@
+"""Untrained networks stand in for trained ones: what is tested is that the panel shows what the library answers."""
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import slicer
+import torch
+
+import CovidScreenLib
+from CovidScreenLib.gui.scene import views
+from CovidScreenLib.gui.scene.belongings import Role, find
+from CovidScreenLib.networks.grader import CLASSES, grader_attention
+from CovidScreenLib.networks.grader_network import build_grader
+from CovidScreenLib.networks.slice_networks import build_slice_network
+from CovidScreenLib.networks.weights import read_model, tensors_of, write_model
+from Testing.gui.scenes import add_image, crossing_of_the_slice_views, phantom, true_result
+
+SUMMARY = "Trained on <nothing>."
+
+
+def saved(path, kind, build, settings):
+    torch.manual_seed(0)
+    write_model(path, kind, tensors_of(build(settings)), settings | {"temperature": 1.0}, {"summary": SUMMARY})
+    return str(path)
+
+
+def grader(folder, classes):
+    size = [8, 16, 16]
+    spec = {"layout": "chest", "ladder": [size], "views": 1, "lung_mask": True, "opacity_mask": False}
+    settings = {"input": spec, "stages": [size], "classes": CLASSES[classes]}
+    return saved(folder / f"grader{classes}.safetensors", "grader", build_grader, settings)
+
+
+def classifier(folder, modality):
+    settings = {"network": "algarni", "size": 32, "classes": ["covid", "normal"], "normal_class": None}
+    settings |= {"modalities": [modality], "landmarks": {}}
+    return saved(folder / "slices.safetensors", "slices", build_slice_network, settings)
+
+
+def bars(ui):
+    rows = [(getattr(ui, f"probability{grade}Caption"), getattr(ui, f"probability{grade}Bar")) for grade in CLASSES[4]]
+    return {caption.text: bar.value for caption, bar in rows if bar.visible}
+
+
+def test_bars_provenance_and_grad_cam_are_the_chosen_model_s(panel, logic, tmp_path):
+    result, truth = true_result(logic), phantom()
+    for classes in (2, 4):
+        panel.ui.modelPath.currentPath = model = grader(tmp_path, classes)
+        panel.click("recomputeButton")
+        assert list(bars(panel.ui)) == CLASSES[classes]
+        assert bars(panel.ui) == {name: round(100 * value) for name, value in result.findings.probabilities.items()}
+    assert panel.ui.provenanceLabel.text == SUMMARY
+
+    panel.click("attentionCheckBox")
+    heat = find(result.volume, Role.ATTENTION)
+    arrays = truth.hu, truth.lungs, truth.opacities, truth.spacing
+    expected = grader_attention(read_model(model, "grader"), *arrays, torch.device("cpu"))
+    assert expected.any()
+    assert np.allclose(slicer.util.arrayFromVolume(heat), expected, atol=1e-4)
+    assert (views.red_view().GetForegroundVolumeID(), panel.volume) == (heat.GetID(), result.volume)
+    panel.click("attentionCheckBox")
+    assert views.red_view().GetForegroundVolumeID() is None
+
+
+def test_a_foreign_model_file_and_an_absent_device_are_refused_by_name(panel, tmp_path):
+    add_image(phantom().image)
+    panel.ui.modelPath.currentPath = __file__
+    panel.analyze()
+    assert "test_models.py is damaged, or is not a CovidScreen model" in panel.error()
+    panel.ui.modelPath.currentPath = grader(tmp_path, 4)
+    panel.choose("device", "Apple GPU (MPS)")
+    panel.analyze()
+    assert "'mps' is not available" in panel.error()
+
+
+def test_a_ct_is_classified_and_the_views_go_to_its_most_suspicious_slice(panel, tmp_path):
+    image = sitk.DICOMOrient(phantom().image, "RPI")
+    volume = add_image(image)
+    panel.ui.classifierModelPath.currentPath = model = classifier(tmp_path, "ct")
+    panel.click("classifyButton")
+    expected = CovidScreenLib.classify(image, model, overlays=True)
+    assert f"covid: {expected.probabilities['covid']:.0%}" in panel.ui.classesLabel.text
+    heat = sitk.GetArrayFromImage(sitk.DICOMOrient(expected.attention, "RPI"))
+    assert np.allclose(slicer.util.arrayFromVolume(find(volume, Role.CLASSIFIER)), heat, atol=1e-4)
+
+    views.jump_to(volume, [0, 0, 999])
+    panel.click("suspiciousSliceButton")
+    assert crossing_of_the_slice_views()[2] == pytest.approx(expected.most_suspicious.position_lps_mm[2])
+    panel.click("classifierOverlayCheckBox")
+    assert views.red_view().GetForegroundVolumeID() is None
+
+
+def test_a_colour_x_ray_is_classified_unless_the_model_is_for_ct(panel, tmp_path):
+    grey = np.clip(phantom().hu.mean(1) / 4 + 255, 0, 255).astype(np.uint8)
+    sitk.WriteImage(sitk.GetImageFromArray(np.dstack([grey] * 3), isVector=True), tmp_path / "xray.png")
+    xray = slicer.util.addVolumeFromArray(np.dstack([grey] * 3)[None], None, "xray", "vtkMRMLVectorVolumeNode")
+    panel.select("classifierImage", xray)
+    panel.ui.classifierModelPath.currentPath = model = classifier(tmp_path, "xray")
+    panel.click("classifyButton")
+    expected = CovidScreenLib.classify(tmp_path / "xray.png", model)
+    assert f"covid: {expected.probabilities['covid']:.0%}" in panel.ui.classesLabel.text
+    assert views.red_view().GetForegroundVolumeID() == find(xray, Role.CLASSIFIER).GetID()
+    assert not panel.ui.suspiciousSliceButton.visible
+
+    hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
+    hierarchy.SetItemAttribute(hierarchy.GetItemByDataNode(xray), "DICOM.Modality", "DX")
+    xray.SetAttribute("DICOM.instanceUIDs", "1.2.3")
+    classifier(tmp_path, "ct")
+    panel.click("classifyButton")
+    assert "is X-ray, but the model was trained on CT" in panel.error()

@@ -1,0 +1,56 @@
+import subprocess
+import sys
+import tomllib
+from types import SimpleNamespace
+
+import pytest
+import slicer
+
+from CovidScreenLib import extras
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.gui import packages
+from Testing.gui.scenes import add_image, phantom
+from Testing.slicer_harness.application import CHECKOUT
+
+
+@pytest.fixture(autouse=True)
+def keep_the_child_process(monkeypatch):
+    monkeypatch.setattr(packages, "CHILD", SimpleNamespace(busy=True))
+
+
+def test_only_what_is_missing_is_installed_and_only_after_asking(panel):
+    add_image(phantom().image)
+    panel.user.missing_packages.add("reportlab")
+    assert panel.analyze(False) is None
+    assert "not installed" in panel.error()
+    assert panel.analyze(True).findings.grade == "MiNCP"
+    assert panel.user.installed == ["reportlab"]
+
+
+def test_torch_comes_from_the_pytorch_extension_if_it_is_there(user, monkeypatch):
+    logic = SimpleNamespace(installTorch=lambda torchVersionRequirement: user.install(["torch"]))
+    monkeypatch.setitem(sys.modules, "PyTorchUtils", SimpleNamespace(PyTorchUtilsLogic=lambda: logic))
+    monkeypatch.setattr(slicer.modules, "pytorchutils", object(), raising=False)
+    user.missing_packages.add("torch")
+    user.answers += [False, True]
+    assert [packages.offer_torch() for _ in range(3)] == [False, True, True]
+
+
+def test_a_failed_download_is_a_sentence(user, monkeypatch):
+    def fail(requirements, requester):
+        raise subprocess.CalledProcessError(1, requirements)
+
+    monkeypatch.setattr(slicer.packaging, "pip_install", fail, raising=False)
+    user.missing_packages.add("torch")
+    user.answers.append(True)
+    with pytest.raises(Refusal, match="PyTorch could not be installed"):
+        packages.offer_torch()
+
+
+def test_the_panel_installs_every_dependency_that_slicer_lacks():
+    dependencies = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    lines = (CHECKOUT / "Testing/slicer_harness/slicer_python_requirements.txt").read_text().splitlines()
+    present = {line.split("==")[0] for line in lines if "==" in line} | {"click", "tqdm"}  # The last two: only the CLI.
+    assert [line for line in dependencies if line.split(">")[0].lower() not in present] == packages.NOT_BUNDLED
+    assert set(packages.NOT_BUNDLED) <= set(lines)
+    assert ">={}.{}".format(*extras.OLDEST_TORCH) == packages.TORCH_VERSIONS

@@ -1,0 +1,181 @@
+"""The part of the desktop application that slicer-core leaves out. Importing this makes `qt` and `ctk` importable."""
+
+import importlib.util
+import os
+import shlex
+import sys
+import time
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+
+import slicer
+import vtk
+from PySide6 import QtWidgets
+
+from Testing.slicer_harness import qt_adapter, scripted_module, views, widgets
+from Testing.slicer_harness.segment_editor import SegmentEditor
+from Testing.slicer_harness.user import User
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+MODULE = CHECKOUT / "CovidScreen" / "CovidScreen.py"
+PATIENCE_SECONDS = 300
+
+
+def _module(name, **members):
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(members)
+    return module
+
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkOSOpenGLRenderWindow")
+qt = sys.modules["qt"] = qt_adapter.make_module()
+_module("ctk", ctkPathLineEdit=qt_adapter.Class(widgets.ctkPathLineEdit))
+slicer.packaging = _module("slicer.packaging")
+slicer.ScriptedLoadableModule = sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
+qt_adapter.custom_widgets += [
+    widgets.qMRMLWidget,
+    widgets.qMRMLNodeComboBox,
+    widgets.ctkCollapsibleButton,
+    widgets.ctkPathLineEdit,
+]
+
+
+class Application:
+    """`slicer.app`, with the scene and the module logics. Make one a process."""
+
+    def __init__(self, folder):
+        self.temporaryPath = str(folder)
+        self._qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
+        self._logic = _start_scene(folder)
+        self._layout_manager = views.LayoutManager(self._logic)
+        self.take_vtk_complaints()
+        slicer.app = self
+        self.use_python(sys.executable)
+        os.environ["PATH"] += f"{os.pathsep}{folder}"
+        self.module = _load_module(MODULE)
+
+    def applicationLogic(self):
+        return self._logic
+
+    def layoutManager(self):
+        return self._layout_manager
+
+    def processEvents(self):
+        self._qt.processEvents()
+
+    def testingEnabled(self):
+        return False
+
+    def take_vtk_complaints(self):
+        """VTK's warnings and errors since the last call."""
+        earlier = vtk.vtkOutputWindow.GetInstance()
+        vtk.vtkOutputWindow.SetInstance(vtk.vtkStringOutputWindow())
+        return earlier.GetOutput() if isinstance(earlier, vtk.vtkStringOutputWindow) else ""
+
+    def use_python(self, python):
+        """PythonSlicer is a launcher: Python is its child, and outlives it when it is killed."""
+        launcher = Path(self.temporaryPath) / "PythonSlicer"
+        launcher.write_text(f'#!/bin/sh\n{shlex.quote(str(python))} "$@"\nexit $?\n')
+        launcher.chmod(0o755)
+
+    def new_session(self):
+        """An empty scene and a new user, who is returned."""
+        slicer.mrmlScene.Clear(0)
+        for view in self._layout_manager.slice_views.values():
+            view.reset()
+        user = User()
+        slicer.util.errorDisplay = user.see_error
+        slicer.util.confirmOkCancelDisplay = slicer.util.confirmYesNoDisplay = user.answer
+        slicer.util.mainWindow = lambda: None
+        slicer.packaging.pip_check, slicer.packaging.pip_ensure = user.pip_check, user.pip_ensure
+        qt.QFileDialog = SimpleNamespace(getOpenFileName=user.choose_path, getExistingDirectory=user.choose_path)
+        slicer.dicomDatabase = None
+        self.segment_editor = SegmentEditor()
+        slicer.util.selectModule = self.segment_editor.select
+        slicer.util.getModuleWidget = lambda name: {"SegmentEditor": SimpleNamespace(editor=self.segment_editor)}[name]
+        return user
+
+    def open_panel(self):
+        parent = widgets.qSlicerScriptedLoadableModuleWidget()
+        QtWidgets.QVBoxLayout(parent)
+        widget = self.module.CovidScreenWidget(qt_adapter.wrap(parent))
+        widget.setup()
+        parent.show()
+        widget.enter()
+        return widget
+
+    def close_panel(self, widget):
+        widget.exit()
+        widget.cleanup()
+        parent = qt_adapter.unwrap(widget.parent)
+        for selector in parent.findChildren(widgets.qMRMLNodeComboBox):
+            selector.setMRMLScene(None)
+        parent.close()
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        self.processEvents()
+        while not condition():
+            assert time.monotonic() < deadline, "gave up waiting"
+            time.sleep(0.01)
+            self.processEvents()
+
+
+def _start_scene(folder):
+    scene = slicer.mrmlScene = slicer.vtkMRMLScene()
+    cache = slicer.vtkCacheManager()  # Scene bundles are unpacked here.
+    cache.SetRemoteCacheDirectory(str(folder / "cache"))
+    data_manager = slicer.vtkDataIOManager()
+    data_manager.SetCacheManager(cache)
+    scene.SetDataIOManager(data_manager)
+    app_logic = slicer.vtkSlicerApplicationLogic()
+    app_logic.SetMRMLScene(scene)
+
+    slicer.modules = SimpleNamespace()
+    vtk.vtkObject.GlobalWarningDisplayOff()  # Two logics complain that the wheel has no colour or terminology files.
+    for name, logic in {
+        "Colors": slicer.vtkSlicerColorLogic(),
+        "SubjectHierarchy": slicer.vtkSlicerSubjectHierarchyModuleLogic(),
+        "Terminologies": slicer.vtkSlicerTerminologiesModuleLogic(),
+        "Volumes": slicer.vtkSlicerVolumesLogic(),
+        "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
+        "Tables": slicer.vtkSlicerTablesLogic(),
+    }.items():
+        logic.SetMRMLApplicationLogic(app_logic)
+        app_logic.SetModuleLogic(name, logic)
+        logic.SetMRMLScene(scene)
+        setattr(slicer.modules, name.lower(), SimpleNamespace(logic=lambda logic=logic: logic))
+    vtk.vtkObject.GlobalWarningDisplayOn()
+    app_logic.SetColorLogic(slicer.modules.colors.logic())
+
+    for name in ("GenericColors", "GenericAnatomyColors"):
+        table = slicer.vtkMRMLColorTableNode()
+        table.SetTypeToLabels()
+        table.SetSingletonTag(f"File{name}.txt")
+        table.SaveWithSceneOff()
+        scene.AddNode(table)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def add_to_hierarchy(scene, event, node):
+        """The application's subject hierarchy plug-ins do this."""
+        if node.IsA("vtkMRMLStorableNode") and not (node.GetHideFromEditors() or scene.IsImporting()):
+            hierarchy = scene.GetSubjectHierarchyNode()
+            hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def remove_from_hierarchy(scene, event, node):
+        if not scene.IsClosing() and (item := scene.GetSubjectHierarchyNode().GetItemByDataNode(node)):
+            scene.GetSubjectHierarchyNode().RemoveItem(item, False, False)
+
+    scene.AddObserver(scene.NodeAddedEvent, add_to_hierarchy)
+    scene.AddObserver(scene.NodeAboutToBeRemovedEvent, remove_from_hierarchy)
+    return app_logic
+
+
+def _load_module(path):
+    """By its path, as the application does: `import CovidScreen` from the checkout would find the folder."""
+    specification = importlib.util.spec_from_file_location(path.stem, path)
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(module)
+    return module

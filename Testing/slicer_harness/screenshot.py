@@ -1,0 +1,48 @@
+"""Take the picture for the documentation: python -m Testing.slicer_harness.screenshot docs/images/panel.png"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from PIL import Image, ImageQt
+
+from Testing.slicer_harness.application import Application
+from Testing.slicer_harness.qt_adapter import unwrap
+from Testing.slicer_harness.views import SIZE
+
+PANEL_WIDTH = 460
+
+
+def screenshot(app, widget):
+    """The panel beside the four views, laid out as in the application."""
+    form = unwrap(widget.parent)
+    form.setFixedWidth(PANEL_WIDTH)
+    app.processEvents()
+    form.resize(PANEL_WIDTH, max(2 * SIZE, form.heightForWidth(PANEL_WIDTH)))
+    app.processEvents()
+    panel, layout = ImageQt.fromqpixmap(form.grab()), app.layoutManager()
+    side = panel.height // 2
+    picture = Image.new("RGB", (panel.width + 2 * side, panel.height))
+    picture.paste(panel)
+    red, green, yellow = layout.slice_views.values()
+    for index, view in enumerate([red, layout.three_d_view, green, yellow]):
+        tile = Image.fromarray(view.picture()[::-1]).resize((side - 2, side - 2), Image.Resampling.LANCZOS)
+        picture.paste(tile, (panel.width + index % 2 * side + 1, index // 2 * side + 1))
+    return picture
+
+
+def main(path):
+    with tempfile.TemporaryDirectory() as folder:
+        app = Application(Path(folder))
+        user = app.new_session()
+        widget = app.open_panel()
+        for button in (widget.ui.loadDemoButton, widget.ui.analyzeButton):
+            button.click()
+            app.wait_until(lambda: widget.panel.session.idle)
+        assert not user.errors, user.errors
+        screenshot(app, widget).save(path, optimize=True)
+        app.close_panel(widget)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

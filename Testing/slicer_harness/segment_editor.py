@@ -1,0 +1,37 @@
+"""The Segment Editor's widget, on its real logic, and a brush."""
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import vtk_to_numpy
+
+
+class SegmentEditor:
+    def __init__(self):
+        self.selected = False
+        self._node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
+        self._logic = slicer.vtkSlicerSegmentEditorLogic()
+        self._logic.SetMRMLScene(slicer.mrmlScene)
+        self._logic.SetSegmentEditorNode(self._node)
+        self.setSegmentationNode = self._logic.SetSegmentationNode
+        self.setSourceVolumeNode = self._logic.SetSourceVolumeNode
+        self.setCurrentSegmentID = self._logic.SetCurrentSegmentID
+
+    def select(self, module_name):
+        self.selected = module_name == "SegmentEditor"
+
+    def mrmlSegmentEditorNode(self):
+        return self._node
+
+    def paint(self, segment_id, where, erase=False):
+        """`where` is a mask on the source volume's grid."""
+        volume, matrix = self._node.GetSourceVolumeNode(), vtk.vtkMatrix4x4()
+        volume.GetIJKToRASMatrix(matrix)
+        stroke = slicer.vtkOrientedImageData()
+        stroke.SetExtent(volume.GetImageData().GetExtent())
+        stroke.SetImageToWorldMatrix(matrix)
+        stroke.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+        vtk_to_numpy(stroke.GetPointData().GetScalars())[:] = np.ravel(where)
+        mode = self._logic.ModificationModeRemove if erase else self._logic.ModificationModeAdd
+        self.setCurrentSegmentID(segment_id)
+        self._logic.ModifySegmentByLabelmap(self._node.GetSegmentationNode(), segment_id, stroke, mode, True, False)

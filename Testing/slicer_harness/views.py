@@ -1,0 +1,112 @@
+"""Slice and 3D views drawn off screen by Slicer's own displayable managers."""
+
+import numpy as np
+import slicer
+import vtk
+from vtk.util.numpy_support import vtk_to_numpy
+
+SIZE = 400
+
+
+class _View:
+    def __init__(self, app_logic, node, factory, managers):
+        self.node = node
+        self.renderer = vtk.vtkRenderer()
+        self.window = vtk.vtkRenderWindow()
+        self.window.SetOffScreenRendering(True)
+        self.window.SetSize(SIZE, SIZE)
+        self.window.AddRenderer(self.renderer)
+        self.interactor = vtk.vtkGenericRenderWindowInteractor()
+        self.interactor.SetRenderWindow(self.window)
+
+        factory.SetMRMLApplicationLogic(app_logic)
+        for manager in managers:
+            if not factory.IsDisplayableManagerRegistered(manager):
+                factory.RegisterDisplayableManager(manager)
+        self.managers = factory.InstantiateDisplayableManagers(self.renderer)
+        self.managers.SetMRMLDisplayableNode(node)
+
+    def picture(self):
+        """RGB, with row 0 at the bottom."""
+        self.window.Render()
+        grab = vtk.vtkWindowToImageFilter()
+        grab.SetInput(self.window)
+        grab.ReadFrontBufferOff()
+        grab.Update()
+        return np.array(vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(SIZE, SIZE, 3))
+
+
+class SliceView(_View):
+    def __init__(self, app_logic, name, orientation):
+        self.orientation = orientation
+        self.logic = slicer.vtkMRMLSliceLogic()
+        self.logic.SetMRMLApplicationLogic(app_logic)
+        self.logic.SetMRMLScene(slicer.mrmlScene)
+        factory = slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance()
+        super().__init__(
+            app_logic, self.logic.AddSliceNode(name), factory, ["vtkMRMLSegmentationsDisplayableManager2D"]
+        )
+
+        self.mapper = vtk.vtkImageMapper()
+        self.mapper.SetColorWindow(255)
+        self.mapper.SetColorLevel(127.5)
+        background = vtk.vtkActor2D()
+        background.SetMapper(self.mapper)
+        background.SetLayerNumber(-1)
+        self.renderer.AddViewProp(background)
+
+    def reset(self):
+        self.node.SetOrientation(self.orientation)
+        self.logic.ResizeSliceNode(SIZE, SIZE)
+
+    def picture(self):
+        self.mapper.SetInputConnection(self.logic.GetImageDataConnection())
+        return super().picture()
+
+    def pixel_of(self, ras):
+        """The row and column of a point."""
+        x, y, _, _ = np.linalg.solve(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS()), [*ras, 1])
+        return round(y), round(x)
+
+
+class ThreeDView(_View):
+    def __init__(self, app_logic):
+        node = slicer.vtkMRMLViewNode()
+        node.SetLayoutName("1")
+        factory = slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance()
+        super().__init__(
+            app_logic, slicer.mrmlScene.AddNode(node), factory, ["vtkMRMLSegmentationsDisplayableManager3D"]
+        )
+        self.renderer.SetBackground(node.GetBackgroundColor())
+
+    def reset(self):
+        """From the front, as the application starts."""
+        camera = self.renderer.GetActiveCamera()
+        camera.SetFocalPoint(0, 0, 0)
+        camera.SetPosition(0, 500, 0)
+        camera.SetViewUp(0, 0, 1)
+        self.renderer.ResetCamera()
+
+
+class LayoutManager:
+    """What the panel uses of `slicer.app.layoutManager()`."""
+
+    __slots__ = ("layout", "slice_views", "three_d_view")
+
+    def __init__(self, app_logic):
+        self.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
+        orientations = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
+        self.slice_views = {name: SliceView(app_logic, name, plane) for name, plane in orientations.items()}
+        self.three_d_view = ThreeDView(app_logic)
+
+    def setLayout(self, layout):
+        self.layout = layout
+
+    def mrmlSliceLogics(self):
+        logics = vtk.vtkCollection()
+        for view in self.slice_views.values():
+            logics.AddItem(view.logic)
+        return logics
+
+    def resetThreeDViews(self):
+        self.three_d_view.reset()

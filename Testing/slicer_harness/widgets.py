@@ -1,0 +1,105 @@
+"""Stand-ins for the CTK and qMRML widgets that the panel uses. Each has only what the real one has."""
+
+import slicer
+from PySide6 import QtCore, QtWidgets
+
+
+def _stored(kind, name, default=None):
+    """A Qt property that only keeps its value."""
+    key = f"_{name}"
+    return QtCore.Property(kind, lambda self: getattr(self, key, default), lambda self, new: setattr(self, key, new))
+
+
+class qMRMLWidget(QtWidgets.QWidget):
+    def setMRMLScene(self, scene):
+        self._scene = scene
+
+
+class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
+    isEntered = _stored(bool, "isEntered", False)
+
+
+class ctkCollapsibleButton(QtWidgets.QGroupBox):
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._text, self._collapsed = "", False
+
+    def _set_text(self, text):
+        self._text = text
+        self._draw()
+
+    def _set_collapsed(self, collapsed):
+        self._collapsed = collapsed
+        self._draw()
+
+    def _draw(self):
+        self.setTitle(f"{'▸' if self._collapsed else '▾'} {self._text}")
+        self.setFlat(self._collapsed)
+        self.setMaximumHeight(18 if self._collapsed else 100_000)
+
+    text = QtCore.Property(str, lambda self: self._text, _set_text)
+    collapsed = QtCore.Property(bool, lambda self: self._collapsed, _set_collapsed)
+
+
+class ctkPathLineEdit(QtWidgets.QLineEdit):
+    Dirs, Files = 1, 2
+    currentPathChanged = QtCore.Signal(str)
+    currentPath = QtCore.Property(str, QtWidgets.QLineEdit.text, QtWidgets.QLineEdit.setText)
+    filters = _stored(int, "filters", 0)
+    showHistoryButton = _stored(bool, "showHistoryButton", True)
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self.textChanged.connect(self.currentPathChanged)
+
+
+class qMRMLNodeComboBox(QtWidgets.QWidget):
+    """Like the real one, it takes the first node that appears, and moves to a neighbour when its own is removed."""
+
+    currentNodeChanged = QtCore.Signal(object)
+    nodeTypes = _stored("QStringList", "nodeTypes", [])
+    showChildNodeTypes = _stored(bool, "showChildNodeTypes", True)
+    noneEnabled = _stored(bool, "noneEnabled", False)
+    noneDisplay = _stored(str, "noneDisplay", "None")
+    addEnabled = _stored(bool, "addEnabled", True)
+    removeEnabled = _stored(bool, "removeEnabled", True)
+
+    def __init__(self, parent=None):
+        super().__init__(parent)
+        self._scene, self._observers = None, []
+        self._box = QtWidgets.QComboBox(self)
+        QtWidgets.QHBoxLayout(self).addWidget(self._box)
+        self.layout().setContentsMargins(0, 0, 0, 0)
+        self._box.currentIndexChanged.connect(lambda _: self.currentNodeChanged.emit(self.currentNode()))
+
+    def setMRMLScene(self, scene):
+        for observer in self._observers:
+            self._scene.RemoveObserver(observer)
+        self._scene, self._observers = scene, []
+        if scene is None:
+            return
+        if self.noneEnabled:
+            self._box.addItem(self.noneDisplay, "")
+        for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
+            self._observers.append(scene.AddObserver(event, lambda *_: self._follow_scene()))
+        self._follow_scene()
+
+    def currentNode(self):
+        return self._scene.GetNodeByID(self._box.currentData()) if self._scene and self._box.currentData() else None
+
+    def setCurrentNode(self, node):
+        self._box.setCurrentIndex(self._box.findData(node.GetID() if node else ""))
+
+    def _follow_scene(self):
+        names = {
+            node.GetID(): node.GetName()
+            for kind in self.nodeTypes
+            for node in slicer.util.getNodesByClass(kind)
+            if not node.GetHideFromEditors() and (self.showChildNodeTypes or node.GetClassName() == kind)
+        }
+        for row in reversed(range(self.noneEnabled, self._box.count())):
+            if self._box.itemData(row) not in names:
+                self._box.removeItem(row)
+        for node_id, name in names.items():
+            if self._box.findData(node_id) < 0:
+                self._box.addItem(name, node_id)
