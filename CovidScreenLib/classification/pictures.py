@@ -8,6 +8,7 @@ import numpy as np
 import pydicom
 import SimpleITK as sitk
 from PIL import Image, ImageOps
+from pydicom.pixels import apply_rescale, pixel_array
 from scipy import ndimage
 
 from CovidScreenLib.errors import Refusal
@@ -112,8 +113,11 @@ def _read_dicom(path: Path, stated: Modality | None) -> Picture:
     if int(header.get("NumberOfFrames") or 1) > 1:
         raise Refusal(f"{path} holds {header.NumberOfFrames} frames, but a single image is needed.")
     _check_size((header.Rows, header.Columns), path)
-    # ITK applies the slope and intercept, and turns MONOCHROME1 into MONOCHROME2.
-    pixels = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))[0]
+    # ITK applies the slope and intercept, and inverts MONOCHROME1: right for an X-ray, but the end of Hounsfield units.
+    if code == "CT" and header.get("PhotometricInterpretation") == "MONOCHROME1":
+        pixels = apply_rescale(pixel_array(path), header)
+    else:
+        pixels = sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))[0]
     patient = str(header.get("PatientID") or "")
     if code == "CT" and pixels.ndim == 2 and pixels.min() < BODY_HU < pixels.max():
         rows_mm, columns_mm = header.get("PixelSpacing") or (0, 0)

@@ -5,7 +5,10 @@ import click
 
 from CovidScreenLib.cli.progress_bar import progress_bar
 from CovidScreenLib.cli.training_options import data_argument, model_out_option, seed_option, study_options, tell
+from CovidScreenLib.errors import Refusal
 from CovidScreenLib.extras import require
+
+NOT_FOR_SIMULATION = ("folds", "prepare_only", "lungs", "opacities", "workers")
 
 
 def _names(_context: click.Context, _option: click.Parameter, text: str | None) -> list[str] | None:
@@ -33,17 +36,35 @@ def _names(_context: click.Context, _option: click.Parameter, text: str | None) 
 @click.option("--batch", type=click.IntRange(2), help="Studies a step, in each process.")
 @click.option("--mixed-precision/--no-mixed-precision", default=True, help="On CUDA.")
 @click.option("--prepare-only", is_flag=True, help="Only build the cache, which can be DATA on another machine.")
+@click.option(
+    "--simulate",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Implant each grade N times in each annotated chest of DATA.",
+)
+@click.option(
+    "--segmenters", type=click.Path(path_type=Path), metavar="DIR", help="For --simulate: the segmenter's folds."
+)
 @seed_option
 @study_options
-def command(data: Path, out: Path, **options: Any) -> None:
+def command(data: Path, out: Path, simulate: int | None, segmenters: Path | None, **options: Any) -> None:
     """Train the 3D-CNN that gives the grades' probabilities.
 
     DATA is MosMed as it is distributed, a folder per grade, or a CSV or Excel table with the columns file, grade and
     patient. Repeat the command to resume an interrupted run.
     """
     require("learned", "Training")
-    from CovidScreenLib.training.grader.train import train_grader
-
+    if (simulate is None) != (segmenters is None):
+        raise Refusal("--simulate and --segmenters go together.")
     with progress_bar() as progress:
-        written = train_grader(data, out, progress=progress, notify=tell, **options)
+        if simulate and segmenters:
+            from CovidScreenLib.training.grader.train_simulated import train_on_simulations
+
+            if given := [name for name in NOT_FOR_SIMULATION if options.pop(name)]:
+                raise Refusal(f"--{given[0].replace('_', '-')} does not apply to --simulate.")
+            written = train_on_simulations(data, out, segmenters, simulate, progress=progress, notify=tell, **options)
+        else:
+            from CovidScreenLib.training.grader.train import train_grader
+
+            written = train_grader(data, out, progress=progress, notify=tell, **options)
     click.echo(written)

@@ -94,7 +94,7 @@ def prepare_all(
             except Refusal as refusal:
                 raise _Unreadable(refusal) from refusal
 
-        file = folder / f"{digest([FORMAT, settings, example.modality, _signature(example.path)])}.safetensors"
+        file = folder / f"{digest([FORMAT, settings, example.modality, signature_of(example.path)])}.safetensors"
         try:
             facts = store(file, prepared)
         except _Unreadable as error:
@@ -128,7 +128,7 @@ class _Unreadable(Exception):
     """Tells a bad input, which is skipped, from a cache that cannot be written, which ends the run."""
 
 
-def _signature(path: Path) -> list[object]:
+def signature_of(path: Path) -> list[object]:
     files = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [path.resolve(), *((file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file())]
 

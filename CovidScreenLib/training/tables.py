@@ -55,7 +55,8 @@ class Row:
         """Relative to the table. MosMed's paths are so too, though they begin with a slash."""
         text = self.needed("file").replace("\\", "/")
         beside = self.table.parent / text.lstrip("/")
-        return Path(text) if Path(text).is_absolute() and not beside.exists() else beside
+        is_elsewhere = Path(text).is_absolute() and Path(text).parent.is_dir() and not beside.exists()
+        return Path(text) if is_elsewhere else beside
 
 
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:

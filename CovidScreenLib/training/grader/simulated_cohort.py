@@ -1,0 +1,162 @@
+"""Annotated and simulated chests in the segmenter's folds, so that no fold knows another's patients."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from CovidScreenLib.analysis.coverage import check_coverage
+from CovidScreenLib.analysis.grade import grade_of
+from CovidScreenLib.analysis.inputs import Inputs
+from CovidScreenLib.analysis.options import Options
+from CovidScreenLib.analysis.segmentation import Masks, segment
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.networks.grader_input import InputSpec
+from CovidScreenLib.networks.weights import ModelFile, read_model
+from CovidScreenLib.progress import Progress
+from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.training.cache import Entry, Prepared, digest, signature_of, store
+from CovidScreenLib.training.grader.simulated_chests import Host
+from CovidScreenLib.training.grader.studies import preparation_of
+from CovidScreenLib.training.segmenter.cases import Case, find_cases, has_unrelated_slices
+from CovidScreenLib.training.segmenter.preparing import prepare_case
+from CovidScreenLib.version import __version__
+from CovidScreenLib.vocabulary import Grade, Labels, Side
+
+REAL, SIMULATED = "real", "simulated"
+NEGLIGIBLE_PERCENT = 0.05
+"""An annotation of a few stray voxels does not make a chest diseased."""
+
+
+def simulated_folds(
+    data: Path,
+    segmenters: Path,
+    per_grade: int,
+    spec: InputSpec,
+    cache: Path,
+    seed: int,
+    device: str,
+    progress: Progress,
+) -> list[list[Entry]]:
+    """For each segmenter, the whole chests that it never saw: as they are, and `per_grade` times with each grade.
+
+    Their lesion texture is from patients that it never saw either, and their masks are its own, errors and all.
+    """
+    cases = [case for case in find_cases(data) if case.opacities or case.healthy]
+    folds = [
+        _Fold(read_model(path, "segmenter"), cases, cache) for path in sorted(segmenters.glob("*/model.safetensors"))
+    ]
+    if len(folds) < 2:
+        raise Refusal(f"{segmenters} holds no folds. Make them with `covidscreen train segmenter --folds`.")
+    entries: list[list[Entry]] = [[] for _ in folds]
+    for number, case in enumerate(cases):
+        homes = [index for index, fold in enumerate(folds) if case.patient not in fold.seen]
+        if len(homes) == 1:
+            chest = _Chest(case, folds[homes[0]], spec, cache, device)
+            for done, entry in enumerate(chest.entries(per_grade, seed)):
+                entries[homes[0]].append(entry)
+                progress((number + done / (len(Grade) * per_grade + 1)) / len(cases), f"Simulating in {case.name}")
+    if not all(entries):
+        raise Refusal(f"Each fold of {segmenters} must leave out a whole chest of {data} that is annotated or healthy.")
+    return entries
+
+
+@dataclass(frozen=True, eq=False)
+class _Fold:
+    segmenter: ModelFile
+    cases: Sequence[Case]
+    cache: Path
+
+    @cached_property
+    def seen(self) -> set[str]:
+        return set(self.segmenter.provenance["patients"])
+
+    @cached_property
+    def tiles(self) -> NDArray:
+        stacks = [
+            prepare_case(case, self.cache) for case in self.cases if case.opacities and case.patient not in self.seen
+        ]
+        tiles = [s.tiles([z for z, patient in enumerate(s.patients) if patient not in self.seen]) for s in stacks]
+        if not sum(map(len, tiles)):
+            raise Refusal(f"The patients that {self.segmenter.path} left out have no lesions to take texture from.")
+        return np.concatenate(tiles)
+
+
+@dataclass(frozen=True, eq=False)
+class _Chest:
+    case: Case
+    fold: _Fold
+    spec: InputSpec
+    cache: Path
+    device: str
+
+    def entries(self, per_grade: int, seed: int) -> Iterator[Entry]:
+        file = self._file()
+        facts = store(file, self._real)
+        if facts["whole"]:
+            yield self._entry(file, facts, REAL)
+            for number in range(per_grade * len(Grade)):
+                file = self._file(seed, number)
+                yield self._entry(file, store(file, partial(self._simulated, seed, number)), SIMULATED)
+
+    def _entry(self, file: Path, facts: dict, source: str) -> Entry:
+        label = grade_of(facts["true_percent"], NEGLIGIBLE_PERCENT)
+        limit = self.fold.segmenter.settings["accuracy"]["detection_limit_percent"]
+        measured = {"grade": grade_of(facts["worse_percent"], limit), "detection_limit_percent": limit}
+        return Entry(file, label, self.case.patient, source, facts | measured)
+
+    def _file(self, *place: int) -> Path:
+        sources = [signature_of(path) for path in (self.case.ct, self.case.lungs, self.case.opacities) if path]
+        key = [__version__, self.fold.segmenter.sha256, preparation_of(self.spec), sources, place]
+        return self.cache / f"{digest(key)}.safetensors"
+
+    def _masks(self, scan: Scan, lungs: str | Labels = "learned", opacities: str | Labels = "learned") -> Masks:
+        return segment(Inputs(scan, lungs, opacities, Options(device=self.device), self.fold.segmenter))
+
+    @cached_property
+    def _annotated(self) -> tuple[Scan, Masks] | None:
+        """The scan and its reference masks, if it is a whole chest. Lungs that have none are model-labelled."""
+        scan, lungs, opacities = self.case.read()
+        if has_unrelated_slices(lungs):
+            return None
+        masks = self._masks(
+            scan,
+            "learned" if lungs is None else lungs,
+            np.zeros(scan.hu.shape, np.uint8) if opacities is None else opacities,
+        )
+        return None if check_coverage(scan.hu, masks.lungs, scan.spacing).not_graded_because else (scan, masks)
+
+    @cached_property
+    def _host(self) -> Host:
+        assert self._annotated
+        scan, masks = self._annotated
+        return Host.of(scan, masks.lungs, masks.opacities)
+
+    def _real(self) -> Prepared:
+        if self._annotated is None:
+            return {}, {"whole": False}
+        scan, masks = self._annotated
+        return self._prepared(scan, _worse_percent(masks))
+
+    def _simulated(self, seed: int, number: int) -> Prepared:
+        random = np.random.default_rng([seed, number, int(digest([self.case.collection, self.case.name]), 16)])
+        return self._prepared(*self._host.with_disease(list(Grade)[number % len(Grade)], self.fold.tiles, random))
+
+    def _prepared(self, scan: Scan, true_percent: float) -> Prepared:
+        masks = self._masks(scan)
+        facts = {
+            "whole": True,
+            "fingerprint": digest(scan.hu),
+            "true_percent": true_percent,
+            "worse_percent": _worse_percent(masks),
+        }
+        return {"input": self.spec.prepare(scan.hu, masks.lungs, masks.opacities)}, facts
+
+
+def _worse_percent(masks: Masks) -> float:
+    return max(
+        100 * float(np.mean(masks.opacities[own] > 0)) if (own := masks.lungs == side).any() else 0.0 for side in Side
+    )

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+import torch
+
+from CovidScreenLib.networks.grader_input import InputSpec, Layout, resize
+from CovidScreenLib.networks.grader_network import Grader
+from CovidScreenLib.scans.phantom import make_phantom
+from CovidScreenLib.training.grader.settings import GraderSettings
+
+
+@pytest.fixture(scope="module")
+def phantom():
+    return make_phantom(40, 10, spacing=(10, 4, 4))
+
+
+def prepared(spec, phantom):
+    return spec.prepare(phantom.hu, phantom.lungs, phantom.opacities)
+
+
+def test_the_papers_parameter_count():
+    assert sum(parameter.numel() for parameter in Grader(Layout.CHEST, 1, 2).parameters()) == 1_352_386
+
+
+@pytest.mark.parametrize(("layout", "channels", "parts"), [(Layout.CHEST, 1, 1), (Layout.LUNGS, 3, 2)])
+def test_growing_changes_no_answer(layout, channels, parts):
+    torch.manual_seed(0)
+    network, batch = Grader(layout, channels, 4).eval(), torch.rand(2, channels, parts, 15, 64, 64)
+    before = network(resize(resize(batch, (12, 32, 32)), (9, 16, 16)))
+    network.grow((9, 16, 16))
+    network.grow((12, 32, 32))
+    torch.testing.assert_close(network.eval()(batch), before, atol=1e-4, rtol=1e-4)
+
+
+def test_the_compact_network_grades_the_worse_lung_whichever_it_is():
+    torch.manual_seed(0)
+    network, batch = Grader(Layout.LUNGS, 3, 4).eval(), torch.rand(1, 3, 2, 8, 12, 8)
+    each = [network(batch[:, :, [side, side]]) for side in (0, 1)]
+    torch.testing.assert_close(network(batch), max(each, key=lambda logits: logits[0, -1]))
+    torch.testing.assert_close(network(batch), network(batch.flip(2)))
+
+
+def test_the_compact_input_keeps_each_lungs_share(phantom):
+    for stage in GraderSettings().chosen_stages:
+        spec = GraderSettings().spec(stage)
+        _, opacity, lung = spec.view(torch.from_numpy(prepared(spec, phantom))[None], [0])[0].sum((2, 3, 4))
+        assert (100 * opacity / lung).tolist() == pytest.approx([40, 10], abs=1.5)
+
+
+def test_the_papers_window_and_lung_mask():
+    hu = np.tile(np.array([-1024, -300, 400, 900], np.int16), (2, 4, 1))
+    lungs = np.tile(np.array([1, 1, 2, 0], np.uint8), (2, 4, 1))
+    masked, whole = (
+        InputSpec(Layout.CHEST, [(2, 4, 4)], 1, mask, False).prepare(hu, lungs, 0 * lungs) for mask in (True, False)
+    )
+    assert (masked[0, 0, 0, 0].tolist(), whole[0, 0, 0, 0].tolist()) == ([0, 128, 255, 0], [0, 128, 255, 255])
+
+
+def test_views_are_distinct_shifts_within_a_voxel(phantom):
+    spec = GraderSettings("paper", stages=["P2"]).spec()
+    scan = torch.from_numpy(prepared(spec, phantom))
+    planes = spec.view(scan.expand(32, *scan.shape), range(32)).sum((1, 2, 3))
+    centres = torch.stack([planes.sum(axis) @ torch.arange(32.0) for axis in (1, 2)], 1) / planes.sum((1, 2))[:, None]
+    assert 0.4 < (centres - centres[0]).abs().max() < 0.55
+    assert torch.pdist(centres).min() > 0.05
+
+
+def test_the_papers_stages():
+    settings = GraderSettings("paper")
+    stages = [(stage.size, stage.views, stage.batch) for stage in settings.chosen_stages]
+    assert stages == [((20, 128, 128), 8, 8), ((27, 256, 256), 4, 4), ((36, 512, 512), 1, 2)]
+    assert settings.spec().channels == [0]
