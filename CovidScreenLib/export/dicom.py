@@ -8,6 +8,7 @@ from CovidScreenLib.extras import require
 from CovidScreenLib.scans.scan import Source
 
 SEGMENTATION, MEASUREMENTS = "segmentation.dcm", "measurements.dcm"
+UTF_8 = "ISO_IR 192"
 
 
 def require_dicom_source(source: Source) -> None:
@@ -32,5 +33,6 @@ def write_dicom(analysis: Analysis, folder: Path) -> None:
         measurements = build_measurements(analysis, images, segmentation)
     except (ValueError, AttributeError, TypeError) as error:
         raise Refusal(f"DICOM output cannot be made from this series' headers: {error}") from error
-    segmentation.save_as(folder / SEGMENTATION, enforce_file_format=True)
-    measurements.save_as(folder / MEASUREMENTS, enforce_file_format=True)
+    for dataset, name in ((segmentation, SEGMENTATION), (measurements, MEASUREMENTS)):
+        dataset.SpecificCharacterSet = UTF_8
+        dataset.save_as(folder / name, enforce_file_format=True)

@@ -31,7 +31,6 @@ def new_series(number: int, description: str) -> dict[str, Any]:
         "manufacturer": PRODUCT,
         "manufacturer_model_name": PRODUCT,
         "software_versions": __version__,
-        "specific_character_set": "ISO_IR 192",
     }
 
 
