@@ -13,7 +13,9 @@ from CovidScreenLib.export.report_wording import regions_of
 from CovidScreenLib.vocabulary import Labels
 
 LEAST_ERROR_POINTS = 0.5
-"""Even true masks differ by this much when their voxels fall differently."""
+"""Even true masks of a lung differ by this much when their voxels fall differently."""
+MISPLACED_SHARE = 0.15
+"""How much of an unchanged opacity the registration may show as new on one edge and resolved on the other."""
 
 
 class Change(IntEnum):
@@ -60,11 +62,12 @@ def measure_changes(earlier: Findings, later: Visit, change_map: Labels, compara
         key = new["lung"], new["region"]
         first, second = before[key]["involvement_percent"], after[key]["involvement_percent"]
         # Unchanged disease takes up another share of a region that another breath has reshaped.
-        by_breath = abs(persisting["involvement_percent"] + resolved["involvement_percent"] - first)
+        gained, kept, lost = (part["involvement_percent"] for part in (new, persisting, resolved))
+        by_breath = abs(kept + lost - first) + min(gained, lost, MISPLACED_SHARE * kept)
         visits = ((earlier, before[key], second > first), (later.findings, after[key], first > second))
         by_method = math.hypot(*(_range_error(*visit) for visit in visits))
-        undetectable = max(_detection_limit(findings, region) for findings, region, _ in visits)
-        change, error = round(second - first, 2), round(max(by_method, undetectable, LEAST_ERROR_POINTS) + by_breath, 2)
+        undetectable = max(_least_error(findings, region) for findings, region, _ in visits)
+        change, error = round(second - first, 2), round(max(by_method, undetectable) + by_breath, 2)
         rows.append(
             RegionChange(
                 lung=key[0],
@@ -99,7 +102,7 @@ def _range_error(findings: Findings, region: Region, upwards: bool) -> float:
     return (high - percent if upwards else percent - low) * math.sqrt(region["involvement_percent"] / percent)
 
 
-def _detection_limit(findings: Findings, region: Region) -> float:
-    """All of a lung's false marks may lie in one region."""
-    lung_ml = findings.lung_volume_ml[region["lung"]]
-    return min(100, findings.detection_limit_percent * lung_ml / region["volume_ml"]) if region["volume_ml"] else 0
+def _least_error(findings: Findings, region: Region) -> float:
+    """The detection limit is a share of the whole lung, and all of that volume may lie in one region."""
+    points, lung_ml = max(findings.detection_limit_percent, LEAST_ERROR_POINTS), findings.lung_volume_ml[region["lung"]]
+    return min(100, points * lung_ml / region["volume_ml"]) if region["volume_ml"] else points

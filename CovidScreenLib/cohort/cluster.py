@@ -16,7 +16,7 @@ from CovidScreenLib.errors import Refusal
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 120
-_NO_WEB_PAGES = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_NO_WEB_PAGES: dict[str, list[str]] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 
 _processes: dict[tuple[str, int], WorkerProcess] = {}
 """On a Dask worker: by batch and thread."""

@@ -12,7 +12,7 @@ from CovidScreenLib.cohort.registration import register_lungs
 from CovidScreenLib.cohort.visit import Visit
 from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.scans.scan import reoriented
-from CovidScreenLib.vocabulary import Labels
+from CovidScreenLib.vocabulary import Labels, Side
 
 LEAST_LUNG_DICE = 0.9
 NOTABLE_BREATH_SHARE = 0.15
@@ -42,11 +42,15 @@ class Comparison:
 def map_changes(earlier: Visit, later: Visit) -> tuple[Labels, float]:
     """`Change` labels on the later visit's grid, and the Dice overlap of the registered lungs."""
     fixed, moving = later.grid.image(later.lungs), earlier.grid.image(earlier.lungs)
-    was_opaque, shared, carried = np.zeros(later.lungs.shape, bool), 0, 0
-    for side, transform in register_lungs(fixed, moving).items():
+    was_opaque, shared, carried = np.zeros(later.lungs.shape, bool), 0.0, 0.0
+    transforms = register_lungs(fixed, moving)
+    for side in Side:
         lung_then = earlier.lungs == side
+        if side not in transforms:
+            carried += np.count_nonzero(lung_then) * np.prod(earlier.spacing) / np.prod(later.spacing)
+            continue
         labels = earlier.grid.image(lung_then * (np.uint8(1) + (earlier.opacities > 0)))
-        moved = sitk.GetArrayFromImage(sitk.Resample(labels, fixed, transform, sitk.sitkNearestNeighbor))
+        moved = sitk.GetArrayFromImage(sitk.Resample(labels, fixed, transforms[side], sitk.sitkNearestNeighbor))
         lung = later.lungs == side
         was_opaque |= lung & (moved == 2)
         shared, carried = shared + np.count_nonzero(moved[lung]), carried + np.count_nonzero(moved)

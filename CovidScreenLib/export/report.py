@@ -9,6 +9,7 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Flowable, Spacer, Table
 
 from CovidScreenLib.analysis.findings import Analysis, Findings
+from CovidScreenLib.analysis.lobes import LobeFindings
 from CovidScreenLib.analysis.regions import PERIPHERY_MM
 from CovidScreenLib.export import pdf, pdf_charts
 from CovidScreenLib.export.overlays import OPACITY_COLOURS, SEGMENT_COLOURS, Overlay, Plane
@@ -98,7 +99,8 @@ def _tables(findings: Findings) -> Table:
     lungs = [["Lung", *LUNG_COLUMNS.values()], row("Involvement", "whole", "involvement_percent", "{:.1f}%")]
     if ranges := findings.involvement_range_percent:
         spans = [
-            "{:.0f}-{:.0f}%".format(*ranges[lung]) if findings.lung_volume_ml[lung] else "-" for lung in LUNG_COLUMNS
+            "{:.0f}\u2013{:.0f}%".format(*ranges[lung]) if findings.lung_volume_ml[lung] else "-"
+            for lung in LUNG_COLUMNS
         ]
         lungs.append(["Its range", *spans])
     lungs += [
@@ -116,9 +118,11 @@ def _tables(findings: Findings) -> Table:
     return columns([*cells, _lobes(findings.lobes, width)] if findings.lobes else cells, [width] * count, GAP)
 
 
-def _lobes(lobes: dict, width: float) -> list[Flowable]:
+def _lobes(lobes: LobeFindings, width: float) -> list[Flowable]:
     rows = [["Lobe", "Involved", "Score"]]
-    rows += [[row["lobe"].capitalize(), f"{row['involvement_percent']:.1f}%", row["score"]] for row in lobes["by_lobe"]]
+    rows += [
+        [row["lobe"].capitalize(), f"{row['involvement_percent']:.1f}%", str(row["score"])] for row in lobes["by_lobe"]
+    ]
     if lobes["severity_score"] is None:
         return [figures(rows, width, 0.45), text(f"No CT severity score. {lobes['not_scored_because']}", SMALL)]
     return [figures([*rows, ["CT severity score", "", f"{lobes['severity_score']} of 25"]], width, 0.45)]

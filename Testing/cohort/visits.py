@@ -3,6 +3,9 @@
 import numpy as np
 import SimpleITK as sitk
 
+from CovidScreenLib import analyze
+from CovidScreenLib.cohort.changes import Change
+
 
 def another_day(grid, turn_degrees=7.0, breath_mm=25.0):
     """A function that shows an image as it would lie at the second visit: turned, moved and breathed out.
@@ -25,3 +28,18 @@ def another_day(grid, turn_degrees=7.0, breath_mm=25.0):
         return image
 
     return show
+
+
+def save_visit(folder, show, phantom):
+    scan, lungs, opacities = map(show, (phantom.hu, phantom.lungs, phantom.opacities))
+    analyze(scan, lungs=lungs, opacities=opacities).save(folder, report=False)
+    return folder
+
+
+def true_changes(first, second):
+    was, now = first.opacities > 0, second.opacities > 0
+    return np.select([now & ~was, now & was, was], list(Change)).astype(np.uint8)
+
+
+def dice(a, b):
+    return 2 * np.count_nonzero(a & b) / (np.count_nonzero(a) + np.count_nonzero(b))

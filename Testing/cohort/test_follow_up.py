@@ -1,0 +1,145 @@
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from click.testing import CliRunner
+
+from CovidScreenLib import Refusal, analyze, compare
+from CovidScreenLib.cli.main import main
+from CovidScreenLib.cohort.changes import Change, measure_changes
+from CovidScreenLib.cohort.comparison import compare_visits
+from CovidScreenLib.cohort.visit import read_visit
+from CovidScreenLib.scans.phantom import make_phantom
+from CovidScreenLib.scans.scan import Grid
+from Testing.cohort.visits import another_day, dice, save_visit, true_changes
+from Testing.pdf_reading import pages_of
+
+SPACING = (4.0, 3.0, 3.0)
+
+
+@pytest.fixture(scope="module")
+def first():
+    return make_phantom(10, 20, spacing=SPACING)
+
+
+@pytest.fixture(scope="module")
+def earlier(first, tmp_path_factory):
+    return save_visit(tmp_path_factory.mktemp("earlier"), first.grid.image, first)
+
+
+def test_a_known_change_is_found_under_another_breath_position_and_storage_order(first, earlier, tmp_path):
+    second, moved = make_phantom(30, 6, spacing=SPACING), another_day(first.grid)
+
+    def show(array):
+        return sitk.DICOMOrient(moved(array), "RIA")
+
+    later = save_visit(tmp_path / "later", show, second)
+    outcome = CliRunner().invoke(main, ["compare", str(earlier), str(later), "--out", str(tmp_path / "out")])
+    assert outcome.exit_code == 0, outcome.output
+    stored = json.loads((tmp_path / "out/comparison.json").read_text())
+    assert stored["format"] == 1
+    assert (stored["trend"]["right"], stored["trend"]["left"]) == ("increased", "decreased")
+    assert [stored["change_points"][lung] for lung in ("right", "left")] == pytest.approx([20, -14], abs=2)
+    assert "from MiNCP to MoNCP" in stored["summary"]
+    assert stored["summary"] in outcome.stdout
+    assert stored["summary"] in pages_of(tmp_path / "out/comparison.pdf")[0]
+    assert any("breath" in warning for warning in stored["warnings"])
+    assert len((tmp_path / "out/comparison.csv").read_text().splitlines()) == 1 + len(stored["regions"])
+
+    truth = show(true_changes(first, second))
+    found = sitk.ReadImage(tmp_path / "out/change.nii.gz")
+    assert Grid.of(found) == Grid.of(sitk.ReadImage(later / "lungs.nii.gz"))
+    for change in Change:
+        marked, true = (sitk.GetArrayFromImage(image) == change for image in (found, truth))
+        assert dice(marked, true) > 0.75
+        assert stored["opacity_ml"][change.name.lower()] == pytest.approx(true.sum() * np.prod(SPACING) / 1000, rel=0.2)
+
+
+def test_another_breath_alone_is_within_error_in_every_region(first, earlier, tmp_path):
+    comparison = compare(earlier, save_visit(tmp_path, another_day(first.grid, -10, 15), first), tmp_path / "out")
+    assert {row["trend"] for row in comparison.regions} == {"within error"}
+    assert comparison.opacity_ml["persisting"] > 5 * max(
+        comparison.opacity_ml["new"], comparison.opacity_ml["resolved"]
+    )
+
+
+def test_two_kernels_of_one_scan_differ_within_error(shared_data, tmp_path):
+    for kernel in ("first", "second"):
+        analyze(shared_data / f"chests/tumour_a0001_{kernel}.nii.gz").save(tmp_path / kernel, report=False)
+    comparison = compare(tmp_path / "first", tmp_path / "second", tmp_path / "out")
+    assert {row["trend"] for row in comparison.regions} == {"within error"}
+    assert comparison.lung_dice > 0.98
+
+
+@pytest.mark.parametrize(
+    ("before", "limit", "reach", "trend"),
+    [
+        (9.6, 0, None, "within error"),
+        (8, 0, None, "increased"),
+        (8, 3, None, "within error"),
+        (6, 0, 3, "within error"),
+        (5, 0, 3, "increased"),
+        (15, 0, 3, "decreased"),
+    ],
+)
+def test_the_error_comes_from_both_ranges_and_the_detection_limit(earlier, before, limit, reach, trend):
+    def stated(findings, percent):
+        return replace(
+            findings,
+            regions=[region | {"involvement_percent": percent} for region in findings.regions],
+            involvement_percent=dict.fromkeys(findings.involvement_percent, percent),
+            involvement_range_percent=reach
+            and {lung: [percent - reach, percent + reach] for lung in findings.lung_volume_ml},
+            detection_limit_percent=limit,
+        )
+
+    visit = read_visit(earlier)
+    change_map, right = np.zeros_like(visit.lungs), np.flatnonzero(visit.lungs == 1)
+    change_map.flat[right[: round(len(right) * before / 100)]] = Change.PERSISTING
+    later = replace(visit, findings=stated(visit.findings, 10))
+    assert measure_changes(stated(visit.findings, before), later, change_map, comparable=True)[0]["trend"] == trend
+
+
+def test_other_methods_are_warned_of_and_an_ungraded_visit_gets_no_verdict(earlier):
+    visit = read_visit(earlier)
+    findings = replace(visit.findings, models={"segmenter": "a"})
+    other = replace(findings, methods=findings.methods | {"opacities": "spcnn"}, models={"segmenter": "b"})
+    other = replace(other, grade=None, not_graded_because="The bases are missing.")
+    comparison, _ = compare_visits(replace(visit, findings=findings), replace(visit, findings=other))
+    assert set(comparison.trend.values()) == {"not comparable"}
+    for words in ("later visit was not graded", "The bases are missing.", "(user, then spcnn)", "different models"):
+        assert words in " ".join(comparison.warnings)
+
+
+@pytest.mark.parametrize("kept", [np.s_[38:39], np.s_[:, :, :55]], ids=["one slice", "one lung"])
+def test_lungs_that_do_not_match_get_no_verdict(earlier, kept):
+    visit = read_visit(earlier)
+    lungs = np.zeros_like(visit.lungs)
+    lungs[kept] = visit.lungs[kept]
+    comparison, _ = compare_visits(visit, replace(visit, lungs=lungs, opacities=visit.opacities * (lungs > 0)))
+    assert set(comparison.trend.values()) == {"not comparable"}
+    assert "do not match" in comparison.warnings[0]
+
+
+def erase(path):
+    sitk.WriteImage(sitk.ReadImage(path) * 0, path)
+
+
+@pytest.mark.parametrize(
+    ("name", "damage", "cause"),
+    [
+        ("result.json", lambda path: path.unlink(), "not a complete result folder"),
+        ("lungs.nii.gz", lambda path: path.unlink(), "lungs.nii.gz cannot be read"),
+        ("lungs.nii.gz", lambda path: path.write_bytes(path.read_bytes()[:2000]), "cut off"),
+        ("lungs.nii.gz", erase, "has no lungs"),
+        ("opacities.nii.gz", erase, "not those that its result.json measures"),
+    ],
+)
+def test_a_damaged_result_is_refused(earlier, tmp_path, name, damage, cause):
+    damage(shutil.copytree(earlier, tmp_path / "later") / name)
+    with pytest.raises(Refusal, match=cause):
+        compare(earlier, tmp_path / "later", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
