@@ -14,18 +14,20 @@ UNEQUAL_SHARE_OF_OTHER_LUNG = 0.6
 AIRLESS_HU = -200
 LEAST_AERATED_SHARE = 0.1
 LEAST_IN_VIEW = 0.75
-NOTED_BELOW_IN_VIEW = 0.985
+DOUBTFUL_IN_VIEW = 0.87
+LEAST_HEIGHT_BY_WIDTH = 0.58
+NOTED_BELOW_IN_VIEW = 0.992
 LARGEST_SHARED_WALL = 0.35
 
 END_SECTION = (0, 0.2, 0.5, 0.7, 0.85, 0.95, 1)
 """The lung area on a face of the scan, as a share of the largest parallel section."""
 MISSING_BEYOND_FACE = {
-    "the bases": (0, 0.015, 0.06, 0.11, 0.17, 0.25, 0.45),
-    "the apices": (0, 0.015, 0.08, 0.17, 0.3, 0.42, 0.55),
-    "the front": (0, 0.015, 0.07, 0.15, 0.28, 0.4, 0.5),
-    "the back": (0, 0.01, 0.04, 0.08, 0.15, 0.25, 0.4),
-    "the right edge": (0, 0.01, 0.03, 0.06, 0.11, 0.2, 0.3),
-    "the left edge": (0, 0.01, 0.03, 0.06, 0.11, 0.2, 0.3),
+    "the bases": (0, 0.01, 0.04, 0.07, 0.12, 0.2, 0.35),
+    "the apices": (0, 0.01, 0.05, 0.11, 0.23, 0.39, 0.57),
+    "the front": (0, 0.01, 0.09, 0.32, 0.42, 0.51, 0.58),
+    "the back": (0, 0.01, 0.04, 0.09, 0.18, 0.28, 0.4),
+    "the right edge": (0, 0.01, 0.04, 0.09, 0.16, 0.3, 0.5),
+    "the left edge": (0, 0.01, 0.04, 0.09, 0.16, 0.3, 0.5),
 }
 """The share of the lungs that is typically out of view at each END_SECTION, from cutting whole chests."""
 
@@ -48,7 +50,9 @@ def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> Coverage:
     height_mm = np.count_nonzero(sections[0]) * spacing[0]
     volume_ml = sections[0].sum() * np.prod(spacing) / 1000
 
-    if cut and (in_view < LEAST_IN_VIEW or height_mm < SHORTEST_LUNGS_MM):
+    width_mm = np.ptp(np.flatnonzero(sections[2])) * spacing[2]
+    squat = height_mm < LEAST_HEIGHT_BY_WIDTH * width_mm and in_view < DOUBTFUL_IN_VIEW
+    if cut and (in_view < LEAST_IN_VIEW or height_mm < SHORTEST_LUNGS_MM or squat):
         return Coverage(
             f"Only part of the chest is in view ({height_mm:.0f} mm of lung, with {cut} cut off). "
             "A grade needs a scan of both lungs from apex to base."

@@ -46,7 +46,7 @@ class _Segmentation:
     def learned(self) -> LearnedShares:
         assert self.inputs.segmenter
         return learned_shares(
-            self.volume.hu,
+            self.volume,
             self.body,
             self.inputs.segmenter,
             self.inputs.options.device,

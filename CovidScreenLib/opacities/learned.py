@@ -6,13 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.lungs import morphology
-from CovidScreenLib.lungs.pieces import AERATED_HU, lung_pieces
+from CovidScreenLib.lungs.pieces import lung_pieces
 from CovidScreenLib.networks.weights import ModelFile
+from CovidScreenLib.opacities.grazing import grazed_by_pleura
 from CovidScreenLib.progress import Progress
-from CovidScreenLib.scans.working_grid import PIXEL_MM
+from CovidScreenLib.scans.working_grid import PIXEL_MM, WorkingVolume
 from CovidScreenLib.vocabulary import Mask
 
 CONTEXT_MM = 12
+GRAZED_FALL = 0.35
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +29,23 @@ class LearnedShares:
 
 
 def learned_shares(
-    hu: NDArray, body: Mask, model: ModelFile, device: str, warnings: list[str], progress: Progress
+    volume: WorkingVolume, body: Mask, model: ModelFile, device: str, warnings: list[str], progress: Progress
 ) -> LearnedShares:
     from CovidScreenLib.networks.devices import run_on
     from CovidScreenLib.networks.segmenter import segment_slices
 
     box = (slice(None), *morphology.bounding_box(body, round(CONTEXT_MM / PIXEL_MM))[1:])
-    lung, opacity, consolidation = shares = np.zeros((3, *hu.shape), np.float32)
-    shares[:, *box] = run_on(device, lambda chosen: segment_slices(model, hu[box], chosen, progress), warnings)
-    candidate = lung[box] > 0.5
-    lung[box] *= morphology.dilate(lung_pieces(hu[box], candidate & (body[box] | (hu[box] > AERATED_HU))), 1.5)
-    return LearnedShares(lung, opacity, consolidation)
+    hu = volume.hu[box]
+    found = run_on(device, lambda chosen: segment_slices(model, hu, chosen, progress), warnings)
+    lung = _anchored(found[0] > 0.5, hu, body[box])
+    found[0] *= morphology.dilate(lung, 1.5)
+    found[1] *= ~grazed_by_pleura(found[1], GRAZED_FALL, lung, volume.slice_mm)
+    shares = np.zeros((len(found), *volume.hu.shape), np.float32)
+    shares[:, *box] = found
+    return LearnedShares(*shares)
+
+
+def _anchored(candidate: Mask, hu: NDArray, body: Mask) -> Mask:
+    sections = morphology.regions_in_plane(candidate)
+    in_body = morphology.mean_by_region(sections, body, candidate) > 0.5
+    return lung_pieces(hu, in_body[sections])

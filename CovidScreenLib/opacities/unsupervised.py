@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from CovidScreenLib.lungs import morphology
+from CovidScreenLib.opacities.grazing import grazed_by_pleura
 from CovidScreenLib.opacities.spcnn import BRIGHT_PULSE, Parameters, first_pulses
 from CovidScreenLib.scans.working_grid import PIXEL_MM
 from CovidScreenLib.vocabulary import Labels, Mask, Opacity
@@ -21,7 +22,6 @@ RIM_MM = 3.4
 SMALLEST_ML = 1.0
 SMALLEST_MM2 = 100
 LEAST_PULSING_SHARE = 0.4
-DOME_MM = 5
 DOME_FALL_HU = 80
 
 
@@ -37,7 +37,7 @@ def spcnn_opacities(
 
     inner = morphology.erode(lung, PLEURA_MM / PIXEL_MM)
     smooth = morphology.smooth_within(hu, inner, SALIENCY_MM / PIXEL_MM)
-    usable = lung & ~_grazed_by_pleura(np.where(inner, smooth, np.inf), smooth, lung, slice_mm)
+    usable = lung & ~grazed_by_pleura(smooth, DOME_FALL_HU, lung, slice_mm)
     salient = usable & (np.minimum(hu, smooth) > aerated_hu(hu, lung) + SALIENCY_HU)
     cores = morphology.opening(salient & inner, VESSEL_MM / PIXEL_MM)
 
@@ -48,15 +48,6 @@ def spcnn_opacities(
     marked = morphology.dilate(cores, RIM_MM / PIXEL_MM) & (salient | (usable & ~inner & (pulses > 0)))
     opacities[box] = marked * np.where(pulses == BRIGHT_PULSE, Opacity.CONSOLIDATION, Opacity.GROUND_GLASS)
     return opacities
-
-
-def _grazed_by_pleura(inner_hu: NDArray, smooth: NDArray, lung: Mask, slice_mm: float) -> Mask:
-    """Voxels that are bright because their slice cuts the diaphragm or the apex: no lung on one side, darker opposite."""
-    step = max(1, round(DOME_MM / slice_mm))
-    padding = ((step, step), (0, 0), (0, 0))
-    lung, inner_hu, darker = np.pad(lung, padding, "edge"), np.pad(inner_hu, padding, "edge"), smooth - DOME_FALL_HU
-    below, above = np.s_[: -2 * step], np.s_[2 * step :]
-    return (~lung[below] & (inner_hu[above] < darker)) | (~lung[above] & (inner_hu[below] < darker))
 
 
 def aerated_hu(hu: NDArray, lung: Mask) -> float:

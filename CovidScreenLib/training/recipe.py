@@ -8,6 +8,7 @@ from enum import StrEnum
 import torch
 
 from CovidScreenLib.networks.devices import cpu_is_fast_at_bfloat16
+from CovidScreenLib.training.muon import Muon
 
 SGD_MOMENTUM = 0.9
 FIRST_CUDA_GENERATION_WITH_BFLOAT16 = 8
@@ -16,6 +17,7 @@ FIRST_CUDA_GENERATION_WITH_BFLOAT16 = 8
 class Optimiser(StrEnum):
     ADAM = "adam"
     ADAMW = "adamw"
+    MUON = "muon"
     SGD = "sgd"
 
 
@@ -70,5 +72,7 @@ class Recipe:
     def make_optimiser(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
         if self.optimiser is Optimiser.SGD:
             return torch.optim.SGD(parameters, self.rate, momentum=SGD_MOMENTUM, weight_decay=self.weight_decay)
+        if self.optimiser is Optimiser.MUON:
+            return Muon(parameters, self.rate, self.weight_decay)
         kind = torch.optim.AdamW if self.optimiser is Optimiser.ADAMW else torch.optim.Adam
         return kind(parameters, self.rate, weight_decay=self.weight_decay)

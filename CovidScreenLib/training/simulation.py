@@ -51,13 +51,13 @@ def implant(
 
     healthy_hu = min(float(np.median(hu[lung])), DENSEST_HEALTHY_HU)
     if density_hu is None:
-        solid = random.random() < (0.6 if pattern is Pattern.LOBAR else 0.2)
+        solid = random.random() < (0.6 if pattern is Pattern.LOBAR else 0.33)
         density_hu = random.uniform(-200, 60) if solid else random.triangular(healthy_hu + 150, healthy_hu + 230, -250)
     flat = random.random() < FLAT_CHANCE
     unevenness = 0 if flat else random.uniform(20, 130)
     density = density_hu + unevenness * smooth_noise(lung.shape, spacing, random.uniform(12, 40), random)
     density = np.clip(density, healthy_hu + FAINTEST_RISE_HU, FLUID_HU)
-    texture = quilt(tiles, density_hu, lung.shape, random) * (0.1 if flat else random.uniform(0.25, 0.9))
+    texture = quilt(tiles, density_hu, lung.shape, random) * (0.1 if flat else random.uniform(0.25, 1.0))
     # Normalising by the lung carries the disease up to and over the pleura, where a dark seam would give it away.
     edge_mm = 0.8 if flat else random.uniform(0.8, 2.5)
     presence = blur(diseased, spacing, edge_mm) / np.maximum(blur(lung, spacing, edge_mm), 0.02)

@@ -19,6 +19,7 @@ from CovidScreenLib.training.team import Team
 
 PATCHES_A_BATCH = 12
 BATCHES_AN_EPOCH = 100
+OPAQUE_LUNG_EMPHASIS = 2
 
 
 def fit_segmenter(
@@ -47,8 +48,8 @@ def fit_segmenter(
     identity = {"stacks": [stack.file.name for stack in stacks], "left out": sorted(left_out), "widths": list(WIDTHS)}
     recipe = Recipe(
         epochs,
-        rate=4e-3,
-        optimiser=Optimiser.ADAMW,
+        rate=8e-3,
+        optimiser=Optimiser.MUON,
         weight_decay=0.05,
         warm_up_share=0.04,
         cosine=True,
@@ -65,7 +66,7 @@ def partial_label_loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Ten
     logits, lung = logits.contiguous(), targets[:, Layer.LUNG]
     opacity = (targets[:, Layer.OPACITY] / lung.clamp(min=0.05)).clamp(max=1)
     terms = (
-        (2.0, 1.0, lung, targets[:, Layer.LUNG_WEIGHT]),
+        (2.5, 1.0, lung, targets[:, Layer.LUNG_WEIGHT] * (1 + OPAQUE_LUNG_EMPHASIS * targets[:, Layer.OPACITY])),
         (1.0, 0.7, opacity, targets[:, Layer.OPACITY_WEIGHT] * lung),
         (0.15, 0.0, targets[:, Layer.CONSOLIDATION], targets[:, Layer.TYPE_WEIGHT] * lung),
     )

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.lungs import morphology
 from CovidScreenLib.lungs.body import find_body
+from CovidScreenLib.lungs.pieces import AERATED_HU
 from CovidScreenLib.lungs.unsupervised import unsupervised_lungs
 from CovidScreenLib.opacities.unsupervised import spcnn_opacities
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import PIXEL_MM, WorkingVolume
-from CovidScreenLib.training.cache import Prepared, digest, store
-from CovidScreenLib.training.lesion_textures import cut_tiles
+from CovidScreenLib.training.cache import Prepared, digest, signature_of, store
+from CovidScreenLib.training.lesion_textures import TILE, cut_tiles
 from CovidScreenLib.training.segmenter.cases import Case, has_unrelated_slices, slice_patient
 from CovidScreenLib.training.segmenter.stacks import Layer, Stack
 from CovidScreenLib.version import __version__
@@ -27,19 +28,41 @@ TILES_A_SLICE = 12
 THINNEST_CONTINUOUS_MM = 2
 COARSE_PIXEL_MM = 1.5 * PIXEL_MM
 COARSE_WORTH = 0.4
-UNRELATED_SLICE_WORTH = 0.06
-MOST_WORTH = 5
+UNRELATED_SLICE_WORTH = 0.08
+MOST_WORTH = 4.5
 HEALTHY_WORTH = 1.5
+SURROUNDINGS_WORTH = 0.2
+MOST_LUNG_IN_SURROUNDINGS = 0.3
+LEAST_GAS_PIXELS = 60
+CLEAR_OF_LUNG_MM = 15
 PHANTOMS = 6
 PHANTOM_WORTH = 0.15
 
 
 def prepare_case(case: Case, cache: Path) -> Stack:
-    paths = [path for path in (case.ct, case.lungs, case.opacities) if path]
-    files = [file for path in paths for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
-    signature = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    file = cache / f"{digest([__version__, case.collection, case.healthy, signature])}.safetensors"
+    file = _file(case, cache)
     return _stack(file, case.collection, case.patient, store(file, lambda: _prepared(*case.read(), case.healthy)))
+
+
+def prepare_surroundings(case: Case, cache: Path) -> Stack | None:
+    """From a scan with no labels: only that its neck, sinuses and bowel, well clear of the lungs, are not lung."""
+
+    def prepared() -> Prepared:
+        scan = case.read()[0]
+        volume = WorkingVolume.of(scan.hu, scan.spacing)
+        body = find_body(volume.hu)
+        lung = unsupervised_lungs(volume.hu, body, volume.slice_mm) > 0.5
+        areas, gas = lung.sum((1, 2)), (body & ~lung & (volume.hu < AERATED_HU)).sum((1, 2))
+        chosen = (areas <= MOST_LUNG_IN_SURROUNDINGS * areas.max()) & (gas >= LEAST_GAS_PIXELS)
+        targets = np.zeros((len(Layer), *lung[chosen].shape), np.float32)
+        targets[Layer.LUNG_WEIGHT] = ~morphology.dilate(lung[chosen], CLEAR_OF_LUNG_MM / PIXEL_MM)
+        if not chosen.any():
+            return {}, {}
+        return _packed(volume.hu[chosen], body[chosen], targets, [], SURROUNDINGS_WORTH, False, False)
+
+    file = _file(case, cache)
+    facts = store(file, prepared)
+    return _stack(file, case.collection, case.patient, facts) if facts else None
 
 
 def prepare_phantom(seed: int, cache: Path) -> Stack:
@@ -54,6 +77,11 @@ def prepare_phantom(seed: int, cache: Path) -> Stack:
 
     file = cache / f"{digest([__version__, 'phantom', seed])}.safetensors"
     return _stack(file, "phantoms", "phantom", store(file, prepared))
+
+
+def _file(case: Case, cache: Path) -> Path:
+    sources = [signature_of(path) for path in (case.ct, case.lungs, case.opacities) if path]
+    return cache / f"{digest([__version__, case.healthy, sources])}.safetensors"
 
 
 def _stack(file: Path, collection: str, patient: str, facts: dict) -> Stack:
@@ -85,20 +113,28 @@ def _prepared(scan: Scan, lungs: Labels | None, opacities: Labels | None, health
         cut_tiles(hu[None], (share > 0.5)[None] & (not coarse)) for hu, share in zip(volume.hu, opaque, strict=True)
     ]
     tiles = [some[:: len(some) // TILES_A_SLICE + 1] for some in tiles]
+    worth = min(MOST_WORTH, UNRELATED_SLICE_WORTH * len(lung)) if unrelated else HEALTHY_WORTH if healthy else 1
+    continuous = not unrelated and volume.slice_mm >= THINNEST_CONTINUOUS_MM
+    return _packed(volume.hu, body, targets, tiles, worth * (COARSE_WORTH if coarse else 1), unrelated, continuous)
+
+
+def _packed(
+    hu: NDArray, body: NDArray, targets: NDArray, tiles: list[NDArray], worth: float, unrelated: bool, continuous: bool
+) -> Prepared:
+    lung = targets[Layer.LUNG] > 0.5
     box = (..., *morphology.bounding_box(body | lung, MARGIN_PIXELS)[1:])
     arrays = {
-        "hu": volume.hu[box].round().astype(np.int16),
+        "hu": hu[box].round().astype(np.int16),
         "targets": (targets[box].swapaxes(0, 1).clip(0, 1) * 255).round().astype(np.uint8),
-        "tiles": np.concatenate(tiles),
-        "tile_slices": np.repeat(np.arange(len(tiles)), [len(some) for some in tiles]),
+        "tiles": np.concatenate([np.zeros((0, TILE, TILE), np.int16), *tiles]),
+        "tile_slices": np.repeat(np.arange(len(tiles)), np.array([len(some) for some in tiles], int)),
     }
-    worth = min(MOST_WORTH, UNRELATED_SLICE_WORTH * len(lung)) if unrelated else HEALTHY_WORTH if healthy else 1
     return arrays, {
         "lung_pixels": lung.sum((1, 2)).tolist(),
-        "opacity_pixels": (opaque > 0.5).sum((1, 2)).tolist(),
+        "opacity_pixels": (targets[Layer.OPACITY] > 0.5).sum((1, 2)).tolist(),
         "unrelated": unrelated,
-        "continuous": not unrelated and volume.slice_mm >= THINNEST_CONTINUOUS_MM,
-        "worth": worth * (COARSE_WORTH if coarse else 1),
+        "continuous": continuous,
+        "worth": worth,
     }
 
 

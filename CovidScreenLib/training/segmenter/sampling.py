@@ -14,13 +14,14 @@ from CovidScreenLib.training.simulation import CONSOLIDATION_ABOVE_HU, fill_air,
 SPACING = (1.5, 1.5, 1.5)
 LUNGLESS_WEIGHT = 0.45
 DISEASED_WEIGHT = 2.0
+DOME_WEIGHT = 2.0
 SMALLEST_HOST_PIXELS = 500
 MOST_OPAQUE_HOST = 0.03
 MOST_TILES = 2000
-THICKEN_CHANCE = 0.12
-IMPLANT_CHANCE = 0.3
-DENSIFY_CHANCE = 0.15
-EXPIRATION_CHANCE = 0.12
+THICKEN_CHANCE = 0.3
+IMPLANT_CHANCE = 0.32
+DENSIFY_CHANCE = 0.2
+EXPIRATION_CHANCE = 0.1
 EFFUSION_CHANCE = 0.05
 PNEUMOTHORAX_CHANCE = 0.025
 
@@ -33,6 +34,8 @@ class Sampler:
             if kept := [z for z, patient in enumerate(stack.patients) if patient not in left_out]:
                 own = np.where(np.take(stack.lung_pixels, kept), 1, LUNGLESS_WEIGHT)
                 own *= np.where(np.take(stack.opacity_pixels, kept), DISEASED_WEIGHT, 1)
+                if stack.continuous:
+                    own *= 1 + DOME_WEIGHT * _steepness(stack)[kept]
                 weights.append(stack.worth * own / own.sum())
                 self.slices += [(stack, z) for z in kept]
                 tiles.append(stack.tiles(kept))
@@ -45,16 +48,17 @@ class Sampler:
         hu, targets = stack.slice(z)
         if stack.continuous and z and random.random() < THICKEN_CHANCE:
             below = stack.slice(z - 1)
-            hu, targets = 0.6 * hu + 0.4 * below[0], 0.6 * targets + 0.4 * below[1]
-        if stack.lung_pixels[z] < SMALLEST_HOST_PIXELS:
-            return hu, targets
+            share = np.float32(random.uniform(0.2, 0.8))
+            hu, targets = hu + share * (below[0] - hu), targets + share * (below[1] - targets)
         lung = targets[None, Layer.LUNG] > 0.5
+        if np.count_nonzero(lung) < SMALLEST_HOST_PIXELS:
+            return hu, targets
         if stack.opacity_pixels[z] > MOST_OPAQUE_HOST * stack.lung_pixels[z]:
             if random.random() < DENSIFY_CHANCE:
                 hu = _densified(hu, lung, targets, random)
         elif random.random() < IMPLANT_CHANCE:
             hu = self._implanted(hu, lung, targets, random)
-        elif not stack.opacity_pixels[z] and random.random() < EXPIRATION_CHANCE:
+        if random.random() < EXPIRATION_CHANCE:
             hu = mimics.expiration(hu, lung, SPACING, random)
         for mimic, chance in ((mimics.effusion, EFFUSION_CHANCE), (mimics.pneumothorax, PNEUMOTHORAX_CHANCE)):
             if random.random() < chance:
@@ -74,6 +78,12 @@ class Sampler:
         targets[Layer.LUNG_WEIGHT : Layer.TYPE_WEIGHT, new] = 1
         targets[Layer.TYPE_WEIGHT, new] = 0.3
         return hu
+
+
+def _steepness(stack: Stack) -> NDArray:
+    """0 to 1: highest where a slice grazes the diaphragm, which looks much like an opacity."""
+    steps = np.abs(np.diff(stack.lung_pixels, prepend=stack.lung_pixels[0]))
+    return steps / max(1, steps.max())
 
 
 def _densified(hu: NDArray, lung: NDArray, targets: NDArray, random: np.random.Generator) -> NDArray:

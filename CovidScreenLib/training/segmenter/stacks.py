@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -35,10 +36,15 @@ class Stack:
 
     def slice(self, z: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """HU `[1, y, x]` and targets `[Layer, y, x]`."""
-        with safe_open(self.file, framework="numpy") as file:
-            hu, targets = file.get_slice("hu")[z : z + 1], file.get_slice("targets")[z : z + 1][0]
+        file = _opened(self.file)
+        hu, targets = file.get_slice("hu")[z : z + 1], file.get_slice("targets")[z : z + 1][0]
         return hu.astype(np.float32), targets * np.float32(1 / 255)
 
     def tiles(self, slices: list[int]) -> NDArray:
-        with safe_open(self.file, framework="numpy") as file:
-            return file.get_tensor("tiles")[np.isin(file.get_tensor("tile_slices"), slices)]
+        file = _opened(self.file)
+        return file.get_tensor("tiles")[np.isin(file.get_tensor("tile_slices"), slices)]
+
+
+@lru_cache(maxsize=64)
+def _opened(file: Path) -> safe_open:
+    return safe_open(file, framework="numpy")

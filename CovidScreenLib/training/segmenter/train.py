@@ -15,7 +15,7 @@ from CovidScreenLib.training.segmenter.calibration import UNMEASURED, measured_a
 from CovidScreenLib.training.segmenter.cases import Case, find_cases
 from CovidScreenLib.training.segmenter.fitting import fit_segmenter
 from CovidScreenLib.training.segmenter.folds import folds_by_patient
-from CovidScreenLib.training.segmenter.preparing import PHANTOMS, prepare_case, prepare_phantom
+from CovidScreenLib.training.segmenter.preparing import PHANTOMS, prepare_case, prepare_phantom, prepare_surroundings
 from CovidScreenLib.training.segmenter.score_table import COLUMNS, case_rows, mean_rows
 from CovidScreenLib.training.segmenter.scoring import Method, Score, score, subjects_of
 from CovidScreenLib.training.segmenter.stacks import Stack
@@ -46,9 +46,11 @@ def train_segmenter(
     """
     out, team = Path(out), join_team(device)
     prepared = _prepare(Path(data), out / "cache", portion(progress, 0, PREPARING_SHARE), notify)
-    phantoms = [prepare_phantom(number, out / "cache") for number in range(PHANTOMS)]
-    run = _Run(prepared, phantoms, epochs, seed, licence, team)
-    parts = folds_by_patient(list(prepared.values()), folds or PARTS_OF_ONE_SPLIT)
+    labelled = {case: stack for case, stack in prepared.items() if case.is_labelled}
+    extras = [stack for case, stack in prepared.items() if not case.is_labelled]
+    extras += [prepare_phantom(number, out / "cache") for number in range(PHANTOMS)]
+    run = _Run(labelled, extras, epochs, seed, licence, team)
+    parts = folds_by_patient(list(labelled.values()), folds or PARTS_OF_ONE_SPLIT)
     if len(run.patients) < 2 or (folds and not all(parts)):
         raise Refusal(f"{data} has too few labelled patients ({len(run.patients)}) to leave some out for validation.")
 
@@ -74,14 +76,15 @@ def train_segmenter(
 
 
 def _prepare(data: Path, cache: Path, progress: Progress, notify: Notify) -> dict[Case, Stack]:
-    cases, prepared = [case for case in find_cases(data) if case.is_labelled], {}
+    cases, prepared = find_cases(data), {}
     for done, case in enumerate(cases):
         progress(done / len(cases), f"Preparing {case.name}")
         try:
-            prepared[case] = prepare_case(case, cache)
+            if stack := prepare_case(case, cache) if case.is_labelled else prepare_surroundings(case, cache):
+                prepared[case] = stack
         except Refusal as refusal:
             notify(f"Skipped {case.name}: {refusal}")
-    if not prepared:
+    if not any(case.is_labelled for case in prepared):
         raise Refusal(f"{data} has no usable scan with a mask of the same name in lungs/ or opacities/.")
     return prepared
 
@@ -89,7 +92,8 @@ def _prepare(data: Path, cache: Path, progress: Progress, notify: Notify) -> dic
 @dataclass(frozen=True)
 class _Run:
     prepared: dict[Case, Stack]
-    phantoms: list[Stack]
+    extras: list[Stack]
+    """Phantoms and lungless surroundings: they show no patient's lungs, and are never scored."""
     epochs: int
     seed: int
     licence: str | None
@@ -100,7 +104,7 @@ class _Run:
         return {patient for stack in self.prepared.values() for patient in stack.patients}
 
     def fit(self, folder: Path, left_out: Collection[str], progress: Progress) -> dict:
-        stacks = [*self.prepared.values(), *self.phantoms]
+        stacks = [*self.prepared.values(), *self.extras]
         return tensors_of(fit_segmenter(stacks, left_out, self.epochs, self.seed, folder, self.team, progress))
 
     def validate(self, folder: Path, tensors: dict, left_out: set[str]) -> list[Score]:
