@@ -17,9 +17,8 @@ DEMO_SPACING = (2.5, 1.25, 1.25)
 @click.option("--diffuse", is_flag=True, help="Diffuse ground glass, not patches on the pleura.")
 def command(out: Path, right: float, left: float, diffuse: bool) -> None:
     """Analyse a generated chest phantom. Needs no data."""
-    import SimpleITK as sitk
-
     from CovidScreenLib.cli.summary import summary
+    from CovidScreenLib.export.mask_files import write_compressed
     from CovidScreenLib.scans.phantom import make_phantom
 
     with progress_bar() as progress:
@@ -28,7 +27,7 @@ def command(out: Path, right: float, left: float, diffuse: bool) -> None:
         result = CovidScreenLib.analyze(image, progress=progress)
         result.save(out)
         with replacing(out / "phantom.nii.gz") as scratch:
-            sitk.WriteImage(image, str(scratch))
+            write_compressed(image, scratch)
     click.echo(f"The phantom has opacities in {right:g}% of its right lung and {left:g}% of its left.")
     click.echo(summary(result))
     click.echo(f"The phantom and its result are in {out}")

@@ -2,21 +2,22 @@
 
 import json
 import os
+import shutil
 import tempfile
+from contextlib import ExitStack
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import SimpleITK as sitk
-
 from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.export.seg_nrrd import write_seg_nrrd
+from CovidScreenLib.export.mask_files import LUNGS, OPACITIES, SEGMENTATION, write_masks
 from CovidScreenLib.vocabulary import Grade
 
 FORMAT = 1
 RESULT = "result.json"
-LUNGS, OPACITIES, SEGMENTATION, REPORT = "lungs.nii.gz", "opacities.nii.gz", "segmentation.seg.nrrd", "report.pdf"
+REPORT = "report.pdf"
+STAGING_PREFIX = ".partial-result-"
 COMPANIONS = (LUNGS, OPACITIES, SEGMENTATION, REPORT, "segmentation.dcm", "measurements.dcm")
 
 
@@ -45,37 +46,37 @@ def read_findings(folder: Path) -> Findings:
 def write_result_folder(analysis: Analysis, folder: Path, *, report: bool, dicom: bool, identify: bool) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as name:
+        with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as name:
             staging = Path(name)
             if dicom:
                 from CovidScreenLib.export.dicom import write_dicom
 
                 write_dicom(analysis, staging)
-            _write_masks(analysis, staging)
+            write_masks(analysis, staging)
             if report:
                 from CovidScreenLib.export.report import write_report
 
                 write_report(analysis, staging / REPORT, identify=identify)
             (staging / RESULT).write_text(json.dumps(findings_as_json(analysis), indent=1), encoding="utf-8")
             _publish(staging, folder)
+        for left_by_a_killed_run in folder.glob(f"{STAGING_PREFIX}*"):
+            shutil.rmtree(left_by_a_killed_run, ignore_errors=True)
     except OSError as error:
         raise Refusal(f"The result cannot be written to {folder}: {error.strerror or error}.") from error
 
 
-def _write_masks(analysis: Analysis, folder: Path) -> None:
-    lungs, opacities = (analysis.scan.on_input_grid(labels) for labels in (analysis.lungs, analysis.opacities))
-    sitk.WriteImage(lungs, str(folder / LUNGS))
-    sitk.WriteImage(opacities, str(folder / OPACITIES))
-    write_seg_nrrd(lungs, opacities, folder / SEGMENTATION)
-
-
 def _publish(staging: Path, folder: Path) -> None:
-    for path in staging.iterdir():
-        with path.open("rb+") as file:
+    """Swap the files by renaming alone, and swap them back if that is interrupted."""
+    new = [name for name in (*COMPANIONS, RESULT) if (staging / name).exists()]
+    for name in new:
+        with (staging / name).open("rb+") as file:
             os.fsync(file.fileno())
-    (folder / RESULT).unlink(missing_ok=True)
-    for name in (*COMPANIONS, RESULT):
-        if (staging / name).exists():
-            (staging / name).replace(folder / name)
-        else:
-            (folder / name).unlink(missing_ok=True)
+    moves = [
+        (folder / name, staging / f"earlier-{name}") for name in (RESULT, *COMPANIONS) if (folder / name).is_file()
+    ]
+    moves += [(staging / name, folder / name) for name in new]
+    with ExitStack() as undo:
+        for source, target in moves:
+            source.replace(target)
+            undo.callback(target.replace, source)
+        undo.pop_all()

@@ -15,7 +15,8 @@ from CovidScreenLib.vocabulary import Mask, Side
 EDGE_HU = -380
 EDGE_WIDTH_HU = 600
 FREE_GAS_HU = -985
-NO_VESSEL_HU = -950
+NO_VESSEL_HU = -955
+GAS_SPREAD_STEPS = 10
 VESSEL_MM = 4.6
 LARGEST_HOLE_MM2 = 900
 MARGIN_PIXELS = 8
@@ -49,5 +50,7 @@ def _lung_mask(hu: NDArray, body: Mask, air: Mask, slice_mm: float) -> Mask:
 
 def _free_gas(hu: NDArray, air: Mask) -> Mask:
     """A pneumothorax or bowel gas: darker, over a centimetre, than any lung."""
-    core = morphology.erode(air & (hu < NO_VESSEL_HU), 3) & (ndimage.uniform_filter(hu, (1, 5, 5)) < FREE_GAS_HU)
-    return morphology.dilate(core, 5.5)
+    core = morphology.erode(air & (hu < NO_VESSEL_HU), 3.2) & (ndimage.uniform_filter(hu, (1, 5, 5)) < FREE_GAS_HU)
+    for _ in range(GAS_SPREAD_STEPS):
+        core = morphology.dilate(core, 2) & (hu < NO_VESSEL_HU)
+    return morphology.dilate(core, 2.3)

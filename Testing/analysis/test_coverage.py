@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from CovidScreenLib.analysis.coverage import check_coverage
+from Testing.phantoms import cropped, filled, phantom
+
+
+def coverage(chest):
+    return check_coverage(chest.hu, chest.lungs, chest.spacing)
+
+
+def slice_at(share):
+    areas = (phantom().lungs > 0).sum((1, 2))
+    return int(np.searchsorted(np.cumsum(areas), share * areas.sum()))
+
+
+def test_a_whole_chest_passes_without_a_word():
+    assert (coverage(phantom()).not_graded_because, coverage(phantom()).warnings) == (None, ())
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "cut"), [(0.15, 1, "the bases"), (0, 0.85, "the apices"), (0.07, 0.92, "the bases and the apices")]
+)
+def test_85_percent_in_view_is_graded_with_a_note(low, high, cut):
+    found = coverage(cropped(phantom(), np.s_[low and slice_at(low) : slice_at(high) + 1 + (high == 1)]))
+    assert found.not_graded_because is None
+    assert f"cuts off {cut};" in found.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("part", "reason"),
+    [
+        (np.s_[30:], "the bases cut off"),
+        (np.s_[:30], "the apices cut off"),
+        (np.s_[25:35], "50 mm of lung"),
+        (np.s_[30:31], "5 mm of lung"),
+        (np.s_[:, :70], "the back cut off"),
+        (np.s_[..., :92], "left lung is missing"),
+        (np.s_[-2:], "No lung was found"),
+    ],
+)
+def test_part_of_a_chest_is_not_graded(part, reason):
+    assert reason in coverage(cropped(phantom(), part)).not_graded_because
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (5, 4, 4), (1.5, 2, 2)])
+def test_an_impossible_size_names_the_spacing(spacing):
+    assert (
+        f"{spacing[2]} x {spacing[1]} x {spacing[0]} mm"
+        in coverage(replace(phantom(), spacing=spacing)).not_graded_because
+    )
+
+
+def test_an_airless_lung_is_not_graded_even_if_it_is_outlined():
+    chest = filled(phantom(), phantom().lungs == 2, 30, still_lung=True)
+    assert "left lung holds almost no air" in coverage(chest).not_graded_because
+
+
+def test_lungs_split_through_their_bulk_are_not_graded():
+    lungs = (phantom().lungs > 0).swapaxes(1, 2) * np.where(np.arange(144) < 76, 1, 2).astype(np.uint8)
+    chest = replace(phantom(), hu=phantom().hu.swapaxes(1, 2), lungs=lungs)
+    assert "cannot be told apart" in coverage(chest).not_graded_because

@@ -1,0 +1,102 @@
+import json
+import resource
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from CovidScreenLib import Refusal
+from CovidScreenLib.export.folder import findings_as_json, read_findings
+from Testing.phantoms import phantom, with_true_masks
+
+
+@pytest.fixture(scope="module")
+def mild():
+    return with_true_masks(phantom())
+
+
+@pytest.fixture(scope="module")
+def moderate():
+    return with_true_masks(phantom(30, 5))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_the_folder_has_the_documented_files_and_reads_back(mild, tmp_path):
+    mild.save(tmp_path / "a" / "case")
+    folder = tmp_path / "a" / "case"
+    assert set(contents(folder)) == {
+        "result.json",
+        "lungs.nii.gz",
+        "opacities.nii.gz",
+        "segmentation.seg.nrrd",
+        "report.pdf",
+    }
+    saved = json.loads((folder / "result.json").read_text())
+    assert (saved["format"], saved["grade"], saved["involvement_percent"]["right"]) == (1, "MiNCP", 12)
+    assert findings_as_json(read_findings(folder)) == findings_as_json(mild)
+    layers = sitk.GetArrayFromImage(sitk.ReadImage(folder / "segmentation.seg.nrrd"))
+    for layer, name in enumerate(("lungs", "opacities")):
+        image = sitk.ReadImage(folder / f"{name}.nii.gz")
+        assert image.GetOrigin() == pytest.approx(phantom().image.GetOrigin())
+        assert np.array_equal(sitk.GetArrayFromImage(image), getattr(phantom(), name))
+        assert np.array_equal(layers[..., layer], getattr(phantom(), name))
+
+
+def test_a_new_result_leaves_no_file_of_the_old_one_and_every_file_of_the_users(mild, moderate, tmp_path):
+    mild.save(tmp_path)
+    (tmp_path / "notes.txt").write_text("mine")
+    moderate.save(tmp_path, report=False)
+    assert read_findings(tmp_path).grade == "MoNCP"
+    assert "report.pdf" not in contents(tmp_path) and contents(tmp_path)["notes.txt"] == b"mine"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+@pytest.mark.parametrize("room", [0, 5_000, 30_000])
+def test_a_full_disk_is_named_and_the_earlier_result_is_intact(mild, moderate, tmp_path, room):
+    mild.save(tmp_path)
+    before, limits = contents(tmp_path), resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(Refusal, match="cannot be written.*File too large"):
+            moderate.save(tmp_path, report=False)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        signal.signal(signal.SIGXFSZ, handler)
+    assert contents(tmp_path) == before
+
+
+def test_a_file_in_the_folders_place_is_named(mild, tmp_path):
+    (tmp_path / "out").write_text("")
+    with pytest.raises(Refusal, match="out"):
+        mild.save(tmp_path / "out")
+
+
+@pytest.mark.parametrize("moves", [0, 2, 5, 7])
+def test_an_interruption_never_leaves_a_mixed_result(mild, moderate, tmp_path, monkeypatch, moves):
+    mild.save(tmp_path, report=False)
+    before, replace, done = contents(tmp_path), Path.replace, []
+
+    def interrupted(path, target):
+        done.append(path)
+        if len(done) == moves + 1:
+            raise KeyboardInterrupt
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        moderate.save(tmp_path, report=False)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(("text", "cause"), [("{", "damaged"), ('{"format": 2}', "newer"), ("[]", "damaged")])
+def test_a_foreign_result_is_refused(tmp_path, text, cause):
+    (tmp_path / "result.json").write_text(text)
+    with pytest.raises(Refusal, match=cause):
+        read_findings(tmp_path)

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+import torch
+from safetensors.numpy import save_file
+
+from CovidScreenLib import Refusal
+from CovidScreenLib.networks import devices, weights
+
+
+@pytest.fixture
+def path(tmp_path):
+    tensors = {"weight": np.full((1, 2), 3, np.float32), "bias": np.ones(1, np.float32)}
+    weights.write_model(tmp_path / "own.safetensors", "grader", tensors, {"inputs": 2}, {"summary": "é"})
+    return tmp_path / "own.safetensors"
+
+
+def test_a_model_comes_back_whole(path):
+    model = weights.read_model(path, "grader")
+    assert model.provenance == {"summary": "é"}
+    assert model.network(lambda settings: torch.nn.Linear(settings["inputs"], 1))(torch.ones(2)).item() == 7
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: path.write_bytes(path.read_bytes()[:-3]),
+        lambda path: path.write_bytes(path.read_bytes()[:-3] + b"\1\1\1"),
+        lambda path: torch.save({}, path),
+        lambda path: save_file({"weight": np.ones(1)}, path),
+        lambda path: weights.write_model(path, "slices", {}, {}, {}),
+        lambda path: path.unlink(),
+    ],
+    ids=["cut off", "altered", "pickle", "foreign", "other kind", "missing"],
+)
+def test_a_bad_file_is_refused_by_name(path, damage):
+    damage(path)
+    with pytest.raises(Refusal, match=r"own\.safetensors"):
+        weights.read_model(path, "grader")
+
+
+def test_a_newer_format_is_refused(path, monkeypatch):
+    monkeypatch.setattr(weights, "FORMAT", 0)
+    with pytest.raises(Refusal, match="newer"):
+        weights.read_model(path, "grader")
+
+
+def test_the_cpu_takes_over_from_a_gpu_that_is_out_of_memory(monkeypatch):
+    def work(device):
+        if device.type == "cuda":
+            raise torch.cuda.OutOfMemoryError("CUDA out of memory.")
+        return device.type
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    warnings = []
+    assert devices.run_on("auto", work, warnings) == "cpu"
+    assert warnings == ["The GPU ran out of memory, so the CPU took over."]
+
+
+def test_an_absent_device_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(Refusal, match="'cuda' is not available"):
+        devices.choose_device("cuda")

@@ -1,0 +1,121 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+import torch
+from click.testing import CliRunner
+
+import CovidScreenLib
+from CovidScreenLib.cli.main import main
+from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.training.segmenter import fitting, train
+from CovidScreenLib.training.segmenter.calibration import measured_accuracy
+from CovidScreenLib.training.segmenter.cases import find_cases, has_unrelated_slices
+from CovidScreenLib.training.segmenter.evaluate import has_seen
+from CovidScreenLib.training.segmenter.folds import folds_by_patient
+from CovidScreenLib.training.segmenter.preparing import prepare_case
+from CovidScreenLib.training.segmenter.sampling import Sampler
+from CovidScreenLib.training.segmenter.scoring import Method, Score
+from CovidScreenLib.training.segmenter.stacks import Layer
+from Testing.phantoms import cropped, phantom
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    cases = {"a1": (30, "lungs opacities"), "a2": (30, "lungs"), "b": (12, "lungs opacities"), "c": (0, "")}
+    for part in ("ct", "lungs", "opacities"):
+        (folder / part).mkdir()
+    for name, (percent, masks) in cases.items():
+        chest = cropped(phantom(percent, 0), np.s_[22:26])
+        sitk.WriteImage(chest.image, folder / "ct" / f"{name}.nii.gz")
+        for mask in masks.split():
+            sitk.WriteImage(chest.grid.image(getattr(chest, mask)), folder / mask / f"{name}.nrrd")
+    (folder / "cases.csv").write_text("Case;Patient;Known\na1;Ann Lee;\na2;ann lee ;\nb;B;\nc;C;Normal\n")
+    return folder
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    monkeypatch.setattr(fitting, "BATCHES_AN_EPOCH", 3)
+    monkeypatch.setattr(fitting, "PATCHES_A_BATCH", 2)
+    monkeypatch.setattr(train, "PHANTOMS", 0)
+
+
+def test_a_patients_scans_stay_in_one_fold_and_out_of_its_training(data, tmp_path):
+    stacks = [prepare_case(case, tmp_path) for case in find_cases(data)]
+    assert folds_by_patient(stacks, 2) == [{"ann lee", "c"}, {"b"}]
+    sampler = Sampler(stacks, {"ann lee", "b"})
+    assert {stack.patients[z] for stack, z in sampler.slices} == {"c"}
+    assert len(sampler.tiles) == 0 < len(Sampler(stacks, set()).tiles)
+
+
+def test_a_missing_opacity_mask_does_not_teach_that_disease_is_clear_lung(data, tmp_path):
+    labelled, lungs_only = (prepare_case(case, tmp_path).slice(1)[1] for case in find_cases(data)[:2])
+    diseased = labelled[Layer.OPACITY] > 0.5
+    assert diseased.sum() > 500 and not lungs_only[Layer.OPACITY_WEIGHT][diseased].any()
+
+
+def test_the_loss_ignores_what_is_not_labelled():
+    logits, targets = torch.zeros(1, 3, 8, 8, requires_grad=True), torch.zeros(1, len(Layer), 8, 8)
+    targets[:, [Layer.LUNG, Layer.LUNG_WEIGHT]] = 1
+    fitting.partial_label_loss(logits, targets).backward()
+    assert (logits.grad[:, 0] < 0).all() and not logits.grad[:, 1:].any()
+
+
+def test_unrelated_slices_are_told_from_a_chest():
+    lungs = phantom().lungs
+    assert not has_unrelated_slices(lungs)
+    assert has_unrelated_slices(np.random.default_rng(0).permutation(lungs))
+
+
+def test_cross_validation_is_seeded_scores_unseen_patients_and_gives_a_usable_model(data, tmp_path, quick):
+    models = [
+        read_model(CovidScreenLib.train_segmenter(data, tmp_path / name, epochs=1, folds=2), "segmenter")
+        for name in ("first", "second")
+    ]
+    assert models[0].sha256 == models[1].sha256
+    assert has_seen(models[0], "b") and b"ann lee" not in models[0].path.read_bytes()
+    assert not has_seen(read_model(tmp_path / "first/fold1/model.safetensors", "segmenter"), "b")
+    assert (tmp_path / "first/history.csv").exists() and (tmp_path / "first/validation.csv").exists()
+
+    scores = CovidScreenLib.evaluate_segmenter(data, tmp_path / "first", methods=["learned"])
+    assert [score.seen_in_training for score in scores] == [False] * 4
+    assert all(
+        score.seen_in_training for score in CovidScreenLib.evaluate_segmenter(data, models[0].path, methods=["learned"])
+    )
+    result = CovidScreenLib.analyze(data / "ct/b.nii.gz", model=models[0].path)
+    assert result.models == {"segmenter": models[0].sha256}
+    assert result.detection_limit_percent == measured_accuracy(scores).detection_limit_percent
+
+
+def test_evaluate_prints_each_case_and_method(data):
+    outcome = CliRunner().invoke(main, ["evaluate", "segmenter", str(data)], catch_exceptions=False)
+    rows = {(row["case"], row["method"]): row for row in csv.DictReader(io.StringIO(outcome.stdout))}
+    assert len(rows) == 5 * len(Method)
+    truth = cropped(phantom(12, 0), np.s_[22:26])
+    row = rows["b", "learned"]
+    assert float(row["true_total_percent"]) == pytest.approx(
+        100 * (truth.opacities > 0).sum() / (truth.lungs > 0).sum(), abs=0.01
+    )
+    assert float(row["lung_dice"]) > 0.97 and float(row["opacity_dice"]) > 0.85
+    assert float(rows["a1", "paper"]["opacity_kept"]) < float(rows["a1", "learned"]["opacity_kept"])
+    assert rows["c", "learned"]["lung_dice"] == ""
+
+
+def test_the_limit_and_the_range_come_from_the_scores():
+    def score(found, true):
+        return Score("", "", Method.LEARNED, False, true is None, False, None, None, None, None, found, true)
+
+    accuracy = measured_accuracy([score((0.2, 0.6, 0.4), None), score((16, 4, 10), (14, 5, 10))])
+    assert (accuracy.detection_limit_percent, accuracy.error_scale) == (0.9, 0.5)
+
+
+def test_a_mask_without_its_scan_is_named(tmp_path):
+    for path in ("ct/a.nii", "lungs/b.nii"):
+        (tmp_path / path).parent.mkdir()
+        (tmp_path / path).touch()
+    with pytest.raises(CovidScreenLib.Refusal, match=r"b\.nii has no scan"):
+        find_cases(tmp_path)
