@@ -8,8 +8,9 @@ def grad_cam(features: torch.Tensor, score: Callable[[torch.Tensor], torch.Tenso
     with torch.enable_grad():
         features = features.detach().requires_grad_()
         (gradient,) = torch.autograd.grad(score(features).sum(), features)
-    weights = gradient.mean(tuple(range(2, features.ndim)), keepdim=True)
-    return (weights * features.detach()).sum(1, keepdim=True).relu()
+    # Grad-CAM averages the gradient over the map. After global pooling that changes nothing, but before a dense layer
+    # that sees each place apart it lights up places that the network did not use.
+    return (gradient * features.detach()).sum(1, keepdim=True).relu()
 
 
 def log_odds(logits: torch.Tensor, chosen: torch.Tensor) -> torch.Tensor:

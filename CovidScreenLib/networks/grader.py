@@ -19,7 +19,7 @@ class TrainedGrader:
     def __init__(self, model: ModelFile, device: torch.device) -> None:
         self.network, self.device = model.network(build_grader).to(device), device
         self.spec, self.classes = InputSpec.of(model.settings), model.settings["classes"]
-        self.temperature = model.settings.get("temperature")
+        self.temperature: float = model.settings.get("temperature", 0.0)
         if self.classes not in CLASSES.values() or not isinstance(self.temperature, float) or self.temperature <= 0:
             raise Refusal(f"{model.path} is damaged: its classes or its calibration are not a grader's.")
 
@@ -41,8 +41,8 @@ class TrainedGrader:
             twice = volumes.repeat_interleave(2, 0)
             heat = grad_cam(features, lambda maps: log_odds(base.head(maps.repeat_interleave(2, 0), twice), diseased))
             sick = base.head(features.repeat_interleave(2, 0), twice).softmax(1)[:, 1:].sum(1)
-            peaks = (heat * volumes[:, -1:]).amax((1, 2, 3, 4)).clamp(min=1e-12)
-            return (heat * volumes[:, -1:] * (sick / peaks).view(-1, 1, 1, 1, 1))[:, 0].cpu()
+            peaks = heat.amax((1, 2, 3, 4)).clamp(min=1e-12)
+            return (heat * (sick / peaks).view(-1, 1, 1, 1, 1))[:, 0].cpu()
         heat = grad_cam(features, lambda maps: log_odds(base.head(maps, volumes), diseased))
         return (heat / heat.max().clamp(min=1e-12) * base.head(features, volumes).softmax(1)[0, 1:].sum())[:, 0].cpu()
 

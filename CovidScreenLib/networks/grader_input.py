@@ -25,7 +25,7 @@ class Layout(StrEnum):
     CHEST = "chest"
     """The whole field of view, as in the paper. Channels: the image, and perhaps the opacities."""
     LUNGS = "lungs"
-    """Each lung in its own box, the left mirrored. The lung's mask is a further, last channel."""
+    """The lungs in two boxes of one size, the left mirrored. The lung's mask is a further, last channel."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,16 @@ class InputSpec:
     def boxes(self, lungs: Labels) -> list[Box]:
         if self.layout is Layout.CHEST:
             return [tuple(slice(0, length) for length in lungs.shape)]
-        # The sides are bits, so two quick passes find both boxes.
-        plane, column = np.bitwise_or.reduce(lungs, 0), np.bitwise_or.reduce(lungs, (1, 2))
-        return [tuple(map(_span, (column & side, (plane & side).any(1), (plane & side).any(0)))) for side in Side]
+        # The sides are bits, so one quick pass finds both.
+        plane = np.bitwise_or.reduce(lungs, 0)
+        levels, rows = _span(lungs.max((1, 2))), _span(plane.any(1))
+        right, left = (_span((plane & side).any(0)) for side in Side)
+        width = max(right.stop - right.start, left.stop - left.start)
+        across = (
+            slice(max(right.stop - width, 0), right.stop),
+            slice(left.start, min(left.start + width, len(plane[0]))),
+        )
+        return [(levels, rows, columns) for columns in across]
 
     def prepare(self, hu: Hounsfield, lungs: Labels, opacities: Labels) -> np.ndarray:
         """Image, opacities and lung, up to the last channel that is used, as bytes at the ladder's first size."""

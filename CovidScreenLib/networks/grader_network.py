@@ -63,7 +63,7 @@ class CompactBase(nn.Module):
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Conv3d(*pair, 3, padding=1), nn.BatchNorm3d(pair[1]), nn.ReLU()) for pair in pairs
         )
-        shares = 2 * (channels - 1 + sum(COMPACT_FILTERS))
+        shares = 2 * (channels + 1 + sum(COMPACT_FILTERS))
         self.severity = nn.Sequential(
             nn.BatchNorm1d(shares), nn.Linear(shares, COMPACT_HIDDEN), nn.ReLU(), nn.Linear(COMPACT_HIDDEN, 1)
         )
@@ -81,6 +81,10 @@ class CompactBase(nn.Module):
     def head(self, features: torch.Tensor, volumes: torch.Tensor) -> torch.Tensor:
         lung = volumes[:, -1:].float()
         shares = (features * lung).sum((2, 3, 4)).relu() / lung.square().sum((2, 3, 4)).clamp(min=1)
+        # Airless lung is easily left out of the mask. It then shows only in how little of the box the lung fills.
+        fill = lung.mean((2, 3, 4))
+        larger = fill.view(-1, 2).amax(1).repeat_interleave(2)[:, None].clamp(min=SMALLEST_SHARE)
+        shares = torch.cat([shares, fill, fill / larger], 1)
         # The logarithm lets the network tell none from a little as well as a quarter from a half.
         severity = self.severity(torch.cat([shares, (shares + SMALLEST_SHARE).log()], 1)).float()
         worse = severity.view(-1, 2).amax(1, keepdim=True)

@@ -24,6 +24,23 @@ class SliceNetwork(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self.head(self.features(images.contiguous(memory_format=torch.channels_last)))
 
+    @torch.no_grad()
+    def centre_on(self, images: torch.Tensor) -> None:
+        """Rescale each new hidden layer so that its output for `images` has mean 0 and deviation 1.
+
+        Without batch norm, a deep network's first outputs hardly depend on the image, and a small set never moves it.
+        """
+        *hidden, last = (*self.eval().features, *self.head)
+        for layer in hidden:
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                outputs = layer(images).transpose(0, 1).flatten(1)
+                deviation = outputs.var(1, correction=0).mean().sqrt().clamp(min=1e-6)
+                layer.weight.div_(deviation)
+                layer.bias.sub_(outputs.mean(1)).div_(deviation)
+            images = layer(images)
+        for parameter in last.parameters():
+            parameter.mul_(0.1)
+
 
 def build_slice_network(settings: dict[str, Any]) -> SliceNetwork:
     size, classes = settings["size"], len(settings["classes"])

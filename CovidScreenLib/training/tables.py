@@ -90,7 +90,7 @@ def _grids(path: Path) -> Iterator[list[list[str]]]:
 
 
 def _tidy(cell: object) -> str:
-    return "" if cell is None else unicodedata.normalize("NFC", str(cell)).strip().strip("\ufeff\u200b\x1a")
+    return "" if cell is None else unicodedata.normalize("NFC", str(cell)).strip().strip("\ufeff\u200b\x1a\0")
 
 
 def _columns(line: list[str]) -> dict[str, list[int]]:

@@ -34,6 +34,7 @@ def test_growing_changes_no_answer(layout, channels, parts):
 def test_the_compact_network_grades_the_worse_lung_whichever_it_is():
     torch.manual_seed(0)
     network, batch = Grader(Layout.LUNGS, 3, 4).eval(), torch.rand(1, 3, 2, 8, 12, 8)
+    batch[:, -1] = 1
     each = [network(batch[:, :, [side, side]]) for side in (0, 1)]
     torch.testing.assert_close(network(batch), max(each, key=lambda logits: logits[0, -1]))
     torch.testing.assert_close(network(batch), network(batch.flip(2)))

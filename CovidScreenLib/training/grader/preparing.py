@@ -1,6 +1,7 @@
 """Studies through the analysis into the cache: the network's input, and the measured grade to compare it with."""
 
 from pathlib import Path
+from typing import Any
 
 from CovidScreenLib.api import analyze
 from CovidScreenLib.errors import Refusal
@@ -20,7 +21,7 @@ from CovidScreenLib.version import __version__
 def prepare_studies(
     data: Path,
     spec: InputSpec,
-    methods: dict[str, str | None],
+    methods: dict[str, Any],
     cache: Path,
     team: Team,
     workers: int | None,

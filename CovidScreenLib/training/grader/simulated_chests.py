@@ -25,6 +25,7 @@ PERCENTS = {
 MILD_SKEW = 1.5
 """Real mild disease is mostly slight, and that is where it is hard to tell from none."""
 ONE_SIDED_CHANCE = 0.2
+FAINTEST_LESION_HU = -700
 SLICES = 20
 MARGIN_MM = 30
 HALO_MM = 6
@@ -59,7 +60,10 @@ class Host:
         low, high = PERCENTS[grade]
         worse = low + (high - low) * random.random() ** (MILD_SKEW if grade is Grade.MILD else 1)
         other = worse * random.random() * (random.random() > ONE_SIDED_CHANCE)
-        hu, _ = implant(hu, lungs, spacing, random.permutation([worse, other]).tolist(), tiles, random)
+        density_hu = max(float(random.choice(tiles).mean()), FAINTEST_LESION_HU)
+        hu, _ = implant(
+            hu, lungs, spacing, random.permutation([worse, other]).tolist(), tiles, random, density_hu=density_hu
+        )
         torch.manual_seed(int(random.integers(2**31)))
         hu = vary_intensities(torch.from_numpy(hu).reshape(1, 1, -1, hu.shape[2])).reshape(hu.shape).numpy()
         grid = Grid(hu.shape[::-1], spacing[::-1], (0, 0, 0), tuple(np.eye(3).flat))

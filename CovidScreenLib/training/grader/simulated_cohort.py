@@ -53,7 +53,7 @@ def simulated_folds(
         raise Refusal(f"{segmenters} holds no folds. Make them with `covidscreen train segmenter --folds`.")
     entries: list[list[Entry]] = [[] for _ in folds]
     for number, case in enumerate(cases):
-        homes = [index for index, fold in enumerate(folds) if case.patient not in fold.seen]
+        homes = [index for index, fold in enumerate(folds) if fold.left_out(case.patient)]
         if len(homes) == 1:
             chest = _Chest(case, folds[homes[0]], spec, cache, device)
             for done, entry in enumerate(chest.entries(per_grade, seed)):
@@ -70,16 +70,19 @@ class _Fold:
     cases: Sequence[Case]
     cache: Path
 
+    def left_out(self, patient: str) -> bool:
+        return digest(patient) not in self.segmenter.provenance["patient_digests"]
+
     @cached_property
-    def seen(self) -> set[str]:
-        return set(self.segmenter.provenance["patients"])
+    def weights_digest(self) -> str:
+        return digest([digest(array) for array in self.segmenter.tensors.values()])
 
     @cached_property
     def tiles(self) -> NDArray:
         stacks = [
-            prepare_case(case, self.cache) for case in self.cases if case.opacities and case.patient not in self.seen
+            prepare_case(case, self.cache) for case in self.cases if case.opacities and self.left_out(case.patient)
         ]
-        tiles = [s.tiles([z for z, patient in enumerate(s.patients) if patient not in self.seen]) for s in stacks]
+        tiles = [s.tiles([z for z, patient in enumerate(s.patients) if self.left_out(patient)]) for s in stacks]
         if not sum(map(len, tiles)):
             raise Refusal(f"The patients that {self.segmenter.path} left out have no lesions to take texture from.")
         return np.concatenate(tiles)
@@ -110,7 +113,7 @@ class _Chest:
 
     def _file(self, *place: int) -> Path:
         sources = [signature_of(path) for path in (self.case.ct, self.case.lungs, self.case.opacities) if path]
-        key = [__version__, self.fold.segmenter.sha256, preparation_of(self.spec), sources, place]
+        key = [__version__, self.fold.weights_digest, preparation_of(self.spec), sources, place]
         return self.cache / f"{digest(key)}.safetensors"
 
     def _masks(self, scan: Scan, lungs: str | Labels = "learned", opacities: str | Labels = "learned") -> Masks:
@@ -149,6 +152,7 @@ class _Chest:
         masks = self._masks(scan)
         facts = {
             "whole": True,
+            "graded": not check_coverage(scan.hu, masks.lungs, scan.spacing).not_graded_because,
             "fingerprint": digest(scan.hu),
             "true_percent": true_percent,
             "worse_percent": _worse_percent(masks),

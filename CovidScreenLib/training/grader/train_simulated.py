@@ -1,5 +1,6 @@
 """How the shipped grader is made: from annotated chests and simulated disease, with no graded cohort."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +57,9 @@ def train_on_simulations(
             device,
             simulating,
         )
-        folds = [in_classes(fold, count) for fold in made]
+        # The analysis gives no probabilities for a chest that it does not grade, as when it has lost most of a lung.
+        folds = [in_classes([entry for entry in fold if entry.facts["graded"]], count) for fold in made]
+        ungraded = Counter(f"{e.source} {e.label}" for fold in made for e in fold if not e.facts["graded"])
         entries, runs = [entry for fold in folds for entry in fold], len(folds) + 1
         shares = [portion(portion(progress, SIMULATING_SHARE, 1), run / runs, (run + 1) / runs) for run in range(runs)]
         left_out = []
@@ -65,6 +68,7 @@ def train_on_simulations(
             network = trainer.train(training, [], folder / f"fold{number + 1}", shares[number])
             left_out.append(trainer.feed().predict(network, test))
         card, temperature = _scored(entries, left_out, count)
+        card.remarks += [f"Not graded, and so left out: {number} {kind}." for kind, number in sorted(ungraded.items())]
         card.save(folder)
         notify(str(card))
         real = sum(entry.source == REAL for entry in entries)

@@ -60,7 +60,7 @@ class SliceSettings:
             return Recipe(self.epochs or 30, 1e-3, patience=8, seed=self.seed)
         return Recipe(
             self.epochs or (25 if self.is_gilanie else 30),
-            2e-4 if self.is_gilanie else 1e-3,
+            1e-4 if self.is_gilanie else 1e-3,
             Optimiser.ADAMW,
             weight_decay=0.05,
             warm_up_share=0.1,

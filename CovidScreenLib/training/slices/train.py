@@ -79,7 +79,10 @@ def train_on(
         training, validation, settings, () if chosen.paper_recipe else AUGMENTATIONS, AUGMENTATION_STRENGTH
     )
     torch.manual_seed(chosen.seed)
-    network = build_slice_network(settings)
+    network = build_slice_network(settings).to(team.device)
+    if chosen.is_gilanie and not chosen.paper_recipe:
+        some = training[:: max(len(training) // chosen.batch, 1)][: chosen.batch]
+        network.centre_on(feed.load(some, [0] * len(some)))
     history = fit(network, task, chosen.recipe, folder, team, progress)
     patients = len({entry.patient for entry in validation})
     settings["temperature"] = fit_temperature(feed.truth(validation), feed.predict(network, validation), patients)
