@@ -46,7 +46,7 @@ def _tile(row: Row, picture: Path | None) -> list[Flowable]:
     ]
     facts = [row["grade"] or "Not graded", *shares, f"{row['total_volume_ml'] / 1000:.1f} L"]
     return [
-        pdf.picture(picture.read_bytes(), pdf.THIRD) if picture else text("No preview: open the case's folder.", SMALL),
+        pdf.picture(picture, pdf.THIRD) if picture else text("No preview: open the case's folder.", SMALL),
         text(name, BODY),
         text(", ".join(facts + ["warnings"] * bool(row["warnings"])), SMALL if row["grade"] else SMALL_WARNING),
         Spacer(0, 3),

@@ -1,5 +1,6 @@
 """The child process of a batch: a line of JSON in for each job, and lines of progress and outcome out."""
 
+import gc
 import json
 import os
 import queue
@@ -38,6 +39,7 @@ def serve() -> None:
                 reply(refusal=_run(job, lambda fraction, step: reply(progress=[float(fraction), step])))
             except Refusal as refusal:
                 reply(failure=str(refusal))
+            gc.collect()  # A report's pictures lie in reference cycles, and would pile up over many cases.
 
 
 def _run(job: Job, progress: Progress) -> str | None:

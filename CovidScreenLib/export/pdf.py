@@ -9,6 +9,7 @@ from textwrap import shorten
 
 import numpy as np
 from PIL.Image import Image as Picture
+from reportlab import rl_config
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.units import mm
 from reportlab.pdfgen.canvas import Canvas
@@ -20,6 +21,8 @@ from CovidScreenLib.export.pdf_text import BOLD, FONT, GREY, HEADING, INK, PANEL
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.version import __version__
 from CovidScreenLib.vocabulary import RESEARCH_NOTICE
+
+rl_config.useA85 = False  # ASCII85 is encoded in pure Python, and takes most of a PDF's time.
 
 MARGIN = 14 * mm
 WIDTH, HEIGHT = A4[0] - 2 * MARGIN, A4[1] - 2 * MARGIN
@@ -56,8 +59,9 @@ def jpeg(pixels: Picture) -> bytes:
     return stream.getvalue()
 
 
-def picture(content: bytes, width: float) -> Image:
-    return Image(io.BytesIO(content), width, HEIGHT, kind="proportional")
+def picture(source: bytes | Path, width: float) -> Image:
+    """A JPEG. One in a file is embedded without being decoded, which matters when there are thousands."""
+    return Image(str(source) if isinstance(source, Path) else io.BytesIO(source), width, HEIGHT, kind="proportional")
 
 
 def slice_pictures(overlay: Overlay, grid: Grid, plane: Plane, count: int) -> list[list[Flowable]]:
