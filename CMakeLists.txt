@@ -85,13 +85,13 @@ set(LIBRARY_SCRIPTS
   CovidScreenLib/export/dicom_segmentation.py
   CovidScreenLib/export/dicom_sources.py
   CovidScreenLib/export/folder.py
+  CovidScreenLib/export/mask_files.py
   CovidScreenLib/export/overlays.py
   CovidScreenLib/export/pdf.py
   CovidScreenLib/export/pdf_charts.py
   CovidScreenLib/export/pdf_text.py
   CovidScreenLib/export/report.py
   CovidScreenLib/export/report_wording.py
-  CovidScreenLib/export/seg_nrrd.py
   CovidScreenLib/export/segments.py
   CovidScreenLib/extras.py
   CovidScreenLib/gui/__init__.py
@@ -157,6 +157,7 @@ set(LIBRARY_SCRIPTS
   CovidScreenLib/networks/slice_networks.py
   CovidScreenLib/networks/weights.py
   CovidScreenLib/opacities/__init__.py
+  CovidScreenLib/opacities/grazing.py
   CovidScreenLib/opacities/learned.py
   CovidScreenLib/opacities/sine_cosine.py
   CovidScreenLib/opacities/spcnn.py
@@ -212,6 +213,7 @@ set(LIBRARY_SCRIPTS
   CovidScreenLib/training/lesion_textures.py
   CovidScreenLib/training/loop.py
   CovidScreenLib/training/metrics.py
+  CovidScreenLib/training/muon.py
   CovidScreenLib/training/recipe.py
   CovidScreenLib/training/run_folder.py
   CovidScreenLib/training/scorecard.py
@@ -243,6 +245,7 @@ set(LIBRARY_SCRIPTS
   CovidScreenLib/vocabulary.py
   )
 set(LIBRARY_RESOURCES
+  Resources/Models/segmenter.safetensors
   Resources/Terminology/CovidScreen.term.json
   )
 slicerMacroBuildScriptedModule(NAME CovidScreenLib SCRIPTS ${LIBRARY_SCRIPTS} RESOURCES ${LIBRARY_RESOURCES})

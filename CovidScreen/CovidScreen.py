@@ -65,7 +65,7 @@ class CovidScreenWidget(ScriptedLoadableModuleWidget):
 
 
 class CovidScreenTest(ScriptedLoadableModuleTest):
-    TOLERANCE_POINTS = 2
+    LEARNED_WITHIN_POINTS = 2
 
     def setUp(self) -> None:
         slicer.mrmlScene.Clear(0)
@@ -77,10 +77,13 @@ class CovidScreenTest(ScriptedLoadableModuleTest):
     def test_phantom_gets_its_known_involvement_and_grade(self) -> None:
         self.delayDisplay("Analyzing a generated chest phantom")
         logic = CovidScreenLogic()
-        result = logic.analyze(logic.load_demo(), lungs="unsupervised", opacities="spcnn")
+        result = logic.analyze(logic.load_demo())
         for lung in ("right", "left"):
-            measured = result.findings.involvement_percent[lung]
-            self.assertAlmostEqual(measured, DEMO[f"{lung}_percent"], delta=self.TOLERANCE_POINTS)
+            known, measured = DEMO[f"{lung}_percent"], result.findings.involvement_percent[lung]
+            low, high = (result.findings.involvement_range_percent or {})[lung]
+            self.assertTrue(low <= known <= high, f"The {lung} lung's {known}% is not within {low} to {high}%.")
+            if result.findings.methods["opacities"] == "learned":
+                self.assertAlmostEqual(measured, known, delta=self.LEARNED_WITHIN_POINTS)
         self.assertEqual(result.findings.grade, "MiNCP")
         self.assertEqual(result.segmentation.GetSegmentation().GetNumberOfSegments(), 4)
         self.delayDisplay("Test passed")

@@ -12,7 +12,8 @@ from CovidScreenLib.errors import Refusal
 from CovidScreenLib.gui.child_process import CHILD
 
 REQUESTER = "CovidScreen"
-NOT_BUNDLED = ["reportlab>=4", "safetensors>=0.4"]
+FOR_PDFS, FOR_MODELS = "reportlab>=4", "safetensors>=0.4"
+"""The only dependencies that Slicer does not bundle."""
 TORCH_VERSIONS = ">=2.2"
 # The last torch for x86_64 macOS was built for numpy 1.
 NUMPY_FOR_TORCH = "numpy<2; sys_platform == 'darwin' and platform_machine == 'x86_64'"
@@ -22,7 +23,11 @@ TORCH_QUESTION = (
 )
 
 
-def ensure(requirements: list[str]) -> None:
+def ensure_for_job(needs_pdfs: bool) -> None:
+    _ensure([FOR_MODELS, *([FOR_PDFS] if needs_pdfs else [])])
+
+
+def _ensure(requirements: list[str]) -> None:
     if slicer.packaging.pip_check(requirements):
         return
     with _installing("The Python packages that CovidScreen needs"):
@@ -36,7 +41,7 @@ def has_torch() -> bool:
 def offer_torch() -> bool:
     """Whether torch is installed, once the user has been offered it."""
     if not has_torch() and not slicer.app.testingEnabled() and slicer.util.confirmYesNoDisplay(TORCH_QUESTION):
-        ensure([NUMPY_FOR_TORCH])
+        _ensure([NUMPY_FOR_TORCH])
         with _installing("PyTorch"):
             if hasattr(slicer.modules, "pytorchutils"):  # It picks the build that suits the machine's GPU.
                 import PyTorchUtils

@@ -22,6 +22,7 @@ class Job:
     arguments: dict[str, Any]
     nodes: tuple[Any, ...] = ()
     """The job is cancelled if one of these leaves the scene."""
+    needs_pdfs: bool = False
 
 
 Outcome = TypeVar("Outcome")
@@ -67,7 +68,7 @@ class Task:
         self._awaits_child = False
         try:
             job = self._steps.send(answer)
-            packages.ensure(packages.NOT_BUNDLED)
+            packages.ensure_for_job(job.needs_pdfs)
             CHILD.send(job.name, job.arguments, self._on_message)
         except StopIteration as finished:
             self.outcome = finished.value

@@ -118,6 +118,13 @@ def test_part_of_a_chest_says_why_it_has_no_grade(panel):
     assert not panel.ui.probabilitiesBox.visible
 
 
+def test_a_single_slice_is_measured(panel):
+    add_image(phantom().image[:, :, 25:26])
+    result = panel.analyze()
+    assert result.findings.grade is None
+    assert voxels_of(result.segmentation, "left_lung", result.volume)[phantom().lungs[25:26] == 2].mean() > 0.9
+
+
 def test_a_range_across_a_grade_boundary_is_said(panel):
     add_image(phantom(25.0).image)
     panel.analyze()

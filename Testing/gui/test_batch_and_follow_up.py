@@ -3,6 +3,7 @@ import csv
 import numpy as np
 import pytest
 import SimpleITK as sitk
+import slicer
 
 from CovidScreenLib.gui.scene.belongings import Role, find
 from Testing.dicom_writer import write_dicom_series
@@ -33,6 +34,8 @@ def test_a_batch_fills_a_table_whose_rows_open_their_cases(panel, tmp_path):
         assert (panel.volume.GetName(), panel.ui.gradeLabel.text) == (rows[row]["case"], rows[row]["grade"])
     assert count("ScalarVolume") == 2
     assert voxels_of(panel.result.segmentation, "right_lung", panel.volume)[phantom().lungs == 1].mean() > 0.9
+    slicer.mrmlScene.Clear(0)
+    panel.app.processEvents()
     panel.double_click_row(2)
     assert panel.error().startswith("c was refused.")
 
@@ -46,7 +49,7 @@ def test_follow_up_maps_the_change_from_a_ct_in_the_scene_or_from_its_folder(pan
     panel.ui.comparisonFolderPath.currentPath = str(tmp_path / "change")
     panel.click("compareButton")
     change = find(later.volume, Role.CHANGE)
-    assert segment_names(change) == ["New", "Persisting", "Resolved"]
+    assert segment_names(change) == ["Right lung", "Left lung", "New", "Persisting", "Resolved"]
     then, now = phantom(30.0, 0.0).opacities > 0, phantom(12.0, 20.0).opacities > 0
     for name, expected in {"new": now & ~then, "persisting": now & then, "resolved": then & ~now}.items():
         assert np.mean(voxels_of(change, name, later.volume) != expected) < 0.1 * expected.mean()

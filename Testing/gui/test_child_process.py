@@ -11,6 +11,7 @@ import slicer
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.gui import child_process
 from CovidScreenLib.gui.worker.mailbox import Mailbox
+from Testing.dicom_writer import write_dicom_series
 from Testing.gui.scenes import UNSUPERVISED, add_image, count, phantom
 from Testing.slicer_harness.application import CHECKOUT
 
@@ -111,9 +112,13 @@ def test_python_3_12_with_slicer_s_packages_and_no_torch(slicer_s_own_python, pa
     assert ".venv-slicer312" in worker().cmdline()[0]
     panel.click("exportButton", tmp_path / "out")
     assert (tmp_path / "out" / "report.pdf").exists()
+    write_dicom_series(phantom().image, tmp_path / "cases" / "one")
+    (row,) = logic.analyze_folder(tmp_path / "cases", tmp_path / "cohort", dicom=True)
+    assert (row["grade"], (tmp_path / "cohort" / "one" / "segmentation.dcm").exists()) == ("MiNCP", True)
     with pytest.raises(Refusal, match="torch is not installed"):
         logic.analyze(panel.volume, **UNSUPERVISED | {"lungs": "learned"})
 
-    slicer.mrmlScene.Clear(0)
+    panel.app.module.CovidScreenTest().runTest()
     panel.app.processEvents()
+    assert panel.result.findings.methods["opacities"] == "spcnn"
     assert (panel.ui.stepLungsComboBox.currentText, len(panel.user.questions)) == ("Unsupervised", 2)

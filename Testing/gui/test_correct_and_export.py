@@ -54,6 +54,23 @@ def test_painting_erases_no_lung_and_recompute_measures_it(panel, logic):
     assert not panel.ui.staleLabel.visible
 
 
+def test_an_opacity_painted_beyond_the_lung_and_lungs_that_overlap_are_said(panel, logic, tmp_path):
+    true_result(logic)
+    panel.click("correctButton")
+    editor, stroke = panel.app.segment_editor, part_of_left_lung(10)
+    editor.paint("left_lung", stroke, erase=True)
+    editor.paint("consolidation", stroke)
+    editor.paint("right_lung", part_of_left_lung(12) & ~stroke)
+    logic.export(panel.volume, tmp_path, report=False)
+    findings, lungs, opacities = exported(tmp_path)
+    assert ["now count as lung" in text or "both lungs' segments" in text for text in findings["warnings"]].count(
+        True
+    ) == 2
+    assert findings["involvement_percent"]["left"] == pytest.approx(10, abs=0.1)
+    assert np.array_equal(lungs, phantom().lungs)
+    assert (opacities[stroke] == 2).all()
+
+
 def test_edits_keep_the_detection_limit_of_the_method_that_drew_the_opacities(panel):
     add_image(phantom().image)
     before = panel.analyze().findings

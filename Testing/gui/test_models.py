@@ -58,6 +58,7 @@ def test_bars_provenance_and_grad_cam_are_the_chosen_model_s(panel, logic, tmp_p
     assert expected.any()
     assert np.allclose(slicer.util.arrayFromVolume(heat), expected, atol=1e-4)
     assert (views.red_view().GetForegroundVolumeID(), panel.volume) == (heat.GetID(), result.volume)
+    assert heat.GetDisplayNode().GetColorNode()
     panel.click("attentionCheckBox")
     assert views.red_view().GetForegroundVolumeID() is None
 

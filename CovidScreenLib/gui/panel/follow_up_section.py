@@ -28,6 +28,7 @@ class FollowUpSection:
         if change:
             ui.changeCheckBox.checked = bool(change.segmentation.GetDisplayVisibility())
             ui.changeLegendLabel.text = legend(follow_up.change_segments())
+            views.show_in_3d(change.segmentation, session.settings["threeD"])
 
     def _compare(self) -> Steps[dict[str, Any]]:
         settings = self._session.settings

@@ -54,13 +54,13 @@ class ResultSection:
 
     def _refresh_from_scene(self, drawing: Drawing) -> None:
         ui, spcnn = self._session.ui, find(drawing.volume, Role.SPCNN)
-        changed = "The CT has" if drawing.volume_has_changed() else drawing.masks_have_changed() and "The segments have"
-        say(ui.staleLabel, f"{changed} changed since this result. Click Recompute." if changed else "")
-        ui.gradeLabel.enabled = not changed
         ui.spcnnCheckBox.checked = bool(spcnn and spcnn.GetDisplayVisibility())
         ui.legendLabel.text = legend([*SEGMENTS, *(analysing.SPCNN_SEGMENTS if ui.spcnnCheckBox.checked else [])])
         ui.attentionCheckBox.checked = views.is_heat_map_shown(find(drawing.volume, Role.ATTENTION))
         views.show_in_3d(drawing.segmentation, self._session.settings["threeD"])
+        changed = "CT has" if drawing.volume_has_changed() else drawing.masks_have_changed() and "segments have"
+        say(ui.staleLabel, f"The {changed} changed since this result. Click Recompute." if changed else "")
+        ui.gradeLabel.enabled = not changed
 
     def _step(self, by: int) -> None:
         self._lesion = (self._lesion + by) % len(self._lesions)

@@ -47,7 +47,7 @@ class Session:
 
         def show_progress(share: float, step: str) -> None:
             bar.value = round(100 * share)
-            bar.format = step
+            bar.format = step.replace("%", "%\N{ZERO WIDTH SPACE}")  # Qt would fill in a %p in a case's name.
 
         def end() -> None:
             self._task, box.visible = None, False

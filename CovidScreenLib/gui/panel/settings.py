@@ -44,6 +44,8 @@ class Settings:
             self.parameter_node().SetNodeReferenceID(name, value.GetID() if value else None)
         else:
             self.parameter_node().SetParameter(name, json.dumps(value))
+        if name.startswith("batch") and name != "batchIdentify":  # Closing one case's scene keeps the list of cases.
+            self._defaults[name] = value
 
     def do_without_torch(self) -> None:
         """For this scene and the ones to come, so that the user is asked only once."""

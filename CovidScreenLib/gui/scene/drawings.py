@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,8 @@ from CovidScreenLib.vocabulary import Labels
 
 if TYPE_CHECKING:
     from CovidScreenLib.analysis.findings import Findings
+
+_known_checksums: dict[str, tuple[object, list[int]]] = {}
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,10 @@ class Drawing:
         segmentations.clear(node, volume)
         for labels, segments in layers:
             segmentations.add_layer(node, volume, labels, segments)
-        return cls(volume, node)
+        drawing = cls(volume, node)
+        if role is Role.RESULT:
+            drawing._checksums(labels for labels, _ in layers)
+        return drawing
 
     @property
     def record(self) -> dict[str, Any]:
@@ -86,5 +91,9 @@ class Drawing:
                 + ("Put both under the same transform." if apart else "Analyze it again.")
             )
 
-    def _checksums(self) -> list[int]:
-        return [volumes.checksum(labels) for labels in self.masks().values()]
+    def _checksums(self, masks: Iterable[Labels] | None = None) -> list[int]:
+        """Reading the masks back would make the panel halt at every refresh, so it is done only after a change."""
+        name, stamp = self.segmentation.GetID(), segmentations.stamp(self.segmentation, self.volume)
+        if name not in _known_checksums or _known_checksums[name][0] != stamp:
+            _known_checksums[name] = stamp, [volumes.checksum(labels) for labels in masks or self.masks().values()]
+        return _known_checksums[name][1]

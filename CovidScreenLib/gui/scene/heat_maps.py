@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Node, Role, find_or_add
 
-COLOURS = "vtkMRMLColorTableNodeIron"
+COLOURS = "vtkMRMLColorTableNodeMagenta"
+"""A warm scale would look like the opacities' yellow and red."""
 HIDDEN_BELOW = 0.2
 
 

@@ -38,9 +38,13 @@ def clear(node: Node, volume: Node) -> None:
 
 def add_layer(node: Node, volume: Node, labels: Labels, segments: Sequence[Segment]) -> None:
     """The segments are labels 1, 2 and so on. Lungs are outlines, so that they hide nothing of the CT."""
-    image = _grid_of(volume)
+    image, plane = _grid_of(volume), labels.max(0)
+    # Cropped, as Slicer keeps its own: whatever it then does with the segments is quicker.
+    x, y, z = (_span(used) for used in (plane.max(0), plane.max(1), labels.max((1, 2))))
+    image.SetExtent(*x, *y, *z)
     image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
-    _array_of(image)[:] = labels
+    if plane.any():
+        _array_of(image)[:] = labels[z[0] : z[1] + 1, y[0] : y[1] + 1, x[0] : x[1] + 1]
     for label, segment in enumerate(segments, 1):
         added = slicer.vtkSegment()
         added.SetName(segment.name)
@@ -75,6 +79,14 @@ def read_layer(node: Node, volume: Node, segments: Sequence[Segment]) -> Labels:
     return labels
 
 
+def stamp(node: Node, volume: Node) -> object:
+    """Differs whenever what `read_layer` gives may."""
+    segmentation = node.GetSegmentation()
+    layers = [segmentation.GetLayerDataObject(layer) for layer in range(segmentation.GetNumberOfLayers())]
+    grid = slicer.vtkSegmentationConverter.SerializeImageGeometry(_grid_of(volume))
+    return [layer.GetMTime() for layer in layers if layer], segmentation.GetSegmentIDs(), grid
+
+
 def other_segment_names(node: Node) -> list[str]:
     """Those that the user added."""
     segmentation, own = node.GetSegmentation(), {segment.id for segment in SEGMENTS}
@@ -103,6 +115,11 @@ def write_mask_file(node: Node, volume: Node, stem: Path) -> Path:
     if not storage.WriteData(copy) or not path.is_file():
         raise Refusal(f"'{node.GetName()}' cannot be written as a mask. It needs a binary labelmap.")
     return path
+
+
+def _span(used: np.ndarray) -> tuple[int, int]:
+    indices = np.flatnonzero(used)
+    return (int(indices[0]), int(indices[-1])) if len(indices) else (0, -1)
 
 
 def _grid_of(volume: Node) -> slicer.vtkOrientedImageData:

@@ -1,5 +1,6 @@
 """Volume nodes to and from the messages that the child process understands."""
 
+import functools
 import zlib
 from pathlib import Path
 from typing import Any
@@ -54,7 +55,12 @@ def checksum(array: NDArray) -> int:
 def state_of(volume: Node) -> dict[str, Any]:
     bounds = [0.0] * 6
     volume.GetBounds(bounds)
-    return {"checksum": checksum(slicer.util.arrayFromVolume(volume)), "bounds": bounds}
+    return {"checksum": _checksum_at(volume.GetID(), volume.GetImageData().GetMTime()), "bounds": bounds}
+
+
+@functools.lru_cache(maxsize=16)
+def _checksum_at(volume_id: str, time_of_last_change: int) -> int:
+    return checksum(slicer.util.arrayFromVolume(slicer.mrmlScene.GetNodeByID(volume_id)))
 
 
 def is_as_it_was(volume: Node, state: dict[str, Any]) -> bool:

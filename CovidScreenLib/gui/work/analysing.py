@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import slicer
 
 from CovidScreenLib.errors import Refusal
@@ -18,6 +19,7 @@ from CovidScreenLib.gui.work.options import with_nodes_as_files
 LOBES_REFERENCE = "CovidScreen.Lobes"
 KEPT_OPTIONS = ("model", "device")
 """Recompute and Grad-CAM use these again."""
+NOTABLE_OVERLAP_ML = 1
 SPCNN_SEGMENTS = [
     replace(segment, name=f"{segment.name} (SPCNN)", colour=colour)
     for segment, colour in zip(OPACITY_SEGMENTS, [(0.0, 1.0, 1.0), (1.0, 0.3, 1.0)], strict=True)
@@ -77,8 +79,7 @@ def recompute(volume: Node, options: dict[str, Any]) -> Steps[Drawing]:
     record, state = drawing.record, drawing.state()
     options = record["options"] | {"lobes": drawing.segmentation.GetNodeReference(LOBES_REFERENCE)} | options
     message = volumes.as_message(volume)
-    if others := segmentations.other_segment_names(drawing.segmentation):
-        message["warnings"].append(f"Segments that were added by hand are not measured: {', '.join(others)}.")
+    message["warnings"] += _warnings_of_edits(drawing)
     with with_nodes_as_files(options | {"edited_from": record["opacity_method"]}, volume) as plain:
         arguments = {"volume": message, "options": plain, **drawing.masks()}
         findings = yield Job("analysis.measure", arguments, (volume, drawing.segmentation))
@@ -96,6 +97,16 @@ def current_result(volume: Node) -> Steps[dict[str, Any]]:
     while drawing.masks_have_changed() or drawing.volume_has_changed():
         yield from recompute(volume, {})
     return {"volume": volumes.as_message(volume), "findings": drawing.record["findings"], **drawing.masks()}
+
+
+def _warnings_of_edits(drawing: Drawing) -> list[str]:
+    node, volume, warnings = drawing.segmentation, drawing.volume, []
+    if others := segmentations.other_segment_names(node):
+        warnings.append(f"Segments that were added by hand are not measured: {', '.join(others)}.")
+    right, left = (segmentations.read_layer(node, volume, [lung]) for lung in LUNG_SEGMENTS)
+    if (overlap_ml := np.count_nonzero(right & left) * np.prod(volume.GetSpacing()) / 1000) >= NOTABLE_OVERLAP_ML:
+        warnings.append(f"{overlap_ml:.0f} mL lie in both lungs' segments, and count as left. Erase them from one.")
+    return warnings
 
 
 def _keep_findings(drawing: Drawing, findings: dict[str, Any], options: dict[str, Any]) -> None:

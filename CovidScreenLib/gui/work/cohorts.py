@@ -13,11 +13,11 @@ Row = dict[str, Any]
 
 
 def analyze_folder(folder: str | Path, out: str | Path, options: dict[str, Any]) -> Steps[list[Row]]:
-    return (yield Job("cohort.batch", {"folder": folder, "out": out, "options": options}))
+    return (yield Job("cohort.batch", {"folder": folder, "out": out, "options": options}, needs_pdfs=True))
 
 
 def open_case(folder: str | Path, out: str | Path, row: Row, options: dict[str, Any]) -> Steps[Drawing]:
     if row["status"] == "refused":
         raise Refusal(f"{row['case']} was refused. {row['reason']}")
-    answer = yield Job("cohort.open_case", {"scan": Path(folder) / row["input"], "result": Path(out) / row["case"]})
+    answer = yield Job("scans.open_case", {"scan": Path(folder) / row["input"], "result": Path(out) / row["case"]})
     return analysing.show_result(loading.add_and_show(answer["volume"], row["case"]), answer, options)

@@ -9,7 +9,7 @@ from CovidScreenLib.export.segments import Code, Segment
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Node, Role
 from CovidScreenLib.gui.scene.drawings import Drawing
-from CovidScreenLib.gui.scene.segmentations import OPACITY_SEGMENTS
+from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, OPACITY_SEGMENTS
 from CovidScreenLib.gui.tasks import Job, Steps
 from CovidScreenLib.gui.work.analysing import current_result
 
@@ -22,8 +22,10 @@ def compare(earlier: Node | str | Path, later: Node, out: str | Path | None) -> 
     is_folder = isinstance(earlier, str | Path)
     first = earlier if is_folder else (yield from current_result(earlier))
     second = yield from current_result(later)
-    answer = yield Job("cohort.compare", {"earlier": first, "later": second, "out": out}, (later,))
-    drawing = Drawing.draw(later, Role.CHANGE, [(answer["change_map"], change_segments())])
+    answer = yield Job("cohort.compare", {"earlier": first, "later": second, "out": out}, (later,), needs_pdfs=True)
+    drawing = Drawing.draw(
+        later, Role.CHANGE, [(second["lungs"], LUNG_SEGMENTS), (answer["change_map"], change_segments())]
+    )
     name = Path(earlier).name if isinstance(earlier, str | Path) else earlier.GetName()
     drawing.remember(comparison=answer["comparison"], earlier=name)
     views.show_only(later, Role.CHANGE)

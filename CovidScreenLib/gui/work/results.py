@@ -11,7 +11,11 @@ from CovidScreenLib.gui.work.analysing import current_result, result_of
 
 def export(volume: Node, folder: str | Path, outputs: dict[str, bool]) -> Steps[None]:
     result = yield from current_result(volume)
-    yield Job("analysis.export", {"result": result, "folder": folder, "outputs": outputs})
+    yield Job(
+        "analysis.export",
+        {"result": result, "folder": folder, "outputs": outputs},
+        needs_pdfs=outputs.get("report", True),
+    )
 
 
 def attention(volume: Node) -> Steps[Node]:

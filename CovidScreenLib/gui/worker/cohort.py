@@ -8,26 +8,14 @@ import SimpleITK as sitk
 
 from CovidScreenLib.cohort import follow_up
 from CovidScreenLib.cohort.batch import run_batch
-from CovidScreenLib.export.folder import LUNGS, OPACITIES, findings_as_json, read_findings
 from CovidScreenLib.gui.worker.analysis import restored
-from CovidScreenLib.gui.worker.volumes import as_message, grid_of
+from CovidScreenLib.gui.worker.volumes import grid_of
 from CovidScreenLib.progress import Progress
-from CovidScreenLib.scans.masks import read_mask
-from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import resample_labels
 
 
 def batch(folder: str, out: str, options: dict[str, Any], progress: Progress) -> list[dict[str, Any]]:
     return run_batch(folder, out, progress=progress, **options).rows
-
-
-def open_case(scan: str, result: str, progress: Progress) -> dict[str, Any]:
-    path, folder = Path(scan), Path(result)
-    findings = read_findings(folder)
-    series = findings.source["series_uid"]
-    read = read_scan(path.parent if series and path.is_file() else path, series, progress)
-    masks = {"lungs": read_mask(folder / LUNGS, read), "opacities": read_mask(folder / OPACITIES, read)}
-    return {"volume": as_message(read), "findings": findings_as_json(findings), **masks}
 
 
 def compare(

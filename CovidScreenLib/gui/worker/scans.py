@@ -4,13 +4,16 @@ import shutil
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from CovidScreenLib.errors import Refusal
+from CovidScreenLib.export.folder import LUNGS, OPACITIES, findings_as_json, read_findings
 from CovidScreenLib.gui.worker.volumes import Message, as_message, is_same_grid, reading_of, scan_of
 from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.file_kinds import is_dicom_file, is_image_file
+from CovidScreenLib.scans.masks import read_mask
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
@@ -26,6 +29,15 @@ def demo(right_percent: float, left_percent: float, spacing: list[float], progre
     progress(0, "Generating the phantom")
     z, y, x = spacing
     return as_message(make_phantom(right_percent, left_percent, spacing=(z, y, x)).scan)
+
+
+def open_case(scan: str, result: str, progress: Progress) -> dict[str, Any]:
+    path, folder = Path(scan), Path(result)
+    findings = read_findings(folder)
+    series = findings.source["series_uid"]
+    read = read_scan(path.parent if series and path.is_file() else path, series, progress)
+    masks = {"lungs": read_mask(folder / LUNGS, read), "opacities": read_mask(folder / OPACITIES, read)}
+    return {"volume": as_message(read), "findings": findings_as_json(findings), **masks}
 
 
 def check_files(volume: Message, files: list[str], modality: str, progress: Progress) -> Message:

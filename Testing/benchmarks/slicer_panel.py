@@ -1,0 +1,49 @@
+"""Seconds from a click on Analyze to the overlays, and the longest that Slicer stands still meanwhile.
+
+python -m Testing.benchmarks.slicer_panel [SCAN]; without a scan, a phantom of about 512 x 512 x 130.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from Testing.slicer_harness.application import Application
+
+# isort: split
+import numpy as np
+
+from CovidScreenLib.gui.child_process import CHILD
+from CovidScreenLib.gui.scene.volumes import add_volume
+from CovidScreenLib.gui.worker.volumes import as_message
+from CovidScreenLib.scans.phantom import make_phantom
+from CovidScreenLib.scans.phantom_anatomy import FIELD_OF_VIEW_MM
+from CovidScreenLib.scans.reading import read_scan
+
+SHAPE = (130, 512, 512)
+
+
+def timed_click(app, widget):
+    ticks = [time.perf_counter()]
+    widget.ui.analyzeButton.click()
+    app.wait_until(lambda: ticks.append(time.perf_counter()) or widget.panel.session.idle)
+    return ticks[-1] - ticks[0], np.diff(ticks).max()
+
+
+def main(path=None):
+    scan = read_scan(path) if path else make_phantom(spacing=tuple(np.divide(FIELD_OF_VIEW_MM, SHAPE).tolist())).scan
+    with tempfile.TemporaryDirectory() as folder:
+        app = Application(Path(folder))
+        user, widget = app.new_session(), app.open_panel()
+        add_volume(as_message(scan), "CT")
+        app.processEvents()
+        print(" x ".join(map(str, scan.grid.size)))
+        for name in ("First analysis", "Second analysis"):
+            seconds, stall = timed_click(app, widget)
+            assert not user.errors, user.errors
+            print(f"{name}: {seconds:.1f} s, longest pause {stall:.1f} s")
+        CHILD.stop()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
