@@ -16,7 +16,11 @@ from CovidScreenLib.errors import Refusal
 LOOPBACK = "127.0.0.1"
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 120
-_NO_WEB_PAGES: dict[str, list[str]] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+_NO_MONITORING = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+}
 
 _processes: dict[tuple[str, int], WorkerProcess] = {}
 """On a Dask worker: by batch and thread."""
@@ -55,7 +59,7 @@ def run_on_cluster(jobs: list[Job], workers: int, scheduler: str | None) -> Gene
 def local_cluster(workers: int) -> Iterator[Client]:
     """A scheduler runs whatever it is sent, so even on loopback it takes keys that only this process has."""
     with (
-        dask.config.set(_NO_WEB_PAGES),
+        dask.config.set(_NO_MONITORING),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,

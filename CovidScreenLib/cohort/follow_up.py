@@ -4,15 +4,13 @@ import json
 from contextlib import ExitStack
 from pathlib import Path
 
-import SimpleITK as sitk
-
 from CovidScreenLib.atomic import replacing
 from CovidScreenLib.cohort.changes import RegionChange
 from CovidScreenLib.cohort.comparison import Comparison, compare_visits
 from CovidScreenLib.cohort.comparison_report import write_comparison_report
 from CovidScreenLib.cohort.visit import read_visit
-from CovidScreenLib.errors import Refusal
 from CovidScreenLib.export.csv_table import write_table
+from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.progress import Progress, portion, silent
 
 FORMAT = 1
@@ -30,10 +28,7 @@ def compare(earlier: str | Path, later: str | Path, out: str | Path, progress: P
     with replacing(out / COMPARISON) as last, ExitStack() as others:
         scratch = {name: others.enter_context(replacing(out / name)) for name in (CHANGE_MAP, TABLE, REPORT)}
         last.write_text(json.dumps(content, indent=1), encoding="utf-8")
-        try:
-            sitk.WriteImage(comparison.change_map, str(scratch[CHANGE_MAP]))
-        except RuntimeError as error:
-            raise Refusal(f"{out / CHANGE_MAP} cannot be written.") from error
+        write_compressed(comparison.change_map, scratch[CHANGE_MAP])
         write_table(scratch[TABLE], list(RegionChange.__annotations__), comparison.regions)
         write_comparison_report(comparison, second, change_map, scratch[REPORT])
         (out / COMPARISON).unlink(missing_ok=True)
