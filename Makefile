@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: .venv/run.stamp
 	$(BIN)/covidscreen demo
@@ -26,3 +26,7 @@ lint: .venv/dev.stamp
 .venv/dev.stamp: .venv/run.stamp
 	$(INSTALL) --editable ".[dev]"
 	touch $@
+
+benchmark: .venv/dev.stamp
+	$(INSTALL) lungmask==0.2.20
+	$(BIN)/python -m Testing.benchmarks.speed ../shared/data

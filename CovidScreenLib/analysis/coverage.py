@@ -10,7 +10,7 @@ from CovidScreenLib.vocabulary import Hounsfield, Labels, Side, Spacing
 SHORTEST_LUNGS_MM = 120
 LUNGS_ML = (1_000, 10_000)
 SMALLEST_SHARE_OF_OTHER_LUNG = 0.4
-UNEQUAL_SHARE_OF_OTHER_LUNG = 0.6
+UNUSUAL_SHARE_OF_OTHER_LUNG = {"right": 0.72, "left": 0.58}
 AIRLESS_HU = -200
 LEAST_AERATED_SHARE = 0.1
 LEAST_IN_VIEW = 0.75
@@ -36,6 +36,8 @@ MISSING_BEYOND_FACE = {
 class Coverage:
     not_graded_because: str | None = None
     warnings: tuple[str, ...] = ()
+    unequal_lungs: str | None = None
+    """Disease may hide outside the masks: a warning, and a reason never to call the scan NOR."""
 
 
 def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> Coverage:
@@ -57,7 +59,8 @@ def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> Coverage:
             f"Only part of the chest is in view ({height_mm:.0f} mm of lung, with {cut} cut off). "
             "A grade needs a scan of both lungs from apex to base."
         )
-    if lopsided := _one_lung_missing(hu, lungs):
+    smaller, share = _smaller_lung(lungs)
+    if lopsided := _one_lung_missing(hu, lungs, smaller, share):
         return Coverage(lopsided)
     if height_mm < SHORTEST_LUNGS_MM or not LUNGS_ML[0] <= volume_ml <= LUNGS_ML[1]:
         return Coverage(
@@ -70,13 +73,13 @@ def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> Coverage:
     warnings = []
     if cut:
         warnings.append(f"The scan cuts off {cut}; the grade rests on the roughly {in_view:.0%} of the lungs in view.")
-    smaller, share = _smaller_lung(lungs)
-    if share < UNEQUAL_SHARE_OF_OTHER_LUNG:
-        warnings.append(
+    unequal = None
+    if share < UNUSUAL_SHARE_OF_OTHER_LUNG[smaller]:
+        unequal = (
             f"The {smaller} lung is only {share:.0%} of the other's size. "
-            "Check for dense or collapsed lung outside its outline."
+            "Check for airless or collapsed lung outside its outline."
         )
-    return Coverage(None, tuple(warnings))
+    return Coverage(None, tuple(warnings), unequal)
 
 
 def _voxel(spacing: Spacing) -> str:
@@ -96,9 +99,8 @@ def _smaller_lung(lungs: Labels) -> tuple[str, float]:
     return side.name.lower(), fewer / more
 
 
-def _one_lung_missing(hu: Hounsfield, lungs: Labels) -> str | None:
+def _one_lung_missing(hu: Hounsfield, lungs: Labels, smaller: str, share: float) -> str | None:
     consequence = "It may be removed, collapsed, whited out or out of view, and a grade needs both lungs."
-    smaller, share = _smaller_lung(lungs)
     if share < SMALLEST_SHARE_OF_OTHER_LUNG:
         return f"The {smaller} lung is missing or very small ({share:.0%} of the other). {consequence}"
     for side in Side:

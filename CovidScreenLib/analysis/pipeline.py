@@ -27,9 +27,15 @@ def analyze_scan(inputs: Inputs, progress: Progress = silent) -> Analysis:
     not_graded_because = " ".join(scan.defects) or coverage.not_graded_because
     warnings = [*inputs.warnings, *scan.warnings, *masks.warnings, *coverage.warnings]
 
+    worse = max(involvement["right"], involvement["left"])
+    if coverage.unequal_lungs and not not_graded_because:
+        if worse <= accuracy.detection_limit_percent:
+            not_graded_because = f"No opacity was found, but the chest is not normal. {coverage.unequal_lungs}"
+        else:
+            warnings.append(coverage.unequal_lungs)
+
     grade, possible, probabilities = None, [], None
     if not not_graded_because:
-        worse = max(involvement["right"], involvement["left"])
         grade, possible = grade_of(worse, accuracy.detection_limit_percent), possible_grades(worse, accuracy)
         warnings += anatomy_warnings(scan.hu, masks.lungs, masks.opacities, scan.spacing)
         if len(possible) > 1:

@@ -47,7 +47,7 @@ def _tally(hu: Hounsfield, lungs: Labels, opacities: Labels, spacing: Spacing) -
         under_pleura = ndimage.distance_transform_edt(
             np.pad(coarse, ((0, 0), (1, 1), (1, 1))), np.multiply(spacing, strides)
         )[:, 1:-1, 1:-1]
-        back = np.arange(rows)[:, None] >= rows / 2
+        back = np.arange(rows)[:, None] >= np.average(np.arange(rows), weights=np.count_nonzero(own, (0, 2)))
         for z in range(depth):
             peripheral = (under_pleura[z // strides[0]] <= PERIPHERY_MM).repeat(strides[1], 0).repeat(strides[2], 1)
             cell = (labels[z] + np.uint8(3) * peripheral[:rows, :columns] + np.uint8(6) * back)[own[z]].astype(np.intp)

@@ -10,6 +10,7 @@ import SimpleITK as sitk
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.export.segments import SEGMENTS
+from CovidScreenLib.scans.volume_files import decimal_points
 
 LUNGS, OPACITIES, SEGMENTATION = "lungs.nii.gz", "opacities.nii.gz", "segmentation.seg.nrrd"
 NIFTI_HEADER_BYTES = 352
@@ -18,7 +19,7 @@ PROBE_BYTES = 1 << 20
 
 def write_masks(analysis: Analysis, folder: Path) -> None:
     scan, masks = analysis.scan, (analysis.lungs, analysis.opacities)
-    with ThreadPoolExecutor() as pool:
+    with decimal_points(), ThreadPoolExecutor() as pool:
         jobs = [
             pool.submit(lambda: write_compressed(layered(*map(scan.on_input_grid, masks)), folder / SEGMENTATION)),
             pool.submit(lambda: write_compressed(scan.like_input(analysis.lungs), folder / LUNGS)),

@@ -14,6 +14,9 @@ from CovidScreenLib.scans.working_grid import PIXEL_MM, WorkingVolume
 from CovidScreenLib.vocabulary import Mask
 
 CONTEXT_MM = 12
+TRAPPED_AIR_HU = -250
+LEAST_AIRY_SHARE = 0.03
+DENSEST_FAT_HU = -35
 GRAZED_FALL = 0.35
 
 
@@ -48,4 +51,6 @@ def learned_shares(
 def _anchored(candidate: Mask, hu: NDArray, body: Mask) -> Mask:
     sections = morphology.regions_in_plane(candidate)
     in_body = morphology.mean_by_region(sections, body, candidate) > 0.5
-    return lung_pieces(hu, in_body[sections])
+    airless = morphology.mean_by_region(sections, hu < TRAPPED_AIR_HU, candidate) < LEAST_AIRY_SHARE
+    fat = airless & (morphology.mean_by_region(sections, hu, candidate) < DENSEST_FAT_HU)
+    return lung_pieces(hu, (in_body & ~fat)[sections])

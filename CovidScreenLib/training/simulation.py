@@ -22,6 +22,7 @@ class Pattern(Enum):
     PERIPHERAL = auto()
     """Patches on the pleura, mostly at the back: typical COVID-19."""
     SCATTERED = auto()
+    ROUND = auto()
     LOBAR = auto()
     DIFFUSE = auto()
 
@@ -35,13 +36,15 @@ def implant(
     random: np.random.Generator,
     pattern: Pattern | None = None,
     density_hu: float | None = None,
+    airless: bool = False,
 ) -> tuple[NDArray[np.float32], Labels]:
     """The HU and the opacity labels, once lung label n is diseased in `percents[n - 1]` of its voxels.
 
     `tiles` come from `lesion_textures.cut_tiles`. The pattern and the density are drawn at random unless given.
+    `airless` disease is as dense as the chest wall, with a few air bronchograms at most.
     """
     lung = lungs > 0
-    pattern = pattern or list(Pattern)[random.choice(len(Pattern), p=(0.4, 0.2, 0.2, 0.2))]
+    pattern = pattern or list(Pattern)[random.choice(len(Pattern), p=(0.35, 0.15, 0.15, 0.17, 0.18))]
     likelihood = _likelihood(lung, spacing, pattern, random)
     diseased = np.zeros(lung.shape, bool)
     for label, percent in enumerate(percents, 1):
@@ -51,22 +54,32 @@ def implant(
 
     healthy_hu = min(float(np.median(hu[lung])), DENSEST_HEALTHY_HU)
     if density_hu is None:
-        solid = random.random() < (0.6 if pattern is Pattern.LOBAR else 0.33)
-        density_hu = random.uniform(-200, 60) if solid else random.triangular(healthy_hu + 150, healthy_hu + 230, -250)
-    flat = random.random() < FLAT_CHANCE
-    unevenness = 0 if flat else random.uniform(20, 130)
+        density_hu = _random_density(pattern, healthy_hu, airless, random)
+    # An even lesion at the density of fat would teach a network that fat is disease.
+    flat = random.random() < FLAT_CHANCE and not 2.2 * FAT_HU < density_hu < 0
+    unevenness = 0 if flat else 10 if airless else random.uniform(20, 130)
     density = density_hu + unevenness * smooth_noise(lung.shape, spacing, random.uniform(12, 40), random)
-    density = np.clip(density, healthy_hu + FAINTEST_RISE_HU, FLUID_HU)
+    density = np.clip(density, healthy_hu + FAINTEST_RISE_HU, 2 * FLUID_HU)
     texture = quilt(tiles, density_hu, lung.shape, random) * (0.1 if flat else random.uniform(0.25, 1.0))
+    if airless and not flat:
+        air_bronchograms = np.minimum(texture + random.uniform(0.8, 3.5) * texture.std(), 0)
+        texture = 0.1 * texture + 4 * air_bronchograms
     # Normalising by the lung carries the disease up to and over the pleura, where a dark seam would give it away.
     edge_mm = 0.8 if flat else random.uniform(0.8, 2.5)
     presence = blur(diseased, spacing, edge_mm) / np.maximum(blur(lung, spacing, edge_mm), 0.02)
-    if flat and random.random() < 0.5:
-        filled = hu + presence * lung * (density + texture - hu)
-    else:
-        filled = fill_air(hu, lung, spacing, presence * (density + texture - healthy_hu) / (FLUID_HU - healthy_hu))
+    filled = fill_air(hu, lung, spacing, presence * (density + texture - healthy_hu) / (FLUID_HU - healthy_hu))
+    if flat or airless:
+        filled += presence * lung * (density + texture - filled) * (airless or random.random() < 0.5)
     labels = diseased * (np.uint8(Opacity.GROUND_GLASS) + (density > CONSOLIDATION_ABOVE_HU))
     return filled.astype(np.float32), labels
+
+
+def _random_density(pattern: Pattern, healthy_hu: float, airless: bool, random: np.random.Generator) -> float:
+    if airless:
+        return random.uniform(0, 60)
+    if random.random() < (0.5 if pattern is Pattern.LOBAR else 0.25):
+        return random.uniform(-250, 20)
+    return random.triangular(healthy_hu + 150, healthy_hu + 230, -250)
 
 
 def fill_air(hu: NDArray, lung: Mask, spacing: Spacing, share: NDArray) -> NDArray:
@@ -83,7 +96,11 @@ def _likelihood(lung: Mask, spacing: Spacing, pattern: Pattern, random: np.rando
     z, y, x = np.ix_(
         *(np.arange(n, dtype=np.float32) * step / 100 for n, step in zip(lung.shape, spacing, strict=True))
     )
-    ragged = random.uniform(0.03, 0.3) * noise(4, 10)
+    ragged = random.uniform(0, 0.3) * noise(4, 10)
+    if pattern is Pattern.ROUND:
+        centre = random.choice(np.argwhere(lung)) * spacing / 100
+        distance = np.sqrt(sum((axis - at) ** 2 for axis, at in zip((z, y, x), centre, strict=True)))
+        return random.uniform(0, 0.4) * (noise(20, 50) + 2 * ragged) - 5 * distance
     if pattern is Pattern.PERIPHERAL:
         pleural = 1 - blur(lung, spacing, random.uniform(8, 20))
         return noise(18, 45) + random.uniform(1, 4) * pleural + random.uniform(0, 2) * y - 0.3 * z + ragged

@@ -12,8 +12,12 @@ GAS_HU = -1000
 
 
 def expiration(hu: NDArray, lung: Mask, spacing: Spacing, random: np.random.Generator) -> NDArray:
-    """Denser lung, smoothly more so towards the back."""
-    rise = random.uniform(0, 0.13) + random.uniform(0.03, 0.22) * _backness(lung) ** random.uniform(1, 3)
+    """Denser lung, smoothly more so towards the back, and sometimes with vessels doubled by breathing."""
+    if random.random() < 0.4:
+        shift = tuple(random.integers(-3, 4, 2))
+        inner = blur(lung, spacing, 3) ** 4 * _backness(lung)
+        hu = hu + 0.55 * inner * (np.roll(hu, shift, (1, 2)) - hu)
+    rise = random.uniform(0, 0.16) + random.uniform(0.03, 0.22) * _backness(lung) ** random.uniform(1, 3)
     return fill_air(hu, lung, spacing, rise * (1 + 0.12 * smooth_noise(lung.shape, spacing, 15, random)))
 
 

@@ -9,7 +9,7 @@ from CovidScreenLib.scans.smooth_fields import blur
 from CovidScreenLib.training.lesion_textures import TILE
 from CovidScreenLib.training.segmenter import mimics
 from CovidScreenLib.training.segmenter.stacks import Layer, Stack
-from CovidScreenLib.training.simulation import CONSOLIDATION_ABOVE_HU, fill_air, implant
+from CovidScreenLib.training.simulation import CONSOLIDATION_ABOVE_HU, Pattern, fill_air, implant
 
 SPACING = (1.5, 1.5, 1.5)
 LUNGLESS_WEIGHT = 0.45
@@ -19,9 +19,11 @@ SMALLEST_HOST_PIXELS = 500
 MOST_OPAQUE_HOST = 0.03
 MOST_TILES = 2000
 THICKEN_CHANCE = 0.3
-IMPLANT_CHANCE = 0.32
+IMPLANT_CHANCE = 0.36
+AIRLESS_CHANCE = 0.3
+SMALLEST_AIRLESS_HOST_PIXELS = 3500
 DENSIFY_CHANCE = 0.2
-EXPIRATION_CHANCE = 0.1
+EXPIRATION_CHANCE = 0.12
 EFFUSION_CHANCE = 0.05
 PNEUMOTHORAX_CHANCE = 0.025
 
@@ -71,7 +73,14 @@ class Sampler:
     def _implanted(self, hu: NDArray, lung: NDArray, targets: NDArray, random: np.random.Generator) -> NDArray:
         halves = lung * (np.uint8(1) + (np.arange(lung.shape[2]) > lung.shape[2] / 2))
         percents = np.minimum(110 * random.random(2) ** 1.7, 100) * (random.random(2) < 0.8)
-        hu, labels = implant(hu, halves, SPACING, percents, self.tiles, random)
+        pattern, airless = (
+            None,
+            np.count_nonzero(lung) > SMALLEST_AIRLESS_HOST_PIXELS and random.random() < AIRLESS_CHANCE,
+        )
+        if airless:
+            pattern = (Pattern.ROUND, Pattern.LOBAR, Pattern.PERIPHERAL)[random.integers(3)]
+            percents = random.permutation([random.uniform(10, 75), 0.4 * percents[0]])
+        hu, labels = implant(hu, halves, SPACING, percents, self.tiles, random, pattern, airless=bool(airless))
         new = labels[0] > 0
         targets[Layer.OPACITY, new] = targets[Layer.LUNG, new]
         targets[Layer.CONSOLIDATION, new] = labels[0, new] - 1

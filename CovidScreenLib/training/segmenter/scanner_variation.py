@@ -26,7 +26,7 @@ def random_patch(hu: NDArray, targets: NDArray, random: np.random.Generator) -> 
     y, x = np.clip(centre + random.normal(0, 20, 2) - (rows / 2, columns / 2), -reach, reach)
 
     angle = random.uniform(-np.pi, np.pi) if random.random() < 0.05 else random.normal(0, TILT_RADIANS)
-    scale = np.exp(random.normal(0, ZOOM) + random.normal(0, 0.05, 2)) * np.where(random.random(2) < (0.5, 0.15), -1, 1)
+    scale = np.exp(random.normal(0, ZOOM) + random.normal(0, 0.05, 2)) * np.where(random.random(2) < (0.5, 0.25), -1, 1)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scale * PATCH
     matrix = np.column_stack([turn, (2 * x, 2 * y)]) / np.array([[columns], [rows]])
     steps = (torch.arange(PATCH) + 0.5) * (2 / PATCH) - 1

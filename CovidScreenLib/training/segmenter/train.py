@@ -22,7 +22,7 @@ from CovidScreenLib.training.segmenter.stacks import Stack
 from CovidScreenLib.training.team import Team, join_team
 from CovidScreenLib.version import __version__
 
-EPOCHS = 80
+EPOCHS = 60
 MODEL = "model.safetensors"
 PARTS_OF_ONE_SPLIT = 5
 PREPARING_SHARE = 0.05

@@ -1,0 +1,82 @@
+"""The product on real scans. The shipped segmenter never saw the lungs of the chests that it is run on here."""
+
+from functools import cache
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+import CovidScreenLib
+from CovidScreenLib.training.simulation import Pattern, implant
+from Testing.phantoms import LEARNED, UNSUPERVISED
+
+BOTH = pytest.mark.parametrize("methods", [LEARNED, UNSUPERVISED], ids=["learned", "unsupervised"])
+
+
+@pytest.fixture(scope="module")
+def chest(shared_data):
+    return cache(lambda name, **methods: CovidScreenLib.analyze(shared_data / "chests" / f"{name}.nii.gz", **methods))
+
+
+def test_the_unsupervised_methods_reach_their_targets(shared_data):
+    scores = CovidScreenLib.evaluate_segmenter(shared_data / "annotated_volumes", methods=["unsupervised"])
+    assert fmean(score.lung_dice for score in scores) >= 0.975
+    assert min(score.opacity_kept for score in scores if score.case != "medseg6") >= 0.85
+    assert fmean(score.opacity_dice for score in scores if score.true_involvement[2] >= 2) >= 0.6
+
+
+@pytest.mark.parametrize("name", ["normal_001", "nodule_lidc0001", "nodule_lidc0002"])
+def test_spcnn_grades_healthy_chests_nor(chest, name):
+    result = chest(name, **UNSUPERVISED)
+    assert result.grade == "NOR" and max(result.involvement_percent.values()) < 1.5
+    assert not any("swapped" in warning or "expiration" in warning for warning in result.warnings)
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "name", ["abdomen", "head_neck", "slab_covid_06", "slab_covid_11", "slab_46", "slab_49", "slab_61"]
+)
+def test_what_is_not_a_whole_chest_is_never_graded(chest, name, methods):
+    result = chest(name, **methods)
+    assert result.grade is None and result.probabilities is None
+    assert result.lung_volume_ml["total"] < 800
+
+
+def test_covid_is_not_nor(shared_data, chest):
+    assert CovidScreenLib.analyze(shared_data / "dicom" / "covid_P001").grade == "MiNCP"
+    assert chest("covid_ricord000082").grade == "MiNCP"
+
+
+def test_two_kernels_of_one_scan_agree(chest):
+    first, second = chest("tumour_a0001_first"), chest("tumour_a0001_second")
+    assert first.involvement_percent == pytest.approx(second.involvement_percent, abs=0.5)
+
+
+def test_simulated_diffuse_disease_in_a_real_chest_is_severe(chest):
+    host = chest("tumour_rider")
+    random = np.random.default_rng(0)
+    hu, _ = implant(host.scan.hu, host.lungs, host.scan.spacing, (62, 62), np.zeros(0), random, Pattern.DIFFUSE, -560)
+    result = CovidScreenLib.analyze(host.scan.grid.image(hu))
+    assert result.grade == "SeNCP" and result.involvement_percent["total"] == pytest.approx(62, abs=7)
+
+
+def test_a_real_lung_filled_with_fluid_is_not_graded(chest):
+    host = chest("tumour_rider")
+    hu = np.where(host.lungs == 2, np.random.default_rng(0).normal(25, 15, host.lungs.shape), host.scan.hu)
+    assert "left lung" in CovidScreenLib.analyze(host.scan.grid.image(hu)).not_graded_because
+
+
+@pytest.mark.parametrize(("flip", "said"), [(np.s_[:, ::-1], "back to front"), (np.s_[::-1], "upside down")])
+def test_a_real_chest_with_a_wrong_header(chest, flip, said):
+    clean = chest("covid_ricord000082")
+    result = CovidScreenLib.analyze(clean.scan.grid.image(clean.scan.hu[flip]))
+    assert result.involvement_percent == pytest.approx(clean.involvement_percent, abs=0.5)
+    assert any(said in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize(("low", "high", "graded"), [(0.07, 0.92, True), (0.5, 1, False), (0, 0.5, False)])
+def test_a_real_chest_cut_short(chest, low, high, graded):
+    whole = chest("covid_ricord000082")
+    shares = np.cumsum((whole.lungs > 0).sum((1, 2))) / np.count_nonzero(whole.lungs)
+    part = whole.scan.hu[(shares >= low) & (shares <= high)]
+    assert (CovidScreenLib.analyze(whole.scan.grid.image(part)).grade == "MiNCP") == graded
