@@ -61,11 +61,11 @@ class _Segmentation:
         if choice == "paper":
             lung = paper_lungs(self.inputs.scan.hu)
             return self._with_sides(lung, self.volume.share_of(lung))
-        share = (
-            self.learned.lung
-            if choice == "learned"
-            else unsupervised_lungs(self.volume.hu, self.body, self.volume.slice_mm)
-        )
+        if choice == "learned":
+            share = self.learned.lung
+        else:
+            _, backwards, upwards = self.inputs.scan.grid.axes[2]
+            share = unsupervised_lungs(self.volume.hu, self.body, self.volume.slice_mm, backwards / upwards)
         return self._with_sides(self.volume.enlarge(share), share)
 
     def opacities(self, lungs: Labels) -> Labels:

@@ -10,7 +10,7 @@ from CovidScreenLib.lungs.consolidation import pleural_consolidation
 from CovidScreenLib.lungs.pieces import lung_pieces
 from CovidScreenLib.lungs.sides import midline, side_map
 from CovidScreenLib.scans.working_grid import PIXEL_MM
-from CovidScreenLib.vocabulary import Mask, Side
+from CovidScreenLib.vocabulary import AIR_HU, Mask, Side
 
 EDGE_HU = -380
 EDGE_WIDTH_HU = 600
@@ -22,8 +22,21 @@ LARGEST_HOLE_MM2 = 900
 MARGIN_PIXELS = 8
 
 
-def unsupervised_lungs(hu: NDArray, body: Mask, slice_mm: float) -> NDArray[np.float32]:
-    """How much each voxel of a working volume is lung, 0 to 1."""
+def unsupervised_lungs(hu: NDArray, body: Mask, slice_mm: float, lean: float = 0) -> NDArray[np.float32]:
+    """How much each voxel of a working volume is lung, 0 to 1.
+
+    `lean` is how far the patient's long axis runs along y for each millimetre along z, as under a tilted gantry.
+    """
+    shifts = np.round(lean * slice_mm / PIXEL_MM * np.arange(len(hu))).astype(int)
+    tops = shifts.max() - shifts
+    slices, rows = np.arange(len(hu))[:, None], tops[:, None] + np.arange(hu.shape[1])
+    shape = (len(hu), hu.shape[1] + tops.max(), hu.shape[2])
+    upright_hu, upright_body = np.full(shape, AIR_HU, np.float32), np.zeros(shape, bool)
+    upright_hu[slices, rows], upright_body[slices, rows] = hu, body
+    return _upright_lungs(upright_hu, upright_body, slice_mm)[slices, rows]
+
+
+def _upright_lungs(hu: NDArray, body: Mask, slice_mm: float) -> NDArray[np.float32]:
     air = body & (hu < EDGE_HU)
     box = morphology.bounding_box(air, MARGIN_PIXELS)
     share = np.zeros(hu.shape, np.float32)

@@ -41,10 +41,7 @@ def assert_same(result, clean):
     assert result.lung_volume_ml == pytest.approx(clean.lung_volume_ml, rel=0.02)
 
 
-SHORT_UNDER_TILT = pytest.mark.xfail(reason="The unsupervised methods find 1.4 points less on tilted slices")
-
-
-@pytest.mark.parametrize("form", [pytest.param(form, marks=[SHORT_UNDER_TILT] * (form == "tilted")) for form in FORMS])
+@pytest.mark.parametrize("form", FORMS)
 def test_the_unsupervised_methods_give_the_same_result(form, clean, tmp_path):
     FORMS[form](PHANTOM.image, tmp_path)
     assert_same(analyze(tmp_path, **METHODS), clean)
