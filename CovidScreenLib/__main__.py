@@ -1,4 +1,4 @@
-from CovidScreenLib.cli.main import main
+from CovidScreenLib.cli.process import run
 
 if __name__ == "__main__":
-    main()
+    run()

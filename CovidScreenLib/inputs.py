@@ -22,9 +22,8 @@ def read_inputs(source: str | Path | sitk.Image, options: Options, progress: Pro
     if options.device not in DEVICES:
         raise Refusal(f"There is no device '{options.device}'. Choose one of {', '.join(DEVICES)}.")
     no_torch = extras.missing_from("learned")
-    learned = not no_torch and SHIPPED_SEGMENTER.exists()
-    lungs = _checked(options.lungs, LUNG_METHODS, "learned" if learned else "unsupervised")
-    opacities = _checked(options.opacities, OPACITY_METHODS, "learned" if learned else "spcnn")
+    lungs = _checked(options.lungs, LUNG_METHODS, "unsupervised" if no_torch else "learned")
+    opacities = _checked(options.opacities, OPACITY_METHODS, "spcnn" if no_torch else "learned")
     methods = [choice for choice in (lungs, opacities) if _is_method(choice)]
     models = _own_models(options)
     warnings: tuple[str, ...] = ()

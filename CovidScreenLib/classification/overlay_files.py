@@ -9,6 +9,7 @@ from PIL import Image
 from CovidScreenLib.atomic import replacing
 from CovidScreenLib.classification.result import Classification
 from CovidScreenLib.export.csv_table import write_table
+from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.export.overlays import OPACITY_COLOURS
 
 HEAT_COLOUR = (255, 60, 0)
@@ -31,7 +32,7 @@ def write_overlays(result: Classification, folder: Path, name: str) -> None:
             Image.fromarray(colours.astype(np.uint8)).save(scratch)
         if result.curve:
             with replacing(folder / f"{name}.{kind}.nii.gz") as scratch:
-                sitk.WriteImage(overlay, str(scratch))
+                write_compressed(overlay, scratch)
 
 
 def write_curve(result: Classification, path: Path) -> None:

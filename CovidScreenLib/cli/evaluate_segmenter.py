@@ -5,6 +5,7 @@ import click
 
 from CovidScreenLib.cli.progress_bar import progress_bar
 from CovidScreenLib.cli.training_options import data_argument, device_option, tell
+from CovidScreenLib.extras import require
 
 
 @click.command()
@@ -23,6 +24,7 @@ def command(data: Path, model: str | None, methods: tuple[str, ...], device: str
 
     DATA is laid out as for `train segmenter`.
     """
+    require("train", "Evaluation")
     from CovidScreenLib.export.csv_table import write_rows
     from CovidScreenLib.training.segmenter.calibration import measured_accuracy
     from CovidScreenLib.training.segmenter.evaluate import evaluate_segmenter

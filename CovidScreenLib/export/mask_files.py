@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.export.segments import SEGMENTS
-from CovidScreenLib.scans.volume_files import decimal_points
+from CovidScreenLib.scans.volume_files import decimal_points, require_unicode
 
 LUNGS, OPACITIES, SEGMENTATION = "lungs.nii.gz", "opacities.nii.gz", "segmentation.seg.nrrd"
 NIFTI_HEADER_BYTES = 352
@@ -31,6 +31,7 @@ def write_masks(analysis: Analysis, folder: Path) -> None:
 
 def write_compressed(image: sitk.Image, path: Path) -> None:
     """As `.nii.gz` or `.nrrd`. Raises OSError: ITK itself leaves a cut-off file on a full disk, often in silence."""
+    require_unicode(path)
     size = sitk.GetArrayViewFromImage(image).nbytes + NIFTI_HEADER_BYTES * path.name.endswith(".nii.gz")
     with suppress(RuntimeError, OSError):
         sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=1)

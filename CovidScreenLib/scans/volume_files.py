@@ -49,6 +49,12 @@ def decimal_points() -> Iterator[None]:
         locale.setlocale(locale.LC_NUMERIC, before)
 
 
+def require_unicode(path: Path) -> None:
+    """SimpleITK would abort the process."""
+    if re.search("[\ud800-\udfff]", str(path)):
+        raise Refusal(f"The path {str(path)!a} is not valid Unicode. Rename the file or its folder.")
+
+
 def read_volume(path: Path) -> Volume:
     kind = image_format(path)
     if kind is None:
@@ -75,8 +81,7 @@ def volume_of(image: sitk.Image, name: str) -> Volume:
 def _read_with_itk(path: Path, reader_name: str, spacing_line: bytes, orientation_line: bytes) -> Volume:
     with path.open("rb") as file:
         header = file.read(_TEXT_HEADER_BYTES)
-    if re.search("[\ud800-\udfff]", str(path)):  # SimpleITK would abort the process
-        raise Refusal(f"The path {str(path)!a} is not valid Unicode. Rename the file or its folder.")
+    require_unicode(path)
     if re.search(rb"(?m)^(Element(Spacing|Size)|Offset|TransformMatrix|spacings) *[=:].*\d,\d", header):
         raise Refusal(f"{path.name} has decimal commas in its header. Save it again with decimal points.")
     reader = sitk.ImageFileReader()

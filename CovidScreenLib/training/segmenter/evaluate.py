@@ -1,7 +1,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from CovidScreenLib import extras
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.progress import Progress, silent
@@ -21,9 +20,7 @@ def evaluate_segmenter(
     notify: Notify = print,
 ) -> list[Score]:
     """Score each case by each method. If `model` is a training run's folder, a fold that never saw the case is used."""
-    chosen = [Method(name) for name in methods] or [
-        method for method in Method if method is not Method.LEARNED or model or not extras.missing_from("learned")
-    ]
+    chosen = [Method(name) for name in methods or Method]
     models = _models(Path(model or SHIPPED_SEGMENTER)) if Method.LEARNED in chosen else []
     cases, scores = find_cases(Path(data)), []
     for done, case in enumerate(cases):
@@ -50,6 +47,5 @@ def has_seen(model: ModelFile, patient: str) -> bool:
 
 
 def _models(path: Path) -> list[ModelFile]:
-    extras.require("learned", "The segmenter")
     paths = [*path.glob("model.safetensors"), *sorted(path.glob("fold*/model.safetensors"))]
     return [read_model(file, "segmenter") for file in paths or [path]]
