@@ -49,6 +49,7 @@ set(LIBRARY_SCRIPTS
   CovidScreenLib/cli/evaluate_segmenter.py
   CovidScreenLib/cli/evaluate_slices.py
   CovidScreenLib/cli/main.py
+  CovidScreenLib/cli/process.py
   CovidScreenLib/cli/progress_bar.py
   CovidScreenLib/cli/summary.py
   CovidScreenLib/cli/train_grader.py
