@@ -24,11 +24,11 @@ TORCH_QUESTION = (
 
 
 def ensure_for_job(needs_pdfs: bool) -> None:
-    _ensure([FOR_MODELS, *([FOR_PDFS] if needs_pdfs else [])])
+    _ensure([package for package, needed in ((FOR_MODELS, has_torch()), (FOR_PDFS, needs_pdfs)) if needed])
 
 
 def _ensure(requirements: list[str]) -> None:
-    if slicer.packaging.pip_check(requirements):
+    if not requirements or slicer.packaging.pip_check(requirements):
         return
     with _installing("The Python packages that CovidScreen needs"):
         slicer.packaging.pip_ensure(requirements, requester=REQUESTER)

@@ -1,4 +1,7 @@
-"""Model files: safetensors, with settings and provenance as JSON in the metadata. Reading needs no torch."""
+"""Model files: safetensors, with settings and provenance as JSON in the metadata.
+
+torch and safetensors are imported on use, so that the unsupervised methods run in a Slicer that has neither.
+"""
 
 from __future__ import annotations
 
@@ -10,8 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from CovidScreenLib.atomic import replacing
 from CovidScreenLib.errors import Refusal
@@ -47,6 +48,8 @@ class ModelFile:
 
 def read_model(path: str | Path, *kinds: str) -> ModelFile:
     """Read a model of one of `kinds`: segmenter, grader or slices."""
+    from safetensors import SafetensorError, safe_open
+
     path = Path(path)
     if not path.is_file():
         raise Refusal(f"The model file {path} does not exist.")
@@ -70,6 +73,8 @@ def read_model(path: str | Path, *kinds: str) -> ModelFile:
 def write_model(
     path: Path, kind: str, tensors: dict[str, np.ndarray], settings: dict[str, Any], provenance: dict[str, Any]
 ) -> None:
+    from safetensors.numpy import save
+
     tensors = {name: np.array(array, order="C") for name, array in tensors.items()}
     header = {"format": FORMAT, "kind": kind, "settings": settings, "provenance": provenance}
     with replacing(path) as scratch:

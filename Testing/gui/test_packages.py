@@ -55,5 +55,5 @@ def test_the_panel_installs_every_dependency_that_slicer_lacks():
     present = {line.split("==")[0] for line in lines if "==" in line} | {"click", "tqdm"}  # The last two: only the CLI.
     installed = [packages.FOR_PDFS, packages.FOR_MODELS]
     assert [line for line in dependencies if line.split(">")[0].lower() not in present] == installed
-    assert set(installed) <= set(lines)
+    assert packages.FOR_PDFS in lines
     assert ">={}.{}".format(*extras.OLDEST_TORCH) == packages.TORCH_VERSIONS
