@@ -1,14 +1,15 @@
-"""The segmenter's masks, anchored to the body and to air so that it cannot invent a lung."""
+"""The segmenter's masks, checked against the body, the air in them and the neighbouring slices."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from CovidScreenLib.lungs import morphology
 from CovidScreenLib.lungs.pieces import lung_pieces
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.opacities.grazing import grazed_by_pleura
+from CovidScreenLib.opacities.grazing import THINNEST_BLURRING_MM, grazed_by_pleura
 from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.working_grid import PIXEL_MM, WorkingVolume
 from CovidScreenLib.vocabulary import Mask
@@ -17,7 +18,12 @@ CONTEXT_MM = 12
 TRAPPED_AIR_HU = -250
 LEAST_AIRY_SHARE = 0.03
 DENSEST_FAT_HU = -35
+AIRLESS_HU = -160
+THINNEST_AIRLESS_MM = 3.2
+SURE_OF_AIRLESS_LUNG = 0.85
 GRAZED_FALL = 0.35
+ACROSS_SLICES_MM = 3.2
+SMALLEST_OPACITY_ML = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,20 +43,47 @@ def learned_shares(
     from CovidScreenLib.networks.devices import run_on
     from CovidScreenLib.networks.segmenter import segment_slices
 
-    box = (slice(None), *morphology.bounding_box(body, round(CONTEXT_MM / PIXEL_MM))[1:])
-    hu = volume.hu[box]
-    found = run_on(device, lambda chosen: segment_slices(model, hu, chosen, progress), warnings)
-    lung = _anchored(found[0] > 0.5, hu, body[box])
-    found[0] *= morphology.dilate(lung, 1.5)
-    found[1] *= ~grazed_by_pleura(found[1], GRAZED_FALL, lung, volume.slice_mm)
+    field = (slice(None), *morphology.bounding_box(body, round(CONTEXT_MM / PIXEL_MM))[1:])
+    found = run_on(device, lambda chosen: segment_slices(model, volume.hu[field], chosen, progress), warnings)
+    box = (slice(None), *morphology.bounding_box(found[0] > 0.5, 4)[1:])
+    chance, opacity, _ = found[:, *box]
+    lung = _anchored(chance, volume.hu[field][box], body[field][box])
+    chance *= morphology.dilate(lung, 1.5)
+    if volume.slice_mm >= THINNEST_BLURRING_MM and len(lung) > 1:
+        opacity[:] = _consistent_across_slices(opacity, lung, volume.slice_mm)
     shares = np.zeros((len(found), *volume.hu.shape), np.float32)
-    shares[:, *box] = found
+    shares[:, *field][:, *box] = found[:, *box]
     return LearnedShares(*shares)
 
 
-def _anchored(candidate: Mask, hu: NDArray, body: Mask) -> Mask:
+def _anchored(chance: NDArray, hu: NDArray, body: Mask) -> Mask:
+    candidate = chance > 0.5
+    candidate &= ~_doubtful_airless_lung(chance, hu, candidate)
     sections = morphology.regions_in_plane(candidate)
-    in_body = morphology.mean_by_region(sections, body, candidate) > 0.5
-    airless = morphology.mean_by_region(sections, hu < TRAPPED_AIR_HU, candidate) < LEAST_AIRY_SHARE
-    fat = airless & (morphology.mean_by_region(sections, hu, candidate) < DENSEST_FAT_HU)
-    return lung_pieces(hu, (in_body & ~fat)[sections])
+    sizes = np.maximum(morphology.count_by_region(sections, candidate), 1)
+    in_body = morphology.count_by_region(sections, candidate & ~body) < sizes / 2
+    airless = morphology.count_by_region(sections, candidate & (hu < TRAPPED_AIR_HU)) < LEAST_AIRY_SHARE * sizes
+    fat = airless & (morphology.count_by_region(sections, candidate & (hu > DENSEST_FAT_HU)) < sizes / 2)
+    return lung_pieces(hu, candidate & (in_body & ~fat)[sections])
+
+
+def _doubtful_airless_lung(chance: NDArray, hu: NDArray, candidate: Mask) -> Mask:
+    """In one slice, the heart, fat and a full stomach can pass for airless lung. The network is less sure of them."""
+    airless = candidate & (hu > AIRLESS_HU)
+    cores = morphology.opening(airless, THINNEST_AIRLESS_MM / PIXEL_MM)
+    masses = ndimage.label(cores)[0]
+    doubtful = (morphology.mean_by_region(masses, chance, cores) < SURE_OF_AIRLESS_LUNG)[masses]
+    return morphology.dilate(doubtful, 2 * THINNEST_AIRLESS_MM / PIXEL_MM) & (hu > TRAPPED_AIR_HU)
+
+
+def _consistent_across_slices(opacity: NDArray, lung: Mask, slice_mm: float) -> NDArray:
+    opacity = opacity * ~grazed_by_pleura(opacity, GRAZED_FALL, lung, slice_mm)
+    smooth = opacity.copy()
+    neighbour = np.exp(-0.5 * (slice_mm / ACROSS_SLICES_MM) ** 2)
+    for own, other in ((np.s_[1:], np.s_[:-1]), (np.s_[:-1], np.s_[1:])):
+        smooth[own] += np.float32(neighbour / (1 + 2 * neighbour)) * (opacity[other] - opacity[own]) * lung[other]
+    opaque = lung & (smooth > 0.5)
+    pieces = ndimage.label(opaque)[0]
+    specks = morphology.count_by_region(pieces, opaque) * slice_mm * PIXEL_MM**2 < 1000 * SMALLEST_OPACITY_ML
+    smooth[opaque] *= ~specks[pieces[opaque]]
+    return smooth

@@ -62,8 +62,9 @@ def implant(
     density = np.clip(density, healthy_hu + FAINTEST_RISE_HU, 2 * FLUID_HU)
     texture = quilt(tiles, density_hu, lung.shape, random) * (0.1 if flat else random.uniform(0.25, 1.0))
     if airless and not flat:
-        air_bronchograms = np.minimum(texture + random.uniform(0.8, 3.5) * texture.std(), 0)
-        texture = 0.1 * texture + 4 * air_bronchograms
+        texture = 0.1 * texture + (
+            air_specks(texture, random) if random.random() < 0.35 else _air_bronchograms(lung.shape, spacing, random)
+        )
     # Normalising by the lung carries the disease up to and over the pleura, where a dark seam would give it away.
     edge_mm = 0.8 if flat else random.uniform(0.8, 2.5)
     presence = blur(diseased, spacing, edge_mm) / np.maximum(blur(lung, spacing, edge_mm), 0.02)
@@ -72,6 +73,17 @@ def implant(
         filled += presence * lung * (density + texture - filled) * (airless or random.random() < 0.5)
     labels = diseased * (np.uint8(Opacity.GROUND_GLASS) + (density > CONSOLIDATION_ABOVE_HU))
     return filled.astype(np.float32), labels
+
+
+def air_specks(texture: NDArray, random: np.random.Generator) -> NDArray:
+    """The darkest parts of a texture, deepened to bubbles."""
+    return 4 * np.minimum(texture + random.uniform(0.8, 3) * texture.std(), 0)
+
+
+def _air_bronchograms(shape: Sequence[int], spacing: Spacing, random: np.random.Generator) -> NDArray:
+    lines = np.exp(-np.minimum((smooth_noise(shape, spacing, 14, random) / random.uniform(0.06, 0.15)) ** 2, 20))
+    open_parts = np.clip(2 * (smooth_noise(shape, spacing, 12, random) - random.uniform(0.2, 2)), 0, 1)
+    return -random.uniform(300, 850) * lines * open_parts
 
 
 def _random_density(pattern: Pattern, healthy_hu: float, airless: bool, random: np.random.Generator) -> float:

@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.scans.smooth_fields import blur, smooth_noise
-from CovidScreenLib.training.simulation import FLUID_HU, fill_air
+from CovidScreenLib.training.simulation import FLUID_HU, air_specks, fill_air
 from CovidScreenLib.vocabulary import Mask, Spacing
 
 EFFUSION_HU = (0, 25)
 GAS_HU = -1000
+SOFT_TISSUE_HU = 220
 
 
 def expiration(hu: NDArray, lung: Mask, spacing: Spacing, random: np.random.Generator) -> NDArray:
@@ -35,6 +36,27 @@ def pneumothorax(hu: NDArray, lung: Mask, spacing: Spacing, random: np.random.Ge
     empty = GAS_HU + random.normal(0, random.uniform(3, 12), hu.shape)
     weight = gas * np.clip(2 * blur(lung, spacing, 0.8) - 0.8, 0, 1)
     return hu + weight * (empty - hu) + pleural_line * lung, gas
+
+
+def full_stomach(hu: NDArray, lung: Mask, spacing: Spacing, random: np.random.Generator) -> NDArray:
+    """Food or faeces under the diaphragm: soft tissue with bubbles, which looks like consolidation."""
+    tissue = (np.abs(hu) < SOFT_TISSUE_HU) & (blur(lung, spacing, random.uniform(1.2, 3)) < 0.04)
+    depth = blur(tissue, spacing, 12)[0]
+    if lung.any():
+        rows, columns = np.flatnonzero(lung.any((0, 2))), np.flatnonzero(lung.any((0, 1)))
+        depth[rows[-1] :] = depth[:, : columns[0]] = depth[:, columns[-1] :] = 0
+    centre = random.choice(np.argwhere(depth >= 0.9 * depth.max()))
+    y, x = (np.ogrid[: len(depth), : depth.shape[1]][axis] - centre[axis] for axis in range(2))
+    radii = random.uniform(18, 60) * random.uniform(0.7, 1.3, 2) / spacing[1:]
+    outline = np.hypot(y / radii[0], x / radii[1]) + 0.12 * smooth_noise(hu.shape, spacing, 30, random)
+    grain = 90 * smooth_noise(hu.shape, spacing, random.uniform(1.8, 4.5), random)
+    content = (
+        random.uniform(-60, 50)
+        + random.uniform(0.1, 0.5) * grain
+        + air_specks(grain, random) * random.uniform(0.3, 1.5)
+    )
+    content = np.where(y < -radii[0] * random.uniform(0.4, 1.6), GAS_HU, np.maximum(content, GAS_HU))
+    return hu + blur(tissue & (outline < 1), spacing, 1) * (content - hu)
 
 
 def _backness(lung: Mask) -> NDArray:

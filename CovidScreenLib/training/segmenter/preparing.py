@@ -22,7 +22,8 @@ from CovidScreenLib.version import __version__
 from CovidScreenLib.vocabulary import Labels, Opacity
 
 MARGIN_PIXELS = 12
-MODEL_LABELLED_WEIGHT = 0.4
+MODEL_LABELLED_EDGE_WEIGHT = 0.12
+MODEL_LABELLED_CLEAR_WEIGHT = 0.4
 MOST_MARKED_ON_A_CLEAR_SLICE = 0.03
 TILES_A_SLICE = 12
 THINNEST_CONTINUOUS_MM = 2
@@ -31,8 +32,8 @@ COARSE_WORTH = 0.4
 UNRELATED_SLICE_WORTH = 0.08
 MOST_WORTH = 4.5
 HEALTHY_WORTH = 1.5
-SURROUNDINGS_WORTH = 0.2
-MOST_LUNG_IN_SURROUNDINGS = 0.3
+SURROUNDINGS_WORTH = 0.3
+MOST_LUNG_IN_SURROUNDINGS = 0.4
 LEAST_GAS_PIXELS = 60
 CLEAR_OF_LUNG_MM = 15
 PHANTOMS = 6
@@ -142,11 +143,11 @@ def _model_labelled_lungs(volume: WorkingVolume, body: NDArray, opaque: NDArray)
     share = np.maximum(unsupervised_lungs(volume.hu, body, volume.slice_mm), opaque)
     lung = share > 0.5
     edge = morphology.dilate(lung, 2.3) & ~morphology.erode(lung, 1.5)
-    return np.where(edge, share, lung), np.where(edge, 0.25, 1) * MODEL_LABELLED_WEIGHT
+    return np.where(edge, share, lung), np.where(edge, MODEL_LABELLED_EDGE_WEIGHT, 1)
 
 
 def _surely_clear(hu: NDArray, lung: NDArray) -> NDArray:
     """Weights for a case with no opacity mask: lung is taken as clear away from what SPCNN marks, if that is little."""
     marked = spcnn_opacities(hu, lung, PIXEL_MM, Options.ground_glass_hu, Options.consolidation_hu) > 0
     clear_slices = marked.sum((1, 2)) <= MOST_MARKED_ON_A_CLEAR_SLICE * lung.sum((1, 2))
-    return MODEL_LABELLED_WEIGHT * (clear_slices[:, None, None] & ~morphology.dilate(marked, 2))
+    return MODEL_LABELLED_CLEAR_WEIGHT * (clear_slices[:, None, None] & ~morphology.dilate(marked, 2))

@@ -12,7 +12,7 @@ from CovidScreenLib.training.segmenter.stacks import Layer, Stack
 from CovidScreenLib.training.simulation import CONSOLIDATION_ABOVE_HU, Pattern, fill_air, implant
 
 SPACING = (1.5, 1.5, 1.5)
-LUNGLESS_WEIGHT = 0.45
+LUNGLESS_WEIGHT = 0.6
 DISEASED_WEIGHT = 2.0
 DOME_WEIGHT = 2.0
 SMALLEST_HOST_PIXELS = 500
@@ -20,10 +20,14 @@ MOST_OPAQUE_HOST = 0.03
 MOST_TILES = 2000
 THICKEN_CHANCE = 0.3
 IMPLANT_CHANCE = 0.36
-AIRLESS_CHANCE = 0.3
+AIRLESS_CHANCE = 0.25
+AIRLESS_WEIGHT = 0.4
+"""Airless lung looks like heart, liver or stomach, so a doubtful case must fall on their side."""
 SMALLEST_AIRLESS_HOST_PIXELS = 3500
 DENSIFY_CHANCE = 0.2
 EXPIRATION_CHANCE = 0.12
+STOMACH_CHANCE = 0.4
+BASAL_SHARE = 0.7
 EFFUSION_CHANCE = 0.05
 PNEUMOTHORAX_CHANCE = 0.025
 
@@ -53,6 +57,10 @@ class Sampler:
             share = np.float32(random.uniform(0.2, 0.8))
             hu, targets = hu + share * (below[0] - hu), targets + share * (below[1] - targets)
         lung = targets[None, Layer.LUNG] > 0.5
+        if _is_below_the_dome(stack, z) and random.random() < STOMACH_CHANCE:
+            return mimics.full_stomach(hu, lung | (targets[Layer.LUNG_WEIGHT] == 0), SPACING, random).astype(
+                np.float32
+            ), targets
         if np.count_nonzero(lung) < SMALLEST_HOST_PIXELS:
             return hu, targets
         if stack.opacity_pixels[z] > MOST_OPAQUE_HOST * stack.lung_pixels[z]:
@@ -78,7 +86,7 @@ class Sampler:
             np.count_nonzero(lung) > SMALLEST_AIRLESS_HOST_PIXELS and random.random() < AIRLESS_CHANCE,
         )
         if airless:
-            pattern = (Pattern.ROUND, Pattern.LOBAR, Pattern.PERIPHERAL)[random.integers(3)]
+            pattern = (Pattern.ROUND, Pattern.LOBAR, Pattern.PERIPHERAL)[random.choice(3, p=(0.45, 0.4, 0.15))]
             percents = random.permutation([random.uniform(10, 75), 0.4 * percents[0]])
         hu, labels = implant(hu, halves, SPACING, percents, self.tiles, random, pattern, airless=bool(airless))
         new = labels[0] > 0
@@ -86,7 +94,15 @@ class Sampler:
         targets[Layer.CONSOLIDATION, new] = labels[0, new] - 1
         targets[Layer.LUNG_WEIGHT : Layer.TYPE_WEIGHT, new] = 1
         targets[Layer.TYPE_WEIGHT, new] = 0.3
+        if airless:
+            targets[Layer.LUNG_WEIGHT, new] = AIRLESS_WEIGHT
         return hu
+
+
+def _is_below_the_dome(stack: Stack, z: int) -> bool:
+    widest = int(np.argmax(stack.lung_pixels))
+    basal = stack.continuous and z < widest and stack.lung_pixels[z] < BASAL_SHARE * stack.lung_pixels[widest]
+    return basal or not stack.lung_pixels[widest]
 
 
 def _steepness(stack: Stack) -> NDArray:
