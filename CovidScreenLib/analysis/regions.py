@@ -1,5 +1,7 @@
 """Volumes, shares and densities of each lung and its regions."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -12,7 +14,7 @@ DEPTH_GRID_MM = 3
 CELLS = (2, 3, 2, 2, 3)
 """Voxels are tallied by side, third, half, depth under the pleura and opacity label."""
 LUNGS = {"right": np.s_[:1], "left": np.s_[1:], "total": np.s_[:]}
-REGIONS = {
+REGIONS: dict[str, Any] = {
     "whole": np.s_[:],
     "upper": np.s_[:, 2],
     "middle": np.s_[:, 1],
@@ -28,7 +30,7 @@ def measure_regions(hu: Hounsfield, lungs: Labels, opacities: Labels, spacing: S
     counts, sums = _tally(hu, lungs, opacities, spacing)
     voxel_ml = float(np.prod(spacing)) / 1000
     return [
-        _region(lung, region, *(table[side][part].reshape(-1, 3).sum(0) for table in (counts, sums)), voxel_ml)
+        _region(lung, region, counts[side][part], sums[side][part], voxel_ml)
         for lung, side in LUNGS.items()
         for region, part in REGIONS.items()
     ]
@@ -58,6 +60,8 @@ def _tally(hu: Hounsfield, lungs: Labels, opacities: Labels, spacing: Spacing) -
 
 
 def _region(lung: str, region: str, counts: NDArray, sums: NDArray, voxel_ml: float) -> Region:
+    counts, sums = (cells.reshape(-1, CELLS[-1]).sum(0) for cells in (counts, sums))
+
     def measure(*labels: int) -> tuple[float, float, float | None]:
         count = float(counts[list(labels)].sum())
         if not count:

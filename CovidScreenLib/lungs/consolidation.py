@@ -62,7 +62,7 @@ def convex_hull(mask: Mask) -> Mask:
         return mask
     try:
         # Thickening gives a single slice a volume.
-        planes = ConvexHull(np.concatenate([ends + (0.25, 0, 0), ends - (0.25, 0, 0)])).equations
+        planes = ConvexHull(np.concatenate([np.add(ends, (offset, 0, 0)) for offset in (-0.25, 0.25)])).equations
     except QhullError:
         return mask
     hull = np.zeros_like(mask)

@@ -84,7 +84,7 @@ def smooth_within(values: NDArray, mask: Mask, sigma: float) -> NDArray[np.float
 
 def bounding_box(mask: NDArray, margin: int = 0) -> Box:
     """With `margin` pixels in plane. An empty mask gives the first voxel's box."""
-    footprint = mask.any(0)
+    footprint = np.asarray(mask.any(0))
     spans = [np.flatnonzero(line) for line in (mask.any((1, 2)), footprint.any(1), footprint.any(0))]
     if not len(spans[0]):
         return (slice(0, 1),) * 3

@@ -21,6 +21,7 @@ DENSEST_FAT_HU = -35
 AIRLESS_HU = -160
 THINNEST_AIRLESS_MM = 3.2
 SURE_OF_AIRLESS_LUNG = 0.85
+LARGEST_DOUBTFUL_ML = 8
 GRAZED_FALL = 0.35
 ACROSS_SLICES_MM = 3.2
 SMALLEST_OPACITY_ML = 0.7
@@ -47,7 +48,7 @@ def learned_shares(
     found = run_on(device, lambda chosen: segment_slices(model, volume.hu[field], chosen, progress), warnings)
     box = (slice(None), *morphology.bounding_box(found[0] > 0.5, 4)[1:])
     chance, opacity, _ = found[:, *box]
-    lung = _anchored(chance, volume.hu[field][box], body[field][box])
+    lung = _anchored(chance, volume.hu[field][box], body[field][box], volume.slice_mm)
     chance *= morphology.dilate(lung, 1.5)
     if volume.slice_mm >= THINNEST_BLURRING_MM and len(lung) > 1:
         opacity[:] = _consistent_across_slices(opacity, lung, volume.slice_mm)
@@ -56,9 +57,10 @@ def learned_shares(
     return LearnedShares(*shares)
 
 
-def _anchored(chance: NDArray, hu: NDArray, body: Mask) -> Mask:
+def _anchored(chance: NDArray, hu: NDArray, body: Mask, slice_mm: float) -> Mask:
     candidate = chance > 0.5
-    candidate &= ~_doubtful_airless_lung(chance, hu, candidate)
+    if slice_mm >= THINNEST_BLURRING_MM and len(hu) > 1:
+        candidate &= ~_doubtful_airless_lung(chance, hu, candidate, slice_mm)
     sections = morphology.regions_in_plane(candidate)
     sizes = np.maximum(morphology.count_by_region(sections, candidate), 1)
     in_body = morphology.count_by_region(sections, candidate & ~body) < sizes / 2
@@ -67,12 +69,13 @@ def _anchored(chance: NDArray, hu: NDArray, body: Mask) -> Mask:
     return lung_pieces(hu, candidate & (in_body & ~fat)[sections])
 
 
-def _doubtful_airless_lung(chance: NDArray, hu: NDArray, candidate: Mask) -> Mask:
-    """In one slice, the heart, fat and a full stomach can pass for airless lung. The network is less sure of them."""
+def _doubtful_airless_lung(chance: NDArray, hu: NDArray, candidate: Mask, slice_mm: float) -> Mask:
+    """In one slice, bits of heart, aorta or fat can pass for airless lung. They are small, and less certain."""
     airless = candidate & (hu > AIRLESS_HU)
     cores = morphology.opening(airless, THINNEST_AIRLESS_MM / PIXEL_MM)
     masses = ndimage.label(cores)[0]
-    doubtful = (morphology.mean_by_region(masses, chance, cores) < SURE_OF_AIRLESS_LUNG)[masses]
+    small = morphology.count_by_region(masses, cores) * slice_mm * PIXEL_MM**2 < 1000 * LARGEST_DOUBTFUL_ML
+    doubtful = (small & (morphology.mean_by_region(masses, chance, cores) < SURE_OF_AIRLESS_LUNG))[masses]
     return morphology.dilate(doubtful, 2 * THINNEST_AIRLESS_MM / PIXEL_MM) & (hu > TRAPPED_AIR_HU)
 
 

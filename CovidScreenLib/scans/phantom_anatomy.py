@@ -35,7 +35,7 @@ def build_anatomy(shape: list[int], spacing: Spacing, random: np.random.Generato
     z, y, x = np.ix_(*axes)
 
     def ellipsoid(centre: tuple[float, ...], radii: tuple[float, ...]) -> NDArray:
-        return sum(((axis - c) / r) ** 2 for axis, c, r in zip((z, y, x), centre, radii, strict=True)) <= 1
+        return np.less_equal(sum(((axis - c) / r) ** 2 for axis, c, r in zip((z, y, x), centre, radii, strict=True)), 1)
 
     def column(centre: tuple[float, float], radii: tuple[float, float]) -> NDArray:
         return ellipsoid((0, *centre), (np.inf, *radii))

@@ -44,14 +44,21 @@ class WorkingVolume:
 
     def enlarge(self, share: NDArray) -> Mask:
         """Where a field of 0 to 1, interpolated to the scan's grid, is over a half. This places edges within voxels."""
-        depth, rows, columns = self.scan_shape
         mask = np.zeros(self.scan_shape, bool)
-        for z, position in enumerate(np.clip((np.arange(depth) + 0.5) / self.merged - 0.5, 0, len(share) - 1)):
+        zoom = np.divide(self.scan_shape[1:], share.shape[1:])
+        for z, position in enumerate(np.clip((np.arange(len(mask)) + 0.5) / self.merged - 0.5, 0, len(share) - 1)):
             below, weight = int(position), np.float32(position % 1)
             plane = share[below] * (1 - weight) + share[below + 1] * weight if weight else share[below]
-            if plane.max() > 0.5:
-                picture = Image.fromarray((plane * np.float32(255) + 0.5).astype(np.uint8))
-                mask[z] = np.asarray(picture.resize((columns, rows), Image.Resampling.BILINEAR)) > 127
+            if filled := Image.fromarray(plane > 0.5).getbbox():
+                corners = np.reshape(filled, (2, 2))[:, ::-1] + [[-1], [1]]
+                (top, left), (bottom, right) = corners = np.clip((corners * zoom).round(), 0, mask.shape[1:]).astype(
+                    int
+                )
+                if top < bottom and left < right:
+                    source = np.minimum(corners / zoom, plane.shape)[:, ::-1].ravel().tolist()
+                    picture = Image.fromarray((plane * np.float32(255) + 0.5).astype(np.uint8))
+                    part = picture.resize((right - left, bottom - top), Image.Resampling.BILINEAR, tuple(source))
+                    mask[z, top:bottom, left:right] = np.asarray(part) > 127
         return mask
 
     def enlarge_labels(self, labels: NDArray) -> Labels:
@@ -59,7 +66,7 @@ class WorkingVolume:
         planes = [Image.fromarray(plane.astype(np.uint8)) for plane in labels]
         enlarged = np.empty(self.scan_shape, np.uint8)
         for z in range(depth):
-            enlarged[z] = planes[z // self.merged].resize((columns, rows), Image.Resampling.NEAREST)
+            enlarged[z] = np.asarray(planes[z // self.merged].resize((columns, rows), Image.Resampling.NEAREST))
         return enlarged
 
 
@@ -68,5 +75,5 @@ def _reduce(volume: NDArray, merged: int, rows: int, columns: int) -> NDArray[np
     reduced = np.empty((len(starts), rows, columns), np.float32)
     for index, start in enumerate(starts):
         plane = volume[start : start + merged].mean(0, np.float32) if merged > 1 else volume[start].astype(np.float32)
-        reduced[index] = Image.fromarray(plane).resize((columns, rows), Image.Resampling.BILINEAR)
+        reduced[index] = np.asarray(Image.fromarray(plane).resize((columns, rows), Image.Resampling.BILINEAR))
     return reduced

@@ -117,7 +117,7 @@ def _likelihood(lung: Mask, spacing: Spacing, pattern: Pattern, random: np.rando
         pleural = 1 - blur(lung, spacing, random.uniform(8, 20))
         return noise(18, 45) + random.uniform(1, 4) * pleural + random.uniform(0, 2) * y - 0.3 * z + ragged
     if pattern is Pattern.LOBAR:
-        up, back, across = random.standard_normal(3) + (0, 0.7, 0)
+        up, back, across = random.normal((0, 0.7, 0))
         slope = (up * z + back * y + across * x) / np.linalg.norm((up * (len(lung) > 1), back, across))
         return 4 * slope + random.uniform(0, 0.5) * (noise(30, 60) + 2 * ragged)
     return (noise(12, 35) if pattern is Pattern.SCATTERED else noise(20, 70)) + ragged

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.analysis.coverage import check_coverage
-from Testing.phantoms import cropped, filled, phantom
+from Testing.phantoms import cropped, filled, phantom, with_true_masks
 
 
 def coverage(chest):
@@ -62,3 +62,12 @@ def test_lungs_split_through_their_bulk_are_not_graded():
     lungs = (phantom().lungs > 0).swapaxes(1, 2) * np.where(np.arange(144) < 76, 1, 2).astype(np.uint8)
     chest = replace(phantom(), hu=phantom().hu.swapaxes(1, 2), lungs=lungs)
     assert "cannot be told apart" in coverage(chest).not_graded_because
+
+
+@pytest.mark.parametrize(("percent", "grade"), [(0, None), (12, "MiNCP")])
+def test_clearly_unequal_lungs_are_never_nor(percent, grade):
+    chest = phantom(percent, 0)
+    lost_lobe = (chest.lungs == 1) & (np.arange(60) < slice_at(0.4))[:, None, None]
+    result = with_true_masks(replace(filled(chest, lost_lobe, 30), opacities=chest.opacities * ~lost_lobe))
+    assert result.grade == grade
+    assert "right lung is only" in (result.not_graded_because or " ".join(result.warnings))

@@ -42,8 +42,9 @@ def test_what_is_not_a_whole_chest_is_never_graded(chest, name, methods):
     assert result.lung_volume_ml["total"] < 800
 
 
-def test_covid_is_not_nor(shared_data, chest):
-    assert CovidScreenLib.analyze(shared_data / "dicom" / "covid_P001").grade == "MiNCP"
+def test_covid_is_not_nor_and_a_stomach_is_not_consolidation(shared_data, chest):
+    mild_with_a_full_stomach = CovidScreenLib.analyze(shared_data / "dicom" / "covid_P001")
+    assert mild_with_a_full_stomach.grade == "MiNCP" and mild_with_a_full_stomach.involvement_percent["left"] < 4
     assert chest("covid_ricord000082").grade == "MiNCP"
 
 

@@ -64,7 +64,7 @@ def test_a_full_disk_is_named_and_the_earlier_result_is_intact(mild, moderate, t
     handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
     try:
-        with pytest.raises(Refusal, match="cannot be written.*File too large"):
+        with pytest.raises(Refusal, match=r"cannot be written.*File too large"):
             moderate.save(tmp_path, report=False)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)

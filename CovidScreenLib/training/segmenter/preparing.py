@@ -123,10 +123,10 @@ def _packed(
     hu: NDArray, body: NDArray, targets: NDArray, tiles: list[NDArray], worth: float, unrelated: bool, continuous: bool
 ) -> Prepared:
     lung = targets[Layer.LUNG] > 0.5
-    box = (..., *morphology.bounding_box(body | lung, MARGIN_PIXELS)[1:])
+    _, rows, columns = morphology.bounding_box(body | lung, MARGIN_PIXELS)
     arrays = {
-        "hu": hu[box].round().astype(np.int16),
-        "targets": (targets[box].swapaxes(0, 1).clip(0, 1) * 255).round().astype(np.uint8),
+        "hu": hu[:, rows, columns].round().astype(np.int16),
+        "targets": (targets[..., rows, columns].swapaxes(0, 1).clip(0, 1) * 255).round().astype(np.uint8),
         "tiles": np.concatenate([np.zeros((0, TILE, TILE), np.int16), *tiles]),
         "tile_slices": np.repeat(np.arange(len(tiles)), np.array([len(some) for some in tiles], int)),
     }

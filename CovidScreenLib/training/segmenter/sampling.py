@@ -88,7 +88,7 @@ class Sampler:
         if airless:
             pattern = (Pattern.ROUND, Pattern.LOBAR, Pattern.PERIPHERAL)[random.choice(3, p=(0.45, 0.4, 0.15))]
             percents = random.permutation([random.uniform(10, 75), 0.4 * percents[0]])
-        hu, labels = implant(hu, halves, SPACING, percents, self.tiles, random, pattern, airless=bool(airless))
+        hu, labels = implant(hu, halves, SPACING, percents.tolist(), self.tiles, random, pattern, airless=bool(airless))
         new = labels[0] > 0
         targets[Layer.OPACITY, new] = targets[Layer.LUNG, new]
         targets[Layer.CONSOLIDATION, new] = labels[0, new] - 1

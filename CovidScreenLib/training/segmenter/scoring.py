@@ -105,4 +105,4 @@ def dice(found: Mask, truth: Mask) -> float:
 
 def _involvement(lungs: Labels, opaque: Mask) -> tuple[float, ...]:
     parts = [*(lungs == side.value for side in Side), lungs > 0]
-    return tuple(float(100 * np.count_nonzero(opaque & part) / max(1, np.count_nonzero(part))) for part in parts)
+    return tuple(float(100 * opaque[part].mean()) if part.any() else 0.0 for part in parts)

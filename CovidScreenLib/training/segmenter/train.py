@@ -66,7 +66,7 @@ def train_segmenter(
     if team.leads:
         if not any(score.healthy for score in scores):
             notify(
-                f"No healthy chest was left out, so the detection limit is a cautious {UNMEASURED.detection_limit_percent:g}%."
+                f"No healthy chest was left out, so NOR gets a cautious limit of {UNMEASURED.detection_limit_percent}%."
             )
         write_table(out / "validation.csv", COLUMNS, [*case_rows(scores), *mean_rows(scores)])
         for folder, (tensors, left_out) in models.items():
