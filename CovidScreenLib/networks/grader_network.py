@@ -13,24 +13,29 @@ COMPACT_FILTERS = (8, 16, 16)
 COMPACT_HIDDEN = 32
 STEM_FILTERS = {Layout.CHEST: 16, Layout.LUNGS: 8}
 SMALLEST_SHARE = 0.002
+BOUNDARY_SHARES = (0.01, 0.25, 0.5)
+SEVERITY_OF_WHOLE_LUNG = 35.0
+CORRECTION = 0.1
+"""Damps what is learnt beside the mask: with few patients, large corrections do not carry over to new ones."""
 LARGEST_INPUT_VOXELS = 512 * 512 * 64
 
 
 class Stem(nn.Module):
     """Takes a larger input to `size`. It begins as plain resizing, so growing a network changes none of its answers."""
 
-    def __init__(self, channels: int, filters: int, size: Size, fixed_channels: int) -> None:
+    def __init__(self, channels: int, filters: int, size: Size) -> None:
         super().__init__()
-        self.size, self.fixed_channels = size, fixed_channels
+        self.size = size
         self.block = _block(channels, filters, (1, 2, 2))
-        self.project = nn.Conv3d(filters, channels - fixed_channels, 1)
+        self.project = nn.Conv3d(filters, 1, 1)
         _xavier(self.block)
         for parameter in self.project.parameters():
             nn.init.zeros_(parameter)
 
     def forward(self, volumes: torch.Tensor) -> torch.Tensor:
         detail = resize(self.project(self.block(volumes)), self.size)
-        return resize(volumes, self.size) + functional.pad(detail, (0, 0, 0, 0, 0, 0, 0, self.fixed_channels))
+        image, masks = resize(volumes, self.size).tensor_split([1], 1)
+        return torch.cat([image + detail, masks], 1)
 
 
 class PaperBase(nn.Module):
@@ -54,7 +59,8 @@ class CompactBase(nn.Module):
     """Shaped like the grade's definition, so that a few hundred scans can train it.
 
     Each lung goes through the same blocks. Their maps are averaged over the lung, which makes shares of it, and give
-    one severity a lung. The worse lung's then places the scan on an ordered scale.
+    one severity a lung. The worse lung's then places the scan on an ordered scale. With the opacity mask, the
+    network starts as the measured grade and learns what to correct.
     """
 
     def __init__(self, channels: int, classes: int) -> None:
@@ -67,8 +73,14 @@ class CompactBase(nn.Module):
         self.severity = nn.Sequential(
             nn.BatchNorm1d(shares), nn.Linear(shares, COMPACT_HIDDEN), nn.ReLU(), nn.Linear(COMPACT_HIDDEN, 1)
         )
-        self.boundaries = nn.Parameter(torch.arange(classes - 1) * 4.0 - 2.0 * (classes - 2))
         _xavier(self)
+        self.reads_mask = channels > 2
+        if self.reads_mask:
+            nn.init.zeros_(list(self.severity.parameters())[-2])
+            boundaries = _severity_of(torch.tensor(BOUNDARY_SHARES[: classes - 1]))
+        else:
+            boundaries = torch.arange(classes - 1) * 4.0 - 2.0 * (classes - 2)
+        self.boundaries = nn.Parameter(boundaries)
 
     def features(self, volumes: torch.Tensor) -> torch.Tensor:
         """The input's channels and every block's, on the input's grid."""
@@ -87,6 +99,8 @@ class CompactBase(nn.Module):
         shares = torch.cat([shares, fill, fill / larger], 1)
         # The logarithm lets the network tell none from a little as well as a quarter from a half.
         severity = self.severity(torch.cat([shares, (shares + SMALLEST_SHARE).log()], 1)).float()
+        if self.reads_mask:
+            severity = CORRECTION * severity + _severity_of(shares[:, 1:2])
         worse = severity.view(-1, 2).amax(1, keepdim=True)
         return functional.pad((worse - self.boundaries).cumsum(1), (1, 0))
 
@@ -102,7 +116,7 @@ class Grader(nn.Module):
 
     def grow(self, size: Size) -> None:
         """Put a stem in front of a network that takes `size`."""
-        self.stems.append(Stem(self.channels, STEM_FILTERS[self.layout], size, int(self.layout is Layout.LUNGS)))
+        self.stems.append(Stem(self.channels, STEM_FILTERS[self.layout], size))
 
     def at_base_size(self, batch: torch.Tensor) -> torch.Tensor:
         volumes = batch.transpose(1, 2).flatten(0, 1).contiguous(memory_format=torch.channels_last_3d)
@@ -123,6 +137,11 @@ def build_grader(settings: dict[str, Any]) -> Grader:
     for size in settings["stages"][:-1]:
         network.grow(size)
     return network
+
+
+def _severity_of(share: torch.Tensor) -> torch.Tensor:
+    """The root, because a measurement's error grows with the root of the share."""
+    return SEVERITY_OF_WHOLE_LUNG * (share + SMALLEST_SHARE).sqrt()
 
 
 def _block(before: int, after: int, pool: tuple[int, int, int]) -> nn.Sequential:

@@ -29,17 +29,20 @@ def tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
     return powers / powers.sum(-1, keepdims=True)
 
 
-def fit_temperature(truth: np.ndarray, probabilities: np.ndarray, patients: int) -> float:
+def fit_temperature(
+    truth: np.ndarray, probabilities: np.ndarray, patients: int, floor: float = SMALLEST_PROBABILITY
+) -> float:
     """The temperature that best calibrates held-out predictions, with every class counting alike.
 
-    The targets are softened as Platt does, so that a few patients, all graded rightly, cannot justify certainty.
+    The targets are softened as Platt does, so that a few patients, all graded rightly, cannot justify certainty. An
+    error counts no further once the true class has less than `floor`.
     """
     classes = probabilities.shape[1]
     targets = (np.eye(classes)[truth] * patients + 1 / classes) / (patients + 1)
     weights = 1 / np.bincount(truth)[truth]
 
     def loss(temperature: float) -> float:
-        logs = np.log(np.maximum(tempered(probabilities, temperature), SMALLEST_PROBABILITY))
+        logs = np.log(np.maximum(tempered(probabilities, temperature), floor))
         return float(-(targets * logs).sum(1) @ weights)
 
     return float(min(TEMPERATURES, key=loss))

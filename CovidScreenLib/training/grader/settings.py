@@ -30,9 +30,9 @@ STAGES = {
         Stage("P6", (36, 512, 512), 1, 2, 200, 1e-4),
     ),
     "compact": (
-        Stage("C1", (8, 12, 8), 1, 16, 12, 4e-3),
-        Stage("C2", (12, 24, 16), 1, 16, 6, 2e-3),
-        Stage("C3", (16, 48, 32), 1, 16, 3, 1e-3),
+        Stage("C1", (8, 12, 8), 1, 16, 8, 4e-3),
+        Stage("C2", (12, 24, 16), 1, 16, 3, 1e-3),
+        Stage("C3", (16, 48, 32), 1, 16, 1, 5e-4),
     ),
 }
 DEFAULT_STAGES = {"paper": ("P4", "P5", "P6"), "compact": ("C1", "C2", "C3")}
@@ -113,6 +113,7 @@ class GraderSettings:
             weight_decay=0.05,
             warm_up_share=0.1,
             cosine=True,
+            largest_gradient_norm=1.0,
             patience=PAPER_PATIENCE,
             **shared,
         )

@@ -121,13 +121,13 @@ class _Chest:
 
     @cached_property
     def _annotated(self) -> tuple[Scan, Masks] | None:
-        """The scan and its reference masks, if it is a whole chest. Lungs that have none are model-labelled."""
+        """The scan and its reference masks, if it is a whole chest. The segmenter has no part in them."""
         scan, lungs, opacities = self.case.read()
         if has_unrelated_slices(lungs):
             return None
         masks = self._masks(
             scan,
-            "learned" if lungs is None else lungs,
+            "unsupervised" if lungs is None else lungs,
             np.zeros(scan.hu.shape, np.uint8) if opacities is None else opacities,
         )
         return None if check_coverage(scan.hu, masks.lungs, scan.spacing).not_graded_because else (scan, masks)

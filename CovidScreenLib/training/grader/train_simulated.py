@@ -24,6 +24,8 @@ from CovidScreenLib.training.splits import record_of
 from CovidScreenLib.training.team import join_team
 
 SIMULATING_SHARE = 0.5
+CALIBRATION_FLOOR = 0.01
+"""Without it, the few chests whose lung mask failed outright would flatten every other chest's probabilities."""
 
 
 def train_on_simulations(
@@ -90,7 +92,7 @@ def _scored(entries: list[Entry], left_out: list[np.ndarray], count: int) -> tup
     fold = np.repeat(np.arange(len(left_out)), [len(part) for part in left_out])
 
     def temperature(rows: np.ndarray) -> float:
-        return fit_temperature(raw.truth[rows], raw.scores[rows], int(rows.sum()))
+        return fit_temperature(raw.truth[rows], raw.scores[rows], int(rows.sum()), CALIBRATION_FLOOR)
 
     calibrated = np.concatenate([tempered(part, temperature(fold != number)) for number, part in enumerate(left_out)])
     predictions, card = predictions_of(entries, calibrated, count), Scorecard(ordered=True)

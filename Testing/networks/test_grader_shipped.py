@@ -1,0 +1,45 @@
+import pytest
+import torch
+
+from CovidScreenLib import analyze
+from CovidScreenLib.networks.grader import grade_probabilities, grader_attention
+from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.resources import SHIPPED_GRADER
+from CovidScreenLib.scans.phantom import make_phantom
+
+SPACING = (10, 2.5, 2.5)
+
+
+def favoured(probabilities):
+    return max(probabilities, key=probabilities.get)
+
+
+def test_it_is_small_and_says_what_it_is():
+    assert SHIPPED_GRADER.stat().st_size <= 5e6
+    assert "Not validated on a clinically graded cohort" in read_model(SHIPPED_GRADER, "grader").provenance["summary"]
+
+
+@pytest.mark.parametrize(
+    ("right", "left", "grade"), [(0, 0, "NOR"), (12, 0, "MiNCP"), (5, 38, "MoNCP"), (70, 30, "SeNCP")]
+)
+def test_it_grades_the_phantom_and_looks_at_its_opacities(right, left, grade):
+    phantom = make_phantom(right, left, spacing=SPACING)
+    arguments = (
+        read_model(SHIPPED_GRADER, "grader"),
+        phantom.hu,
+        phantom.lungs,
+        phantom.opacities,
+        SPACING,
+        torch.device("cpu"),
+    )
+    assert favoured(grade_probabilities(*arguments)) == grade
+    heat, opaque = grader_attention(*arguments), phantom.opacities > 0
+    if opaque.any():
+        assert heat[opaque].mean() > 2 * heat[(phantom.lungs > 0) & ~opaque].mean()
+    else:
+        assert heat.max() < 0.3
+
+
+@pytest.mark.parametrize(("scan", "grade"), [("chests/normal_001.nii.gz", "NOR"), ("dicom/covid_P001", "MiNCP")])
+def test_real_chests(shared_data, scan, grade):
+    assert favoured(analyze(shared_data / scan).probabilities) == grade
