@@ -79,7 +79,7 @@ class Overlay:
     @cached_property
     def _extent(self) -> list[tuple[int, int]]:
         """The lungs' first and past-last index on each axis; the whole scan if there are none."""
-        flat = self.lungs.any(axis=0)
+        flat = np.asarray(self.lungs.any(axis=0))
         filled = map(np.flatnonzero, (self.lungs.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0)))
         return [
             (int(indices[0]), int(indices[-1]) + 1) if len(indices) else (0, length)

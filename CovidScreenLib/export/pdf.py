@@ -91,7 +91,7 @@ def warning_list(warnings: Sequence[str], kept_in: str, heading: str = "Warnings
 
 
 def columns(cells: Sequence[list[Flowable]], widths: Sequence[float], gap: float) -> Table:
-    row: list[object] = [part for cell in cells for part in (cell, "")][:-1]
+    row = [part for cell in cells for part in (cell, "")][:-1]
     no_padding = [(f"{edge}PADDING", (0, 0), (-1, -1), 0) for edge in ("LEFT", "RIGHT", "TOP", "BOTTOM")]
     spans = [span for width in widths for span in (width, gap)][:-1]
     return Table([row], spans, style=[("VALIGN", (0, 0), (-1, -1), "TOP"), *no_padding], hAlign="LEFT")

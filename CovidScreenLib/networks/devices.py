@@ -9,7 +9,11 @@ Output = TypeVar("Output")
 
 
 def choose_device(name: str = "auto") -> torch.device:
-    available = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available, "cpu": lambda: True}
+    available: dict[str, Callable[[], bool]] = {
+        "cuda": torch.cuda.is_available,
+        "mps": torch.backends.mps.is_available,
+        "cpu": lambda: True,
+    }
     if name == "auto":
         return torch.device(next(kind for kind, present in available.items() if present()))
     if name not in available or not available[name]():
