@@ -246,6 +246,8 @@ set(LIBRARY_SCRIPTS
   CovidScreenLib/vocabulary.py
   )
 set(LIBRARY_RESOURCES
+  Resources/Models/grader.md
+  Resources/Models/grader.safetensors
   Resources/Models/segmenter.safetensors
   Resources/Terminology/CovidScreen.term.json
   )

@@ -40,7 +40,7 @@ def read_inputs(source: str | Path | sitk.Image, options: Options, progress: Pro
             models.setdefault("segmenter", read_model(SHIPPED_SEGMENTER, "segmenter"))
         elif "segmenter" in models:
             raise Refusal(f"{models['segmenter'].path} is a segmenter, but neither lungs nor opacities are 'learned'.")
-        if "grader" not in models and SHIPPED_GRADER.exists():
+        if "grader" not in models:
             models["grader"] = read_model(SHIPPED_GRADER, "grader")
 
     scan = read_scan(source, options.series, progress)

@@ -12,7 +12,8 @@ from CovidScreenLib.analysis.segmentation import Masks, segment
 from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.version import __version__
 
-SPCNN_ACCURACY = Accuracy(detection_limit_percent=1.5, error_scale=2.0)
+SPCNN_ACCURACY = Accuracy(detection_limit_percent=1.8, error_scale=2.4)
+"""As `evaluate segmenter` measures it; see docs/accuracy.md."""
 USER_MASK_ACCURACY = Accuracy(detection_limit_percent=0)
 
 

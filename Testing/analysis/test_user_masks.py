@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -45,3 +47,10 @@ def test_corrections_keep_the_limit_of_the_method_that_drew_them():
 def test_a_mistyped_choice_is_named(option):
     with pytest.raises(Refusal, match=next(iter(option.values()))):
         analyzed(phantom(30, 5), **option)
+
+
+def test_a_hazy_lung_that_no_mask_marks_gets_a_warning():
+    healthy = phantom(0, 0)
+    hazy = replace(healthy, hu=(healthy.hu + 90 * (healthy.lungs == 2)).astype(np.int16))
+    assert any("unmarked of the left lung is unusually dense" in warning for warning in with_true_masks(hazy).warnings)
+    assert not any("dense" in warning for warning in with_true_masks(healthy).warnings)

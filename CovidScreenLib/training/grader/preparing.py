@@ -45,7 +45,7 @@ def prepare_studies(
             "detection_limit_percent": result.detection_limit_percent,
         }
 
-    segmenter = read_model(SHIPPED_SEGMENTER, "segmenter").sha256 if SHIPPED_SEGMENTER.exists() else None
+    segmenter = read_model(SHIPPED_SEGMENTER, "segmenter").sha256
     settings = [__version__, segmenter, methods, preparation_of(spec)]
     entries = prepare_all(list_studies(data, notify), prepare, settings, cache, team, workers, progress, notify)
     if ungraded := [entry.facts["not_graded_because"] for entry in entries if entry.facts["grade"] is None]:
