@@ -28,8 +28,8 @@ class Masks:
 
 
 def segment(inputs: Inputs, progress: Progress = silent) -> Masks:
-    job = _Segmentation(inputs, progress)
     progress(0, "Finding the lungs")
+    job = _Segmentation(inputs, progress)
     lungs = job.lungs()
     progress(0.9, "Finding opacities")
     return Masks(lungs, job.opacities(lungs), job.warnings)
@@ -64,8 +64,9 @@ class _Segmentation:
         if choice == "learned":
             share = self.learned.lung
         else:
-            _, backwards, upwards = self.inputs.scan.grid.axes[2]
-            share = unsupervised_lungs(self.volume.hu, self.body, self.volume.slice_mm, backwards / upwards)
+            leftwards, backwards, upwards = self.inputs.scan.grid.axes[2]
+            lean = backwards / upwards, leftwards / upwards
+            share = unsupervised_lungs(self.volume.hu, self.body, self.volume.slice_mm, lean)
         return self._with_sides(self.volume.enlarge(share), share)
 
     def opacities(self, lungs: Labels) -> Labels:

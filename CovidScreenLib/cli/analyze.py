@@ -5,7 +5,6 @@ import click
 
 import CovidScreenLib
 from CovidScreenLib.cli.analysis_options import analysis_options
-from CovidScreenLib.cli.process import importing_torch_meanwhile
 from CovidScreenLib.cli.progress_bar import progress_bar
 
 
@@ -16,7 +15,7 @@ def command(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, **
     """Analyse one chest CT: a DICOM folder or file, NIfTI, NRRD or MetaImage."""
     from CovidScreenLib.cli.summary import summary
 
-    with importing_torch_meanwhile(), progress_bar() as progress:
+    with progress_bar() as progress:
         result = CovidScreenLib.analyze(scan, progress=progress, **options)
         progress(1, "Writing the result")
         result.save(out, report=report, dicom=dicom, identify=identify)

@@ -1,5 +1,7 @@
 """Our lung finder: air inside the body, less airways and gas, plus vessels and consolidation."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
@@ -22,18 +24,29 @@ LARGEST_HOLE_MM2 = 900
 MARGIN_PIXELS = 8
 
 
-def unsupervised_lungs(hu: NDArray, body: Mask, slice_mm: float, lean: float = 0) -> NDArray[np.float32]:
+def unsupervised_lungs(hu: NDArray, body: Mask, slice_mm: float, lean: Sequence[float] = (0, 0)) -> NDArray[np.float32]:
     """How much each voxel of a working volume is lung, 0 to 1.
 
-    `lean` is how far the patient's long axis runs along y for each millimetre along z, as under a tilted gantry.
+    `lean` is how far the patient's long axis runs along y and x for each millimetre along z, as under a tilted gantry.
     """
-    shifts = np.round(lean * slice_mm / PIXEL_MM * np.arange(len(hu))).astype(int)
-    tops = shifts.max() - shifts
-    slices, rows = np.arange(len(hu))[:, None], tops[:, None] + np.arange(hu.shape[1])
-    shape = (len(hu), hu.shape[1] + tops.max(), hu.shape[2])
+    shifts = np.outer(np.arange(len(hu)), _followed(np.multiply(lean, slice_mm / PIXEL_MM), body)).round().astype(int)
+    corners, (depth, rows, columns) = shifts.max(0) - shifts, hu.shape
+    places = [np.s_[z, top : top + rows, left : left + columns] for z, (top, left) in enumerate(corners)]
+    shape = (depth, *np.add((rows, columns), corners.max(0)))
     upright_hu, upright_body = np.full(shape, AIR_HU, np.float32), np.zeros(shape, bool)
-    upright_hu[slices, rows], upright_body[slices, rows] = hu, body
-    return _upright_lungs(upright_hu, upright_body, slice_mm)[slices, rows]
+    for z, place in enumerate(places):
+        upright_hu[place], upright_body[place] = hu[z], body[z]
+    share = _upright_lungs(upright_hu, upright_body, slice_mm)
+    return np.stack([share[place] for place in places])
+
+
+def _followed(drift: NDArray, body: Mask) -> NDArray:
+    """The header's drift in pixels a slice, where the body has it too: a patient may lie askew instead."""
+    levels = np.flatnonzero(body.any((1, 2)))
+    if len(levels) < 2 or not drift.any():
+        return np.zeros(2)
+    own = np.polyfit(levels, [ndimage.center_of_mass(body[z]) for z in levels], 1)[0]
+    return drift * (np.abs(own - drift) < np.abs(own))
 
 
 def _upright_lungs(hu: NDArray, body: Mask, slice_mm: float) -> NDArray[np.float32]:
@@ -48,13 +61,14 @@ def _upright_lungs(hu: NDArray, body: Mask, slice_mm: float) -> NDArray[np.float
 
 def _lung_mask(hu: NDArray, body: Mask, air: Mask, slice_mm: float) -> Mask:
     airways = large_airways(hu, air, midline(body, air))
-    air = air & ~airways & ~_free_gas(hu, air)
+    gas = _free_gas(hu, air)
+    air = air & ~airways & ~gas
     # Erosion breaks the thin bridges that thick slices build from the lung to the bowel.
     cores = lung_pieces(hu, morphology.erode(air, 1.5))
     sections = morphology.regions_in_plane(air)
     aerated = (morphology.count_by_region(sections, cores) > 0)[sections]
     sides = side_map(hu, aerated, body)
-    lung = aerated | pleural_consolidation(hu, aerated, sides, slice_mm)
+    lung = aerated | (pleural_consolidation(hu, aerated, sides, slice_mm) & ~gas)
     for side in Side:
         own = morphology.closing(lung & (sides == side), VESSEL_MM / PIXEL_MM)
         lung |= own | morphology.holes(own, LARGEST_HOLE_MM2 / PIXEL_MM**2)

@@ -61,16 +61,16 @@ class Segmenter(nn.Module):
         return self.head(features)[..., :rows, :columns]
 
 
-def segment_slices(model: ModelFile, hu: NDArray, device: torch.device, progress: Progress = silent) -> NDArray:
-    """Probabilities `[output, z, y, x]` for a working volume."""
-    network = _for_inference(model, device)
-    shares = np.empty((OUTPUTS, *hu.shape), np.float32)
+def segment_slices(
+    model: ModelFile, hu: NDArray, out: NDArray, device: torch.device, progress: Progress = silent
+) -> None:
+    """Fill `out`, `[output, z, y, x]`, with the probabilities for a working volume."""
+    network, shares = _for_inference(model, device), torch.from_numpy(out).transpose(0, 1)
     with torch.inference_mode():
         for start in range(0, len(hu), SLICES_AT_ONCE):
-            progress(start / len(hu), "Finding lungs and opacities")
+            progress(start / len(hu), "Running the segmenter")
             batch = torch.from_numpy(hu[start : start + SLICES_AT_ONCE, None].copy()).to(device)
-            shares[:, start : start + SLICES_AT_ONCE] = network(batch).float().sigmoid().transpose(0, 1).cpu().numpy()
-    return shares
+            shares[start : start + SLICES_AT_ONCE] = network(batch).contiguous().float().sigmoid_()
 
 
 @lru_cache(maxsize=4)

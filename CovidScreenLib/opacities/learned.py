@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from CovidScreenLib.lungs import morphology
+from CovidScreenLib.lungs.airless import TRAPPED_AIR_HU, false_airless_lung
 from CovidScreenLib.lungs.pieces import lung_pieces
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.opacities.grazing import THINNEST_BLURRING_MM, grazed_by_pleura
@@ -15,13 +16,8 @@ from CovidScreenLib.scans.working_grid import PIXEL_MM, WorkingVolume
 from CovidScreenLib.vocabulary import Mask
 
 CONTEXT_MM = 12
-TRAPPED_AIR_HU = -250
 LEAST_AIRY_SHARE = 0.03
 DENSEST_FAT_HU = -35
-AIRLESS_HU = -160
-THINNEST_AIRLESS_MM = 3.2
-SURE_OF_AIRLESS_LUNG = 0.85
-LARGEST_DOUBTFUL_ML = 8
 GRAZED_FALL = 0.35
 ACROSS_SLICES_MM = 3.2
 SMALLEST_OPACITY_ML = 0.7
@@ -45,38 +41,30 @@ def learned_shares(
     from CovidScreenLib.networks.segmenter import segment_slices
 
     field = (slice(None), *morphology.bounding_box(body, round(CONTEXT_MM / PIXEL_MM))[1:])
-    found = run_on(device, lambda chosen: segment_slices(model, volume.hu[field], chosen, progress), warnings)
-    box = (slice(None), *morphology.bounding_box(found[0] > 0.5, 4)[1:])
-    chance, opacity, _ = found[:, *box]
-    lung = _anchored(chance, volume.hu[field][box], body[field][box], volume.slice_mm)
+    shares = np.zeros((3, *volume.hu.shape), np.float32)
+    run_on(
+        device, lambda chosen: segment_slices(model, volume.hu[field], shares[:, *field], chosen, progress), warnings
+    )
+    progress(1, "Checking the masks")
+    box = (slice(None), *morphology.bounding_box(shares[0] > 0.5, 4)[1:])
+    chance, opacity, _ = shares[:, *box]
+    lung = _anchored(chance, volume.hu[box], body[box], volume.slice_mm)
     chance *= morphology.dilate(lung, 1.5)
     if volume.slice_mm >= THINNEST_BLURRING_MM and len(lung) > 1:
         opacity[:] = _consistent_across_slices(opacity, lung, volume.slice_mm)
-    shares = np.zeros((len(found), *volume.hu.shape), np.float32)
-    shares[:, *field][:, *box] = found[:, *box]
     return LearnedShares(*shares)
 
 
 def _anchored(chance: NDArray, hu: NDArray, body: Mask, slice_mm: float) -> Mask:
     candidate = chance > 0.5
     if slice_mm >= THINNEST_BLURRING_MM and len(hu) > 1:
-        candidate &= ~_doubtful_airless_lung(chance, hu, candidate, slice_mm)
+        candidate &= ~false_airless_lung(chance, hu, candidate, slice_mm)
     sections = morphology.regions_in_plane(candidate)
     sizes = np.maximum(morphology.count_by_region(sections, candidate), 1)
     in_body = morphology.count_by_region(sections, candidate & ~body) < sizes / 2
     airless = morphology.count_by_region(sections, candidate & (hu < TRAPPED_AIR_HU)) < LEAST_AIRY_SHARE * sizes
     fat = airless & (morphology.count_by_region(sections, candidate & (hu > DENSEST_FAT_HU)) < sizes / 2)
     return lung_pieces(hu, candidate & (in_body & ~fat)[sections])
-
-
-def _doubtful_airless_lung(chance: NDArray, hu: NDArray, candidate: Mask, slice_mm: float) -> Mask:
-    """In one slice, bits of heart, aorta or fat can pass for airless lung. They are small, and less certain."""
-    airless = candidate & (hu > AIRLESS_HU)
-    cores = morphology.opening(airless, THINNEST_AIRLESS_MM / PIXEL_MM)
-    masses = ndimage.label(cores)[0]
-    small = morphology.count_by_region(masses, cores) * slice_mm * PIXEL_MM**2 < 1000 * LARGEST_DOUBTFUL_ML
-    doubtful = (small & (morphology.mean_by_region(masses, chance, cores) < SURE_OF_AIRLESS_LUNG))[masses]
-    return morphology.dilate(doubtful, 2 * THINNEST_AIRLESS_MM / PIXEL_MM) & (hu > TRAPPED_AIR_HU)
 
 
 def _consistent_across_slices(opacity: NDArray, lung: Mask, slice_mm: float) -> NDArray:

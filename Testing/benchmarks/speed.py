@@ -5,6 +5,7 @@ python -m Testing.benchmarks.speed ../shared/data
 lungmask's weights are random, which does not affect its time.
 """
 
+import compileall
 import json
 import os
 import statistics
@@ -14,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import CovidScreenLib
 from Testing.benchmarks.reading import stretched
 from Testing.dicom_writer import save_slices
 
@@ -22,7 +24,7 @@ UNSUPERVISED = ("--lungs", "unsupervised", "--opacities", "spcnn")
 STAGES = """
 import time
 marks = [("Starting", time.perf_counter())]
-import json, sys, CovidScreenLib
+import json, sys, torch, CovidScreenLib
 note = lambda fraction, step: step == marks[-1][0] or marks.append((step, time.perf_counter()))
 result = CovidScreenLib.analyze(sys.argv[1], progress=note)
 note(1, "Writing the masks")
@@ -64,8 +66,9 @@ def python(code, *arguments):
 
 
 def main(data):
+    compileall.compile_dir(Path(CovidScreenLib.__file__).parent, quiet=1)  # as installing does
     with tempfile.TemporaryDirectory() as scratch:
-        studies = {count: Path(scratch, str(count)) for count in (120, 130, 300, 1200)}
+        studies = {count: Path(scratch, str(count)) for count in (130, 300, 1200)}
         for count, study in studies.items():
             # In a child, since Linux starts a child's peak memory at its parent's.
             if not (child := os.fork()):
