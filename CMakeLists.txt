@@ -138,6 +138,7 @@ set(LIBRARY_SCRIPTS
   CovidScreenLib/gui/worker/volumes.py
   CovidScreenLib/inputs.py
   CovidScreenLib/lungs/__init__.py
+  CovidScreenLib/lungs/airless.py
   CovidScreenLib/lungs/airways.py
   CovidScreenLib/lungs/body.py
   CovidScreenLib/lungs/consolidation.py
@@ -248,6 +249,7 @@ set(LIBRARY_SCRIPTS
 set(LIBRARY_RESOURCES
   Resources/Models/grader.md
   Resources/Models/grader.safetensors
+  Resources/Models/segmenter.md
   Resources/Models/segmenter.safetensors
   Resources/Terminology/CovidScreen.term.json
   )
