@@ -23,7 +23,7 @@ NARROWEST_CAP_MM2 = 500
 def false_airless_lung(chance: NDArray, hu: NDArray, candidate: Mask, slice_mm: float) -> Mask:
     """Airless masses to drop from a network's lung.
 
-    A small one must be likely. One without aerated lung above and below must be sure in part, and more than a flat cap.
+    A small one must be likely. One without aerated lung above and below must be sure in part, or wholly if it is flat.
     """
     cores = morphology.opening(candidate & (hu > AIRLESS_HU), THINNEST_MM / PIXEL_MM)
     masses, false = ndimage.label(cores)[0], np.zeros_like(cores)
@@ -37,6 +37,6 @@ def false_airless_lung(chance: NDArray, hu: NDArray, candidate: Mask, slice_mm: 
             in_view = levels.start > 0 and levels.stop < len(hu)
             flat = len(own) * slice_mm / footprint.sum() < THICKEST_CAP_MM
             cap = in_view and flat and footprint.sum() * PIXEL_MM**2 > NARROWEST_CAP_MM2
-            doubtful = doubtful or cap or np.mean(own > SURE) < LEAST_SURE_SHARE
+            doubtful = doubtful or (cap and own.mean() < SURE) or np.mean(own > SURE) < LEAST_SURE_SHARE
         false[box] |= mass & doubtful
     return morphology.dilate(false, 2 * THINNEST_MM / PIXEL_MM) & (hu > TRAPPED_AIR_HU)
