@@ -33,7 +33,7 @@ def false_airless_lung(chance: NDArray, hu: NDArray, candidate: Mask, slice_mm: 
         own, footprint = chance[box][mass], mass.any(0)
         below, above = (aerated[part, *box[1:]].any(0) for part in (np.s_[: levels.start], np.s_[levels.stop :]))
         doubtful = len(own) * slice_mm * PIXEL_MM**2 < 1000 * SMALL_ML and own.mean() < LIKELY
-        if (below & above)[footprint].mean() < LEAST_BRACKETED_SHARE:
+        if np.mean(below & above, where=footprint) < LEAST_BRACKETED_SHARE:
             in_view = levels.start > 0 and levels.stop < len(hu)
             flat = len(own) * slice_mm / footprint.sum() < THICKEST_CAP_MM
             cap = in_view and flat and footprint.sum() * PIXEL_MM**2 > NARROWEST_CAP_MM2
