@@ -1,4 +1,4 @@
-"""The product on real scans. The shipped segmenter never saw the lungs of the chests that it is run on here."""
+"""The product on real scans. The shipped segmenter had no labels for the lungs of the chests that it meets here."""
 
 from functools import cache
 from statistics import fmean
