@@ -8,7 +8,6 @@ from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.follow_up.changes import RegionChange
 from CovidScreenLib.follow_up.comparison import Comparison, compare_visits
 from CovidScreenLib.follow_up.folder import CHANGE_MAP, COMPARISON, REPORT, TABLE, ComparisonFolder
-from CovidScreenLib.follow_up.report import write_comparison_report
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.progress import Progress, portion, silent
 
@@ -19,6 +18,8 @@ def compare(
     earlier: str | Path, later: str | Path, out: str | Path, progress: Progress = silent, *, overwrite: bool = False
 ) -> Comparison:
     """Write the change between two result folders to `out`. `comparison.json` comes last, once the rest is whole."""
+    from CovidScreenLib.follow_up.report import write_comparison_report
+
     folder = ComparisonFolder(Path(out), overwrite=overwrite)
     folder.check()
     progress(0, "Reading the results")
