@@ -10,9 +10,9 @@ import SimpleITK as sitk
 from PIL import Image
 
 from CovidScreenLib.classification.result import Classification
-from CovidScreenLib.export.csv_table import write_table
 from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.export.overlays import OPACITY_COLOURS
+from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.output.folder import STAGING, OutputFolder
 
 HEAT_COLOUR = (255, 60, 0)

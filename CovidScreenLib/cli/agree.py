@@ -37,9 +37,8 @@ def command(results: Path, readings: Path, out: Path, **options: Any) -> None:
     READINGS is a CSV or .xlsx table with a case column, and a column of grades, percents or severity scores for each
     reader.
     """
-    from CovidScreenLib.cohort.agreement.agree import agree
-    from CovidScreenLib.cohort.agreement.folder import REPORT
-    from CovidScreenLib.cohort.agreement.wording import summary_of
+    from CovidScreenLib.cohort.agreement.agree import REPORT, agree
+    from CovidScreenLib.cohort.agreement.agreement import summary_of
 
     agreement = agree(results, readings, out, **options)
     click.echo(click.format_filename(summary_of(agreement)))

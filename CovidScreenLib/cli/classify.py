@@ -40,7 +40,7 @@ def command(
     """
     from CovidScreenLib.classification.classify import classifier_of, classify, slice_model
     from CovidScreenLib.classification.overlay_files import OverlayFolder, overlay_names, write_overlays
-    from CovidScreenLib.export.csv_table import write_rows
+    from CovidScreenLib.export.tables import write_rows
     from CovidScreenLib.networks.runtimes import device_for
     from CovidScreenLib.output.folder import paths_among
     from CovidScreenLib.progress import portion

@@ -6,7 +6,7 @@ import click
 
 from CovidScreenLib.cli.progress_bar import progress_bar
 from CovidScreenLib.cli.training_options import data_argument, tell
-from CovidScreenLib.export.csv_table import write_rows
+from CovidScreenLib.export.tables import write_rows
 from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.training.lobes.evaluate import Evidence, LobeScore, evaluate_lobes
 

@@ -28,7 +28,7 @@ def command(data: Path, model: str | None, methods: tuple[str, ...], hard_cases:
     DATA is laid out as for `train segmenter`.
     """
     require("train", "Evaluation")
-    from CovidScreenLib.export.csv_table import write_rows
+    from CovidScreenLib.export.tables import write_rows
     from CovidScreenLib.training.segmenter.calibration import measured_accuracy
     from CovidScreenLib.training.segmenter.evaluate import GRADING_METHODS, evaluate_segmenter
     from CovidScreenLib.training.segmenter.score_summary import summary_of

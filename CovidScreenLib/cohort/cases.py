@@ -12,7 +12,7 @@ from CovidScreenLib.cohort.patients import with_patients_folders
 from CovidScreenLib.cohort.stamps import sampled_stamp, with_voxel_files
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.export.folder import RESULT, RESULT_FILES
-from CovidScreenLib.follow_up.folder import COMPARISON, COMPARISON_FILES
+from CovidScreenLib.follow_up.compare import COMPARISON, COMPARISON_FILES
 from CovidScreenLib.output.folder import identity_of
 from CovidScreenLib.output.ledger import LEDGER
 from CovidScreenLib.output.lock import LOCK

@@ -25,7 +25,7 @@ from CovidScreenLib.cohort.stamps import stamp
 from CovidScreenLib.cohort.table import Row, columns_of
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.export.batch_index import RECORDS, TABLE, BatchIndex
-from CovidScreenLib.export.csv_table import write_table
+from CovidScreenLib.export.tables import write_table
 
 
 def write_overview(index: BatchIndex, folder: OverviewFolder) -> list[Row]:

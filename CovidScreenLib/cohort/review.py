@@ -8,8 +8,8 @@ from pathlib import Path
 
 from CovidScreenLib import api
 from CovidScreenLib.analysis.options import MaskSource
-from CovidScreenLib.cohort.agreement.stored import AGREEMENT
-from CovidScreenLib.cohort.agreement.stored import FORMAT as AGREEMENT_FORMAT
+from CovidScreenLib.cohort.agreement import AGREEMENT
+from CovidScreenLib.cohort.agreement import FORMAT as AGREEMENT_FORMAT
 from CovidScreenLib.cohort.contact_sheet import save_preview
 from CovidScreenLib.cohort.corrections import measure_correction, without_opacity_at
 from CovidScreenLib.cohort.overview import update_overview

@@ -7,8 +7,9 @@ import numpy as np
 from reportlab.platypus import Flowable
 
 from CovidScreenLib.cohort.table import Row, Status
-from CovidScreenLib.export import pdf, pdf_charts
-from CovidScreenLib.export.pdf_text import HEADING, TITLE, text
+from CovidScreenLib.export import pdf
+from CovidScreenLib.export.pdf import charts as pdf_charts
+from CovidScreenLib.export.pdf.typography import HEADING, TITLE, text
 from CovidScreenLib.vocabulary import Grade
 
 GAP = 16

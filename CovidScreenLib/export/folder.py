@@ -11,7 +11,7 @@ from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.cores import threads
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.export import recognition
-from CovidScreenLib.export.dicom_files import ALWAYS_WRITTEN, DICOM_FILES
+from CovidScreenLib.export.dicom import ALWAYS_WRITTEN, DICOM_FILES
 from CovidScreenLib.export.histogram_file import HISTOGRAM, is_histogram_of, write_histogram
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES, SEGMENTATION, write_masks
 from CovidScreenLib.export.migration import from_format_1
@@ -117,7 +117,7 @@ def write_result(analysis: Analysis, staging: Path, *, report: bool, dicom: bool
     for job in jobs:
         job.result()
     if report:
-        from CovidScreenLib.export.report import write_report
+        from CovidScreenLib.export.pdf.report import write_report
 
         write_report(analysis, staging / REPORT, identify=identify)
     omission = _write_dicom_if_possible(analysis, staging, report, identify) if dicom else None

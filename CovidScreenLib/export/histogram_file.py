@@ -9,7 +9,7 @@ from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.measurements import BY_KEY, parts_of
 from CovidScreenLib.analysis.tally import DENSITIES_HU
-from CovidScreenLib.export.csv_table import write_table
+from CovidScreenLib.export.tables import write_table
 
 HISTOGRAM = "histogram.csv"
 DECIMALS = 6

@@ -8,7 +8,7 @@ import numpy as np
 
 from CovidScreenLib.analysis.findings import Findings, Region
 from CovidScreenLib.analysis.regions import measure_regions
-from CovidScreenLib.export.report_wording import regions_of
+from CovidScreenLib.export.wording import regions_of
 from CovidScreenLib.follow_up.legend import Change
 from CovidScreenLib.follow_up.visit import Visit
 from CovidScreenLib.vocabulary import Labels

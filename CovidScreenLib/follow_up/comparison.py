@@ -8,7 +8,7 @@ import SimpleITK as sitk
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.measurements import BY_KEY, Part
-from CovidScreenLib.export.report_wording import method_in_words
+from CovidScreenLib.export.wording import method_in_words
 from CovidScreenLib.follow_up.changes import RegionChange, Trend, measure_changes
 from CovidScreenLib.follow_up.identity import NOT_CHECKED, check_identity
 from CovidScreenLib.follow_up.legend import Change

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 from reportlab.platypus import Spacer, Table
 
-from CovidScreenLib.export import pdf, pdf_charts
+from CovidScreenLib.export import pdf
 from CovidScreenLib.export.overlays import LUNG_WINDOW_HU, Overlay, Plane
-from CovidScreenLib.export.pdf_text import HEADING, SMALL, TITLE, text
-from CovidScreenLib.export.report_figures import REGION_NAMES
-from CovidScreenLib.export.report_pictures import position_in_words
+from CovidScreenLib.export.pdf import charts as pdf_charts
+from CovidScreenLib.export.pdf.figures_page import REGION_NAMES
+from CovidScreenLib.export.pdf.key_images import position_in_words
+from CovidScreenLib.export.pdf.typography import HEADING, SMALL, TITLE, text
 from CovidScreenLib.follow_up.changes import RegionChange
 from CovidScreenLib.follow_up.comparison import Comparison
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, CHANGE_MEANINGS, LUNG_OUTLINE_COLOUR, Change

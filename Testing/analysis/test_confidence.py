@@ -8,7 +8,7 @@ import pytest
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import measure
 from CovidScreenLib.analysis.pipeline_inputs import Inputs
-from CovidScreenLib.export.report_wording import findings_paragraph
+from CovidScreenLib.export.wording import findings_paragraph
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised

@@ -194,7 +194,7 @@ def test_a_zip_is_a_case_and_a_full_temporary_folder_is_not_held_against_it(tmp_
 
 def test_a_case_whose_dicom_objects_cannot_be_made_is_analysed_once(tmp_path, worker_starts, small_phantoms):
     write_dicom_series(small_phantoms["left"].image, tmp_path / "scans/study")
-    in_workers(tmp_path, "sys.modules['CovidScreenLib.export.dicom_segmentation'] = None")
+    in_workers(tmp_path, "sys.modules['CovidScreenLib.export.dicom.segmentation'] = None")
     rows, _ = run(tmp_path, dicom=True)
     assert rows["study"]["grade"] == "MoNCP" and "No DICOM objects were written." in rows["study"]["warnings"]
     assert run(tmp_path, dicom=True) == (rows, 1)

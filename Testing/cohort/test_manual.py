@@ -11,7 +11,7 @@ import pytest
 
 from CovidScreenLib.cohort.dictionary import DICTIONARY_COLUMNS, dictionary_rows
 from CovidScreenLib.cohort.table import columns_of
-from CovidScreenLib.export.csv_table import write_table
+from CovidScreenLib.export.tables import write_table
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/cohorts.md"
 IDS = ["007", "7", "NA", "1e5", "3-4", "肺 é", 'O\'Neil, "a" #1', "-5", "T"]

@@ -14,7 +14,7 @@ from pydicom.dataset import Dataset
 from CovidScreenLib import analyze
 from CovidScreenLib.export.dicom import write_dicom
 from CovidScreenLib.export.overlays import Overlay
-from CovidScreenLib.export.report import write_report
+from CovidScreenLib.export.pdf.report import write_report
 from CovidScreenLib.scans.reading import read_scan
 from Testing.dicom_writer import dicom_slices, save_slices
 from Testing.export import orthanc

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from reportlab.lib.styles import ParagraphStyle
 
 from CovidScreenLib.export import pdf
-from CovidScreenLib.export.pdf_text import BODY, TITLE, WARNING, text
+from CovidScreenLib.export.pdf.typography import BODY, TITLE, WARNING, text
 from Testing.pdf_reading import fonts_left_to_the_viewer, pages_of
 
 NAMES = [

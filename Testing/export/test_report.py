@@ -10,9 +10,9 @@ from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import MEASUREMENTS, Group
 from CovidScreenLib.export.folder import read_findings, read_masks
 from CovidScreenLib.export.overlays import LUNG_COLOURS, OPACITY_COLOURS, Overlay, Plane
-from CovidScreenLib.export.report import write_report
-from CovidScreenLib.export.report_pictures import axial_slices
-from CovidScreenLib.export.report_wording import findings_paragraph
+from CovidScreenLib.export.pdf.key_images import axial_slices
+from CovidScreenLib.export.pdf.report import write_report
+from CovidScreenLib.export.wording import findings_paragraph
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.vocabulary import RESEARCH_NOTICE, Opacity, Side

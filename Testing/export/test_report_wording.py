@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.export.report_lesions import lesion_in_words
-from CovidScreenLib.export.report_wording import findings_lines, findings_paragraph, masks_in_words
+from CovidScreenLib.export.wording import findings_lines, findings_paragraph, lesion_in_words, masks_in_words
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.vocabulary import Grade, Opacity
 from Testing.phantoms import ball, with_true_masks

@@ -21,9 +21,9 @@ from CovidScreenLib import Refusal, api
 from CovidScreenLib.cli import demo
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.export import dicom, folder
-from CovidScreenLib.export.dicom_files import OVERLAY_IMAGES
+from CovidScreenLib.export.dicom import OVERLAY_IMAGES
 from CovidScreenLib.export.folder import DICOM_OBJECTS, RESULT_FILES, read_findings
-from CovidScreenLib.follow_up.folder import COMPARISON_FILES
+from CovidScreenLib.follow_up.compare import COMPARISON_FILES
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.output.folder import STAGING
 from Testing.dicom_writer import write_dicom_series

@@ -8,7 +8,7 @@ import CovidScreenLib
 from CovidScreenLib.cohort.records import read_records
 from CovidScreenLib.cohort.table import analysed_row
 from CovidScreenLib.export.folder import MASKS, findings_as_json, promised_files, read_findings
-from CovidScreenLib.export.report_wording import findings_paragraph, methods_sentence
+from CovidScreenLib.export.wording import findings_paragraph, methods_sentence
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.accuracy import Accuracy

@@ -1,1 +1,4 @@
 """A batch's results against readers."""
+
+AGREEMENT = "agreement.json"
+FORMAT = 1

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from CovidScreenLib.cohort.agreement.comparison import Comparison
-from CovidScreenLib.cohort.agreement.joining import LeftOut
-from CovidScreenLib.cohort.agreement.stored import FORMAT
+from CovidScreenLib.cohort.agreement import FORMAT
+from CovidScreenLib.cohort.agreement.comparison import Comparison, Statistic
+from CovidScreenLib.cohort.agreement.joining import Cause, LeftOut
 from CovidScreenLib.version import __version__
 
 
@@ -58,3 +58,86 @@ class Agreement:
             "corrected": self.corrected,
             "notes": self.notes,
         }
+
+
+MOST_CASES_NAMED = 8
+_SHARES = (Statistic.AGREEMENT, Statistic.SENSITIVITY, Statistic.SPECIFICITY)
+_DIFFERENCES = (Statistic.BIAS, Statistic.LOWER_LIMIT, Statistic.UPPER_LIMIT)
+_LABELS = {
+    Statistic.AGREEMENT: "Agreement",
+    Statistic.WEIGHTED_KAPPA: "Kappa, quadratic weights",
+    Statistic.LINEAR_KAPPA: "Kappa, linear weights",
+    Statistic.KAPPA: "Kappa, unweighted",
+    Statistic.SENSITIVITY: "Sensitivity for disease",
+    Statistic.SPECIFICITY: "Specificity",
+    Statistic.ICC: "ICC, absolute agreement",
+    Statistic.BIAS: "Bias",
+    Statistic.LOWER_LIMIT: "Lower limit of agreement",
+    Statistic.UPPER_LIMIT: "Upper limit of agreement",
+}
+
+
+def summary_of(agreement: Agreement) -> str:
+    paragraphs = []
+    for comparison in comparisons_of(agreement):
+        rows = [f"  {label:<28}{value:>6}  {interval}".rstrip() for label, value, interval in rows_of(comparison)]
+        paragraphs.append([title_of(comparison), *rows, *(f"  {gap}" for gap in gaps_of(comparison))])
+    paragraphs.append([counts_of(agreement), *left_out_of(agreement)])
+    return "\n\n".join("\n".join(lines) for lines in paragraphs)
+
+
+def comparisons_of(agreement: Agreement) -> list[Comparison]:
+    return [*agreement.readers.values(), *agreement.between_readers]
+
+
+def title_of(comparison: Comparison) -> str:
+    cases = len(comparison.pairs)
+    raters = f"{comparison.second.name} against {comparison.first.name}"
+    return f"{raters}: {comparison.measure.words}, {cases} case{'' if cases == 1 else 's'}"
+
+
+def rows_of(comparison: Comparison) -> list[list[str]]:
+    """Each statistic's label, value and interval."""
+    rows = []
+    for statistic, estimate in comparison.estimates.items():
+        label = _LABELS[statistic]
+        if statistic is Statistic.AGREEMENT and comparison.measure.tolerance:
+            label += f" within {comparison.measure.tolerance:g} points"
+        value = "-" if estimate.value is None else number_of(statistic, estimate.value)
+        ends = [number_of(statistic, end) for end in estimate.interval or ()]
+        rows.append([label, value, f"({' to '.join(ends)})" if ends else ""])
+    return rows
+
+
+def number_of(statistic: Statistic, value: float) -> str:
+    if statistic in _SHARES:
+        return f"{value:.1%}" if 0 < min(value, 1 - value) <= 0.005 else f"{value:.0%}"  # Nearly all is not 100%.
+    if statistic in _DIFFERENCES:
+        return f"{value:+z.1f}"
+    return f"{value:z.3f}" if 0.995 <= value < 1 else f"{value:z.2f}"
+
+
+def gaps_of(comparison: Comparison) -> list[str]:
+    """Why figures are missing."""
+    reasons = (estimate.missing_because for estimate in comparison.estimates.values())
+    return [f"Not given: {reason[0].lower()}{reason[1:]}" for reason in dict.fromkeys(reasons) if reason]
+
+
+def counts_of(agreement: Agreement) -> str:
+    return (
+        f"Cases compared: {agreement.cases}. A reader and CovidScreen disagree on {len(agreement.disagreements)}. "
+        "In brackets are 95% intervals."
+    )
+
+
+def left_out_of(agreement: Agreement) -> list[str]:
+    groups: dict[tuple[Cause, str | None], list[str]] = {}
+    for entry in agreement.left_out:
+        groups.setdefault((entry.cause, entry.reader), []).append(entry.case or f"line {entry.line}")
+    sentences = []
+    for (cause, reader), cases in groups.items():
+        more = f" and {len(cases) - MOST_CASES_NAMED} more" if len(cases) > MOST_CASES_NAMED else ""
+        sentences.append(
+            f"Left out{f' for {reader}' if reader else ''}, {cause}: {', '.join(cases[:MOST_CASES_NAMED])}{more}."
+        )
+    return sentences

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from CovidScreenLib.cohort.agreement.cells import NONE, Number, is_blank, number_in
-from CovidScreenLib.cohort.agreement.measures import HIGHEST_SCORE, Measure
+from CovidScreenLib.cohort.agreement.measures import HIGHEST_SCORE, NONE, Measure, Number, is_blank, number_in
 from CovidScreenLib.cohort.agreement.table import CASE_HEADINGS, Column, Table
 from CovidScreenLib.cohort.table import is_our_column
 from CovidScreenLib.errors import Refusal

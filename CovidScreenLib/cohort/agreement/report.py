@@ -8,11 +8,12 @@ from reportlab.graphics.shapes import Drawing
 from reportlab.graphics.widgets.markers import makeMarker
 from reportlab.platypus import Flowable, Spacer
 
-from CovidScreenLib.cohort.agreement import wording
+from CovidScreenLib.cohort.agreement import agreement as wording
 from CovidScreenLib.cohort.agreement.agreement import Agreement
 from CovidScreenLib.cohort.agreement.comparison import Comparison, Statistic
-from CovidScreenLib.export import pdf, pdf_charts
-from CovidScreenLib.export.pdf_text import ACCENT, ALERT, HEADING, SMALL, TITLE, text
+from CovidScreenLib.export import pdf
+from CovidScreenLib.export.pdf import charts as pdf_charts
+from CovidScreenLib.export.pdf.typography import ACCENT, ALERT, HEADING, SMALL, TITLE, text
 
 GAP = 20
 HALF, PLOT_HEIGHT = (pdf.WIDTH - GAP) / 2, 180

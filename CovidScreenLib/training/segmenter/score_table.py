@@ -5,7 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 
-from CovidScreenLib.export.csv_table import write_table
+from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.training.segmenter.scoring import Score
 
 LEAST_PERCENT_FOR_DICE = 2

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from CovidScreenLib.export.csv_table import write_table
+from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.progress import Progress, portion, silent

@@ -4,8 +4,7 @@ import pytest
 from openpyxl import Workbook
 
 from CovidScreenLib.cohort.agreement.columns import sort_columns
-from CovidScreenLib.cohort.agreement.joining import Join
-from CovidScreenLib.cohort.agreement.matching import CaseFinder
+from CovidScreenLib.cohort.agreement.joining import CaseFinder, Join
 from CovidScreenLib.cohort.agreement.table import read_readings
 from CovidScreenLib.cohort.review_cases import batch_cases
 from CovidScreenLib.errors import Refusal

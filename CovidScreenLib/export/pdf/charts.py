@@ -11,7 +11,7 @@ from reportlab.graphics.widgets.markers import makeMarker
 from reportlab.lib.colors import Color
 
 from CovidScreenLib.export.overlays import Colour
-from CovidScreenLib.export.pdf_text import ACCENT, FONT, GREY, INK, PANEL, RULE
+from CovidScreenLib.export.pdf.typography import ACCENT, FONT, GREY, INK, PANEL, RULE
 
 Size = tuple[float, float]
 FONT_SIZE = 7

@@ -8,7 +8,7 @@ from reportlab.lib.colors import HexColor
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Paragraph
 
-from CovidScreenLib.export.pdf_fonts import BOLD, FONT, font_with
+from CovidScreenLib.export.pdf.fonts import BOLD, FONT, font_with
 
 INK, GREY, RULE, PANEL = HexColor("#1b2430"), HexColor("#5c6672"), HexColor("#c9ced4"), HexColor("#eef1f4")
 ACCENT, ALERT = HexColor("#23598c"), HexColor("#a33a00")

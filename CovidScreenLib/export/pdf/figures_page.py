@@ -8,8 +8,8 @@ from CovidScreenLib.analysis.measurements import BY_KEY, LUNGS, Group, Measureme
 from CovidScreenLib.analysis.regions import PERIPHERY_MM
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
 from CovidScreenLib.export import pdf
-from CovidScreenLib.export.pdf_text import GREY, RULE, SMALL, text
-from CovidScreenLib.export.report_wording import regions_of
+from CovidScreenLib.export.pdf.typography import GREY, RULE, SMALL, text
+from CovidScreenLib.export.wording import regions_of
 
 REGION_NAMES = {
     "upper": "Upper third",

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.export.dicom_files import DOCUMENT, MEASUREMENTS, OVERLAY_IMAGES, SEGMENTATION
 from CovidScreenLib.extras import require
 from CovidScreenLib.scans.scan import Source
 
@@ -26,11 +25,11 @@ def write_dicom(analysis: Analysis, folder: Path, report: Path | None = None, id
     Like any DICOM, their headers identify the patient. `identify` is whether the PDF's page does too.
     """
     require_dicom_source(analysis.scan.source)
-    from CovidScreenLib.export.dicom_document import build_document
-    from CovidScreenLib.export.dicom_measurements import build_measurements
-    from CovidScreenLib.export.dicom_overlay import build_overlay_series
-    from CovidScreenLib.export.dicom_segmentation import build_segmentation
-    from CovidScreenLib.export.dicom_sources import read_sources
+    from CovidScreenLib.export.dicom.captures import build_overlay_series
+    from CovidScreenLib.export.dicom.measurements import build_measurements
+    from CovidScreenLib.export.dicom.segmentation import build_segmentation
+    from CovidScreenLib.export.dicom.series import build_document
+    from CovidScreenLib.export.dicom.sources import read_sources
 
     images, planes = read_sources(analysis.scan.source)
     try:
@@ -46,3 +45,12 @@ def write_dicom(analysis: Analysis, folder: Path, report: Path | None = None, id
         list(dataset.iterall())  # pydicom decodes a copied sequence only once it is read, and else keeps its bytes.
         dataset.SpecificCharacterSet = UTF_8
         dataset.save_as(folder / name, enforce_file_format=True)
+
+
+SEGMENTATION, MEASUREMENTS, DOCUMENT = "segmentation.dcm", "measurements.dcm", "report.dcm"
+MOST_OVERLAY_IMAGES = 60
+"""One for each 5 mm of an adult's lungs."""
+OVERLAY_IMAGES = tuple(f"overlay-{number:02d}.dcm" for number in range(1, MOST_OVERLAY_IMAGES + 1))
+DICOM_FILES = (SEGMENTATION, MEASUREMENTS, DOCUMENT, *OVERLAY_IMAGES)
+"""All that may be written."""
+ALWAYS_WRITTEN = (SEGMENTATION, MEASUREMENTS, OVERLAY_IMAGES[0])

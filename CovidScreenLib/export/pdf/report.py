@@ -8,12 +8,13 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.platypus import Flowable, Spacer, Table
 
 from CovidScreenLib.analysis.findings import Analysis, Findings
-from CovidScreenLib.export import pdf, pdf_charts
+from CovidScreenLib.export import pdf
 from CovidScreenLib.export.pdf import WIDTH
-from CovidScreenLib.export.pdf_text import BODY, BOLD, HEADING, PANEL, SMALL, TITLE, text
-from CovidScreenLib.export.report_figures import figures_with_notes
-from CovidScreenLib.export.report_pictures import key_images
-from CovidScreenLib.export.report_wording import GRADE_NOTE, findings_lines, methods_sentence, other_grades
+from CovidScreenLib.export.pdf import charts as pdf_charts
+from CovidScreenLib.export.pdf.figures_page import figures_with_notes
+from CovidScreenLib.export.pdf.key_images import key_images
+from CovidScreenLib.export.pdf.typography import BODY, BOLD, HEADING, PANEL, SMALL, TITLE, text
+from CovidScreenLib.export.wording import GRADE_NOTE, findings_lines, methods_sentence, other_grades
 from CovidScreenLib.scans.dicom.identity import patient_identity
 
 GRADE = ParagraphStyle("grade", BODY, fontName=BOLD, fontSize=22, leading=26)

@@ -16,7 +16,7 @@ from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Frame, Image, KeepInFrame, Spacer, Table
 
 from CovidScreenLib.atomic import replacing
-from CovidScreenLib.export.pdf_text import BOLD, FONT, GREY, HEADING, INK, PANEL, SMALL, WARNING, text
+from CovidScreenLib.export.pdf.typography import BOLD, FONT, GREY, HEADING, INK, PANEL, SMALL, WARNING, text
 from CovidScreenLib.version import __version__
 from CovidScreenLib.vocabulary import RESEARCH_NOTICE
 

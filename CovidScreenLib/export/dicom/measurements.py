@@ -10,9 +10,9 @@ from CovidScreenLib.analysis.codes import PRIVATE_SCHEME
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import BY_KEY, MEASUREMENTS, PERCENT, Group, Measurement, Part, parts_of
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
-from CovidScreenLib.export.dicom_series import NewSeries, concept, new_series
-from CovidScreenLib.export.report_wording import GRADE_NOTE, findings_paragraph
+from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
 from CovidScreenLib.export.segments import LOBE_SEGMENTS, LUNG, PRODUCT, SEGMENTS, Segment
+from CovidScreenLib.export.wording import GRADE_NOTE, findings_paragraph
 from CovidScreenLib.version import __version__
 from CovidScreenLib.vocabulary import RESEARCH_NOTICE
 

@@ -9,7 +9,7 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 
 from CovidScreenLib.analysis.findings import Analysis
-from CovidScreenLib.export.dicom_series import NewSeries, concept, new_series
+from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
 from CovidScreenLib.export.segments import (
     LUNG,
     PRODUCT,
