@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from CovidScreenLib.networks.grader import ANY_DISEASE
+from CovidScreenLib.networks.grader.trained import ANY_DISEASE
 from CovidScreenLib.vocabulary import Grade
 
 NAMES = {

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import CovidScreenLib
 from CovidScreenLib.analysis.grader_channels import grader_input
-from CovidScreenLib.networks.grader import TrainedGrader
+from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.cores import one_blas_thread
-from CovidScreenLib.networks.grader import TrainedGrader
-from CovidScreenLib.networks.grader_input import LEVELS, WINDOW_HU, Box, Channel, InputSpec, Layout
+from CovidScreenLib.networks.grader.spec import LEVELS, WINDOW_HU, Box, Channel, InputSpec, Layout
+from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.segmenter_spec import USUAL_INFLATION_CM2, inflation_of
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan

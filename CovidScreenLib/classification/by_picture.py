@@ -6,12 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 import SimpleITK as sitk
 
-from CovidScreenLib.classification.ct_masks import ESTIMATED, LEAST_LUNG_MM2, slice_as_scan, unsupervised_masks
-from CovidScreenLib.classification.pictures import Modality, Picture, as_bytes, ct_picture, modality_named, resized
+from CovidScreenLib.classification.pictures import (
+    ESTIMATED,
+    LEAST_LUNG_MM2,
+    Modality,
+    Picture,
+    as_bytes,
+    ct_picture,
+    modality_named,
+    resized,
+    slice_as_scan,
+    unsupervised_masks,
+)
 from CovidScreenLib.classification.result import Classification, SliceScore
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.extras import trouble_with_torch
-from CovidScreenLib.networks.slice_classifier import SliceClassifier
+from CovidScreenLib.networks.slices.trained import SliceClassifier
 from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.scan import Scan
 

@@ -20,9 +20,8 @@ from CovidScreenLib.classification.pictures import (
 )
 from CovidScreenLib.classification.result import Classification
 from CovidScreenLib.networks.runtimes import CPU, run_on
-from CovidScreenLib.networks.slice_cell_classifier import CellClassifier
-from CovidScreenLib.networks.slice_cell_spec import scores_cells
-from CovidScreenLib.networks.slice_classifier import SliceClassifier
+from CovidScreenLib.networks.slices.spec import scores_cells
+from CovidScreenLib.networks.slices.trained import CellClassifier, SliceClassifier
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.resources import SHIPPED_SLICES

@@ -14,6 +14,9 @@ from scipy import ndimage
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.scans.file_kinds import is_dicom_file
 from CovidScreenLib.scans.itk_files import itk_path
+from CovidScreenLib.scans.scan import Grid, Scan
+from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
+from CovidScreenLib.segmentation.segmenting import Masks, Methods, segment
 from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
@@ -136,3 +139,21 @@ def _read_dicom(path: Path, stated: Modality | None) -> Picture:
 def _check_size(sides: tuple[int, ...], name: object) -> None:
     if not SMALLEST_SIDE <= min(sides) <= max(sides) <= LARGEST_SIDE:
         raise Refusal(f"{name} has {sides[0]} x {sides[1]} pixels; a side must have {SMALLEST_SIDE} to {LARGEST_SIDE}.")
+
+
+LEAST_LUNG_MM2 = 2000
+"""Below this a slice only grazes an apex or a base, and is not classified."""
+NOMINAL_WIDTH_MM = 330
+NOMINAL_SLICE_MM = 5.0
+ESTIMATED = "The picture has no Hounsfield units, so the SPCNN mask assumes a lung window and is approximate."
+
+
+def unsupervised_masks(scan: Scan) -> Masks:
+    return segment(scan, Methods(Unsupervised(), Spcnn()))
+
+
+def slice_as_scan(picture: Picture) -> Scan:
+    hu = picture.hu if picture.hu is not None else np.maximum(np.interp(picture.grey, (0, 1), LUNG_WINDOW_HU), AIR_HU)
+    rows_mm, columns_mm = picture.pixel_mm or (NOMINAL_WIDTH_MM / hu.shape[1],) * 2
+    grid = Grid((*hu.shape[::-1], 1), (columns_mm, rows_mm, NOMINAL_SLICE_MM), (0, 0, 0), tuple(np.eye(3).flat))
+    return Scan(hu[None].astype(np.int16), grid, grid)

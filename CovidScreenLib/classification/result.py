@@ -1,8 +1,18 @@
+"""A classification's overlays and curve as files."""
+
+import filecmp
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
+from PIL import Image
 
+from CovidScreenLib.export.mask_files import write_compressed
+from CovidScreenLib.export.overlays import OPACITY_COLOURS
+from CovidScreenLib.export.tables import write_table
+from CovidScreenLib.output.folder import STAGING, OutputFolder
 from CovidScreenLib.scans.scan import Scan
 
 
@@ -45,3 +55,61 @@ class Classification:
     @property
     def most_suspicious(self) -> SliceScore | None:
         return max(self.curve, key=lambda score: score.suspicion, default=None)
+
+
+HEAT_COLOUR = (255, 60, 0)
+TINT = 0.55
+_PNG, _GZIP, _CURVE = b"\x89PNG", b"\x1f\x8b", "\ufeffslice,z_mm,suspicion".encode()
+_BEGINNINGS = {
+    "gradcam.png": _PNG,
+    "spcnn.png": _PNG,
+    "gradcam.nii.gz": _GZIP,
+    "spcnn.nii.gz": _GZIP,
+    "curve.csv": _CURVE,
+}
+
+
+@dataclass
+class OverlayFolder(OutputFolder):
+    def recognised(self, names: list[str]) -> set[str]:
+        """An overlay bears no mark of ours. One of the right kind is safe to replace if the new one is the same."""
+        return set(filter(self._may_be_ours, names))
+
+    def _may_be_ours(self, name: str) -> bool:
+        path, new = self.path / name, self.path / STAGING / name
+        if new.exists():
+            return filecmp.cmp(path, new, shallow=False)
+        beginning = next(start for ending, start in _BEGINNINGS.items() if name.endswith(ending))
+        with path.open("rb") as file:
+            return not new.parent.exists() and file.read(len(beginning)) == beginning
+
+
+def overlay_names(names: Iterable[str]) -> list[str]:
+    return [f"{name}.{ending}" for name in names for ending in _BEGINNINGS]
+
+
+def write_overlays(result: Classification, folder: Path, name: str) -> None:
+    """NAME.gradcam.png and NAME.spcnn.png; of a volume they show the most suspicious slice, beside whole overlays."""
+    index = result.most_suspicious.index if result.most_suspicious else 0
+    for kind, overlay in (("gradcam", result.attention), ("spcnn", result.opacities)):
+        if overlay is None:
+            continue
+        plane = sitk.GetArrayViewFromImage(overlay).reshape(result.grey.shape)[index]
+        tints = [(plane == label, colour) for label, colour in OPACITY_COLOURS.items()]
+        colours = np.repeat(result.grey[index, ..., None], 3, 2).astype(np.float32)
+        for weight, colour in [(plane, HEAT_COLOUR)] if overlay is result.attention else tints:
+            colours += TINT * weight[..., None] * (np.array(colour) - colours)
+        Image.fromarray(colours.astype(np.uint8)).save(folder / f"{name}.{kind}.png")
+        if result.curve:
+            write_compressed(overlay, folder / f"{name}.{kind}.nii.gz")
+    if result.curve:
+        _write_curve(result, folder / f"{name}.curve.csv")
+
+
+def _write_curve(result: Classification, path: Path) -> None:
+    rows = [
+        {"slice": score.index, "z_mm": round(score.position_lps_mm[2], 1), "suspicion": round(score.suspicion, 4)}
+        | {name: round(value, 4) for name, value in score.probabilities.items()}
+        for score in result.curve
+    ]
+    write_table(path, list(rows[0]), rows)

@@ -39,7 +39,7 @@ def command(
     the others go on; the exit status is 2 only if all are.
     """
     from CovidScreenLib.classification.classify import classifier_of, classify, slice_model
-    from CovidScreenLib.classification.overlay_files import OverlayFolder, overlay_names, write_overlays
+    from CovidScreenLib.classification.result import OverlayFolder, overlay_names, write_overlays
     from CovidScreenLib.export.tables import write_rows
     from CovidScreenLib.networks.runtimes import device_for
     from CovidScreenLib.output.folder import paths_among

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from CovidScreenLib import extras
 from CovidScreenLib.cores import usable_cores
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks.grader_graph import grader_graph
+from CovidScreenLib.networks.grader.graph import grader_graph
 from CovidScreenLib.networks.segmenter_graph import segmenter_graph
 from CovidScreenLib.networks.segmenter_spec import Network
-from CovidScreenLib.networks.slice_graph import slice_graph
+from CovidScreenLib.networks.slices.graph import slice_graph
 from CovidScreenLib.networks.weights import ModelFile
 
 CPU = "cpu"
@@ -29,7 +29,7 @@ Output = TypeVar("Output")
 def loaded(model: ModelFile, device: str, part: Network | None = None) -> Callable[[NDArray], NDArray]:
     """A model, or one `part` of a segmenter, as a function of a float32 batch."""
     if device != CPU:
-        from CovidScreenLib.networks.torch_modules import in_torch
+        from CovidScreenLib.networks.torch_runtime import in_torch
 
         return in_torch(model, device, part)
     from CovidScreenLib.networks.onnx_session import start_session  # A bare training host has no ONNX Runtime.
@@ -71,7 +71,7 @@ def device_for(name: str, warnings: list[str], gpu_pays: bool = False) -> str:
         if name != "auto":
             warnings.append(f"The CPU was used, because a GPU needs CovidScreen's 'torch' extra: {trouble}.")
         return CPU
-    from CovidScreenLib.networks.devices import choose_device
+    from CovidScreenLib.networks.torch_runtime import choose_device
 
     return choose_device(name).type
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.analysis.grader_channels import grader_input, reversed_axes
-from CovidScreenLib.networks.grader import TrainedGrader
-from CovidScreenLib.networks.grader_attention import grader_attention
-from CovidScreenLib.networks.grader_input import Channel
+from CovidScreenLib.networks.attention import grader_attention
+from CovidScreenLib.networks.grader.spec import Channel
+from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.segmenter_spec import Output
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.resources import SHIPPED_GRADER, SHIPPED_SEGMENTER
@@ -15,7 +15,7 @@ from CovidScreenLib.segmentation.anatomy import coarse
 from CovidScreenLib.segmentation.given import Corrected, GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.segmenting import Methods, segment
-from CovidScreenLib.training.grader.settings import GraderSettings
+from CovidScreenLib.training.grader.progressive import GraderSettings
 from CovidScreenLib.vocabulary import Side
 from Testing.phantoms import cropped, phantom, positions_mm, true_masks
 

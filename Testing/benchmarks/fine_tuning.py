@@ -18,6 +18,7 @@ from scipy.stats import sem
 from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.progress import silent
+from CovidScreenLib.training.engine.process_group import join_team
 from CovidScreenLib.training.segmenter.before_and_after import FIGURES
 from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
@@ -27,7 +28,6 @@ from CovidScreenLib.training.segmenter.scoring import Method, score
 from CovidScreenLib.training.segmenter.subjects import subjects_of
 from CovidScreenLib.training.segmenter.train import train_segmenter
 from CovidScreenLib.training.segmenter.training_set import TrainingSet
-from CovidScreenLib.training.team import join_team
 
 NEW_PATIENTS, NEW_COLLECTION = "coronacases", "coarse_volumes"
 BASE_EPOCHS = 20

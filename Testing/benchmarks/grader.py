@@ -14,15 +14,15 @@ from pathlib import Path
 import numpy as np
 
 from CovidScreenLib.analysis.grade import grade_of
-from CovidScreenLib.networks.grader import TrainedGrader
+from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.segmenting import segment
-from CovidScreenLib.training.cache import Entry, code_digest, digest, store
+from CovidScreenLib.training.data.cache import Entry, code_digest, digest, store
+from CovidScreenLib.training.evaluation.scores import auc
 from CovidScreenLib.training.grader.preparing import prepared_study
-from CovidScreenLib.training.grader.settings import GraderSettings
+from CovidScreenLib.training.grader.progressive import GraderSettings
 from CovidScreenLib.training.grader.simulated_chests import worse_percent
 from CovidScreenLib.training.grader.simulated_cohort import inputs_with
-from CovidScreenLib.training.scores import auc
 from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.segmenter.hard_cases import hard_cases

@@ -13,12 +13,12 @@ import click
 
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
 from CovidScreenLib.progress import silent
-from CovidScreenLib.training.loop import fit
-from CovidScreenLib.training.recipe import Optimiser, Recipe
+from CovidScreenLib.training.engine.loop import fit
+from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.recipe import Optimiser, Recipe
 from CovidScreenLib.training.segmenter import fitting
 from CovidScreenLib.training.segmenter.train import PARTS_OF_ONE_SPLIT
 from CovidScreenLib.training.segmenter.training_set import TrainingSet
-from CovidScreenLib.training.team import join_team
 from Testing.benchmarks.fine_tuning import BASE_EPOCHS, NEW_COLLECTION, base_in, compare, unseen_by
 
 KIND = Network.OPACITY

@@ -12,7 +12,7 @@ from CovidScreenLib.training.segmenter.cases import Known, find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.segmenter.hard_cases import hard_cases
 from CovidScreenLib.training.segmenter.subjects import Hardship, subjects_of
-from CovidScreenLib.training.slices.scans.evaluate import models_in
+from CovidScreenLib.training.slices.evaluate_on_scans import models_in
 
 EVERY_NTH_PICTURE = 4
 AIRLESS_AND_HAZY_HOSTS = ("normal_001", "nodule_lidc0001")

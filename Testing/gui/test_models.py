@@ -11,10 +11,10 @@ from CovidScreenLib.classification.pictures import as_bytes, in_lung_window
 from CovidScreenLib.gui.panel.curve import CALLED, WIDTH, curve_markup, curve_picture
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Role, find, read_record
-from CovidScreenLib.networks.grader import CLASSES
-from CovidScreenLib.networks.grader_attention import grader_attention
-from CovidScreenLib.networks.grader_network import build_grader
-from CovidScreenLib.networks.slice_networks import build_slice_network
+from CovidScreenLib.networks.attention import grader_attention
+from CovidScreenLib.networks.grader.modules import build_grader
+from CovidScreenLib.networks.grader.trained import CLASSES
+from CovidScreenLib.networks.slices.modules import build_slice_network
 from CovidScreenLib.networks.weights import tensors_of, write_model
 from Testing.gui.scenes import add_image, crossing_of_the_slice_views, phantom, true_result
 from Testing.phantoms import shown_to

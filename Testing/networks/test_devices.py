@@ -6,7 +6,8 @@ import torch
 
 from CovidScreenLib import extras
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks import devices, runtimes
+from CovidScreenLib.networks import runtimes
+from CovidScreenLib.networks import torch_runtime as devices
 
 GPU_ERRORS = [
     ("auto", torch.cuda.OutOfMemoryError("CUDA out of memory.")),

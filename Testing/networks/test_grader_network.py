@@ -3,10 +3,10 @@ import pytest
 import torch
 
 from CovidScreenLib.analysis.grader_channels import grader_input
-from CovidScreenLib.networks.grader_input import Channel, InputSpec, Layout
-from CovidScreenLib.networks.grader_network import Grader, resize, views_of
+from CovidScreenLib.networks.grader.modules import Grader, resize, views_of
+from CovidScreenLib.networks.grader.spec import Channel, InputSpec, Layout
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.training.grader.settings import GraderSettings
+from CovidScreenLib.training.grader.progressive import GraderSettings
 from Testing.phantoms import true_masks
 
 

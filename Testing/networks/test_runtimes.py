@@ -13,13 +13,13 @@ import torch
 
 from CovidScreenLib import Refusal
 from CovidScreenLib.networks import runtimes
-from CovidScreenLib.networks.grader import CLASSES
-from CovidScreenLib.networks.grader_input import InputSpec
-from CovidScreenLib.networks.grader_network import build_grader
+from CovidScreenLib.networks.grader.modules import build_grader
+from CovidScreenLib.networks.grader.spec import InputSpec
+from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.networks.segmenter import AnatomyNetwork, OpacityNetwork
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network, spec_of
-from CovidScreenLib.networks.slice_networks import build_slice_network
-from CovidScreenLib.networks.torch_modules import in_torch
+from CovidScreenLib.networks.slices.modules import build_slice_network
+from CovidScreenLib.networks.torch_runtime import in_torch
 from CovidScreenLib.networks.weights import ModelFile, read_model, tensors_of
 from CovidScreenLib.resources import SHIPPED_GRADER, SHIPPED_SEGMENTER
 from Testing.released.stored import CHEST, STORED

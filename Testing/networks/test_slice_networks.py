@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from CovidScreenLib.networks.grad_cam import grad_cam
-from CovidScreenLib.networks.nyul import PERCENTILES, learn_landmarks, standardise
-from CovidScreenLib.networks.slice_networks import build_slice_network
+from CovidScreenLib.networks.attention import grad_cam
+from CovidScreenLib.networks.slices.modules import build_slice_network
+from CovidScreenLib.networks.slices.spec import PERCENTILES, learn_landmarks, standardise
 
 
 @pytest.mark.parametrize(("name", "count"), [("algarni", 221_235), ("gilanie", 4_367_683)])

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from CovidScreenLib.training.augmentation import OF_THE_PAPER, augment
+from CovidScreenLib.training.engine.classifying import OF_THE_PAPER, augment
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import torch
 
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.progress import silent
-from CovidScreenLib.training.cache import Example, prepare_all
-from CovidScreenLib.training.team import Team
+from CovidScreenLib.training.data.cache import Example, prepare_all
+from CovidScreenLib.training.engine.process_group import Team
 
 
 def run(folder, patients, settings="", cache="cache"):

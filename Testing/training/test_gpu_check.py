@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from CovidScreenLib.networks import runtimes, torch_modules
+from CovidScreenLib.networks import runtimes
+from CovidScreenLib.networks import torch_runtime as torch_modules
 from Testing.benchmarks.gpu import checks
 from Testing.benchmarks.gpu.__main__ import main, report
 from Testing.benchmarks.gpu.meter import covered

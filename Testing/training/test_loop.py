@@ -7,8 +7,9 @@ import torch
 
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training import loop, team
-from CovidScreenLib.training.recipe import Optimiser, Precision, Recipe
+from CovidScreenLib.training.engine import loop
+from CovidScreenLib.training.engine import process_group as team
+from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
 from Testing.training.toy_task import make, train
 
 RECIPE = Recipe(3, 0.02)

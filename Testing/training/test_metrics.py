@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from CovidScreenLib.training.metrics import Predictions, measure
-from CovidScreenLib.training.scores import class_weights, fit_temperature, macro_auc, tempered
+from CovidScreenLib.training.evaluation.metrics import Predictions, measure
+from CovidScreenLib.training.evaluation.scores import class_weights, fit_temperature, macro_auc, tempered
 
 
 def from_confusion(matrix):

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.training.cache import Entry
-from CovidScreenLib.training.splits import check_parts, folds_of, record_of, split, unseen
+from CovidScreenLib.training.data.cache import Entry
+from CovidScreenLib.training.data.splits import check_parts, folds_of, record_of, split, unseen
 
 
 def entries_of(pairs):

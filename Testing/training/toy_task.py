@@ -10,9 +10,9 @@ from torch import distributed, nn
 
 from CovidScreenLib.networks.weights import tensors_of, write_model
 from CovidScreenLib.progress import silent
-from CovidScreenLib.training.loop import Task, fit
-from CovidScreenLib.training.recipe import Precision, Recipe
-from CovidScreenLib.training.team import join_team
+from CovidScreenLib.training.engine.loop import Task, fit
+from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.recipe import Precision, Recipe
 
 POINTS = torch.randn(40, 3, generator=torch.Generator().manual_seed(0))
 TARGETS = POINTS @ torch.tensor([[1.0], [-2.0], [0.5]])
@@ -50,7 +50,7 @@ if __name__ == "__main__":
     if device == "cuda" and torch.cuda.device_count() == 1:  # NCCL refuses two processes on one GPU.
         os.environ |= {"LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "1"}
         distributed.init_process_group("gloo")
-    with mock.patch("CovidScreenLib.training.loop.draw_curves"):
+    with mock.patch("CovidScreenLib.training.engine.loop.draw_curves"):
         weights = train_as_two(folder, device, 2, counted)
     facts = {"made": counted.call_count, "backend": distributed.get_backend()}
     write_model(folder / f"{distributed.get_rank()}.safetensors", "toy", weights, facts, {})

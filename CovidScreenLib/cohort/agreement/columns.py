@@ -10,7 +10,7 @@ from CovidScreenLib.cohort.agreement.table import CASE_HEADINGS, Column, Table
 from CovidScreenLib.cohort.table import is_our_column
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.grade_names import NUMBERS_READ_AS, grade_named
-from CovidScreenLib.networks.grader import ANY_DISEASE
+from CovidScreenLib.networks.grader.trained import ANY_DISEASE
 from CovidScreenLib.tables import plain_heading
 from CovidScreenLib.vocabulary import Grade
 

@@ -8,7 +8,7 @@ from enum import StrEnum
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.grade_names import EXPECTED, grade_named
-from CovidScreenLib.networks.grader import CLASSES
+from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.tables import NO_VALUE
 from CovidScreenLib.vocabulary import Grade
 

@@ -17,7 +17,7 @@ from CovidScreenLib.extras import trouble_with_torch
 from CovidScreenLib.gui.jobs.volumes import grid_of, image_of, on_volume, scan_of, with_reading
 from CovidScreenLib.gui.protocol.contents import Case, Keywords, Masks, Measured, Segmented, VolumeData
 from CovidScreenLib.gui.protocol.requests import Analyze, MapAttention, Measure
-from CovidScreenLib.networks.grader import TrainedGrader
+from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.scans.scan import regrid
 from CovidScreenLib.segmentation.segmenting import segment
@@ -52,7 +52,7 @@ def attention(request: MapAttention, progress: Progress) -> NDArray:
     inputs = api.read(image_of(case.volume), options, silent)
     if inputs.grader is None or inputs.grader.sha256 != case.findings["models"].get("grader"):
         raise Refusal("The 3D-CNN that gave these probabilities is no longer here. Click Recompute first.")
-    from CovidScreenLib.networks.grader_attention import grader_attention
+    from CovidScreenLib.networks.attention import grader_attention
 
     result, grader = restored(case), TrainedGrader(inputs.grader)
     masks = masks_behind(result, inputs)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.networks.lobe_graph import fissure_sides
-from CovidScreenLib.networks.lobe_spec import INPUT_SHAPE, OUTPUT_SHAPE
+from CovidScreenLib.networks.lobes.graph import INPUT_SHAPE, OUTPUT_SHAPE, fissure_sides
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.smooth_fields import resize
 from CovidScreenLib.segmentation.lobes.fissures import Fissure

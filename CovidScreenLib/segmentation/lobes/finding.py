@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from CovidScreenLib.cores import one_blas_thread
-from CovidScreenLib.networks.lobe_spec import KIND
+from CovidScreenLib.networks.lobes.graph import KIND
 from CovidScreenLib.networks.segmenter_spec import Output
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.resources import SHIPPED_LOBES

@@ -11,20 +11,18 @@ import torch
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.extras import require
-from CovidScreenLib.networks.devices import choose_device
-from CovidScreenLib.networks.grader import CLASSES, TrainedGrader
+from CovidScreenLib.networks.grader.trained import CLASSES, TrainedGrader
+from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.resources import SHIPPED_GRADER
-from CovidScreenLib.training.cache import Entry, Notify, warn
-from CovidScreenLib.training.grader.labels import in_classes, most_classes
-from CovidScreenLib.training.grader.studies import load_studies
-from CovidScreenLib.training.metrics import Predictions
-from CovidScreenLib.training.run_files import EVALUATION_FILES
-from CovidScreenLib.training.run_folder import run_folder
-from CovidScreenLib.training.scorecard import Scorecard
-from CovidScreenLib.training.splits import unseen
-from CovidScreenLib.training.team import Team
+from CovidScreenLib.training.data.cache import Entry, Notify, warn
+from CovidScreenLib.training.data.splits import unseen
+from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.run_folder import EVALUATION_FILES, run_folder
+from CovidScreenLib.training.evaluation.metrics import Predictions
+from CovidScreenLib.training.evaluation.scorecard import Scorecard
+from CovidScreenLib.training.grader.studies import in_classes, load_studies, most_classes
 from CovidScreenLib.vocabulary import Grade
 
 PREPARING_SHARE = 0.9

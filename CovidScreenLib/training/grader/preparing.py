@@ -11,15 +11,15 @@ from CovidScreenLib.analysis.pipeline import measure
 from CovidScreenLib.analysis.pipeline_inputs import Inputs
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.extras import require
-from CovidScreenLib.networks.grader_input import InputSpec
+from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.dicom.identity import patient_identity
 from CovidScreenLib.segmentation.segmenting import Masks, segment
-from CovidScreenLib.training.cache import Entry, Example, Notify, Prepared, digest, prepare_all
-from CovidScreenLib.training.grader.listing import list_studies
-from CovidScreenLib.training.team import Team
+from CovidScreenLib.training.data.cache import Entry, Example, Notify, Prepared, digest, prepare_all
+from CovidScreenLib.training.data.listing import list_studies
+from CovidScreenLib.training.engine.process_group import Team
 
 
 def prepare_studies(

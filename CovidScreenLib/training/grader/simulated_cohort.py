@@ -14,19 +14,19 @@ from CovidScreenLib.analysis.grader_channels import on_input_grid
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline_inputs import Inputs
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks.grader_input import InputSpec
+from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.classical.methods import Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.segmenting import Methods, segment
-from CovidScreenLib.training.cache import Entry, Prepared, code_digest, digest, signature_of, store
-from CovidScreenLib.training.grader.hosts import Host
+from CovidScreenLib.training.data.cache import Entry, Prepared, code_digest, digest, signature_of, store
 from CovidScreenLib.training.grader.preparing import prepared_study
 from CovidScreenLib.training.grader.simulated_chests import (
     NEGLIGIBLE_PERCENT,
     ROUND,
+    Host,
     Simulated,
     simulate,
     worse_percent,

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks.grader_input import InputSpec
+from CovidScreenLib.networks.grader.spec import InputSpec
+from CovidScreenLib.networks.grader.trained import ANY_DISEASE
 from CovidScreenLib.progress import Progress
-from CovidScreenLib.training.cache import Entry, Notify
-from CovidScreenLib.training.run_folder import FORMAT, write_json
-from CovidScreenLib.training.team import Team
+from CovidScreenLib.training.data.cache import Entry, Notify
+from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.run_folder import FORMAT, write_json
+from CovidScreenLib.vocabulary import Grade
 
 LIST = "studies.json"
 TRUTH = "truth"
@@ -68,3 +71,15 @@ def _read_list(path: Path, spec: InputSpec) -> list[Entry]:
     if missing := [entry.file for entry in entries if not entry.file.is_file()]:
         raise Refusal(f"{missing[0]} is missing from the cache. Copy the whole folder, or prepare the studies again.")
     return entries
+
+
+def in_classes(entries: Sequence[Entry], count: int) -> list[Entry]:
+    if count == 2:
+        return [entry if entry.label == Grade.NOR else replace(entry, label=ANY_DISEASE) for entry in entries]
+    if any(entry.label == ANY_DISEASE for entry in entries):
+        raise Refusal(f"Some studies are labelled only {ANY_DISEASE}, so there can be two classes but not four.")
+    return list(entries)
+
+
+def most_classes(entries: Sequence[Entry]) -> int:
+    return 2 if any(entry.label == ANY_DISEASE for entry in entries) else 4

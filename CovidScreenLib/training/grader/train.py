@@ -5,18 +5,16 @@ from typing import Any
 
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.extras import missing_from
-from CovidScreenLib.networks.grader import CLASSES
+from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.training.cache import Entry, Notify, warn
-from CovidScreenLib.training.grader.calibration import Calibration
-from CovidScreenLib.training.grader.labels import in_classes, most_classes
-from CovidScreenLib.training.grader.progressive import Trainer
-from CovidScreenLib.training.grader.settings import GraderSettings
-from CovidScreenLib.training.grader.studies import load_studies
-from CovidScreenLib.training.run_folder import run_folder
-from CovidScreenLib.training.scores import fit_temperature
-from CovidScreenLib.training.splits import VALIDATION_SHARE, check_parts, folds_of, record_of, split
-from CovidScreenLib.training.team import join_team
+from CovidScreenLib.training.data.cache import Entry, Notify, warn
+from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, folds_of, record_of, split
+from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.run_folder import run_folder
+from CovidScreenLib.training.evaluation.calibration import Calibration
+from CovidScreenLib.training.evaluation.scores import fit_temperature
+from CovidScreenLib.training.grader.progressive import GraderSettings, Trainer
+from CovidScreenLib.training.grader.studies import in_classes, load_studies, most_classes
 
 PREPARING_SHARE = 0.3
 

@@ -9,25 +9,24 @@ import numpy as np
 
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.extras import require
-from CovidScreenLib.networks.grader import CLASSES
-from CovidScreenLib.networks.grader_network import Grader
+from CovidScreenLib.networks.grader.modules import Grader
+from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.training.cache import Entry, Notify, warn
-from CovidScreenLib.training.grader.calibration import Calibration, fit_calibration
+from CovidScreenLib.training.data.cache import Entry, Notify, warn
+from CovidScreenLib.training.data.splits import record_of
+from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.run_folder import run_folder
+from CovidScreenLib.training.evaluation.calibration import Calibration, fit_calibration
+from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.grader.evaluate import (
     measured_predictions,
     predictions_of,
     remarks_on_ungraded,
     what_it_adds,
 )
-from CovidScreenLib.training.grader.labels import in_classes
-from CovidScreenLib.training.grader.progressive import Trainer
-from CovidScreenLib.training.grader.settings import GraderSettings
+from CovidScreenLib.training.grader.progressive import GraderSettings, Trainer
 from CovidScreenLib.training.grader.simulated_cohort import REAL, SIMULATED, simulated_folds
-from CovidScreenLib.training.run_folder import run_folder
-from CovidScreenLib.training.scorecard import Scorecard
-from CovidScreenLib.training.splits import record_of
-from CovidScreenLib.training.team import join_team
+from CovidScreenLib.training.grader.studies import in_classes
 
 SIMULATING_SHARE = 0.5
 MODEL = "model.safetensors"

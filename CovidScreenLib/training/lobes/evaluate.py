@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks.lobe_spec import KIND
+from CovidScreenLib.networks.lobes.graph import KIND
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.resources import SHIPPED_LOBES
@@ -22,7 +22,6 @@ from CovidScreenLib.segmentation.lobes.finding import FoundLobes, LobesNotFound,
 from CovidScreenLib.segmentation.lobes.lost_lobe import lost_lobes
 from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
 from CovidScreenLib.segmentation.lobes.ranges import count_voxels
-from CovidScreenLib.training.lobes.lobectomy import lungs_without
 from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE, label_files, read_shape
 from CovidScreenLib.vocabulary import Labels, Side, Spacing
 
@@ -128,3 +127,18 @@ def _within(value: float, span: tuple[float, float]) -> bool:
 
 def _share(outcomes: list[bool]) -> float:
     return sum(outcomes) / len(outcomes)
+
+
+REFILLED = (0.2, 0.6)
+"""The share of the lost lobe's room that the rest of its lung swells into. Assumed, as is the next."""
+TAKEN_BY_THE_OTHER_LUNG = (0.05, 0.25)
+"""As the mediastinum shifts. The diaphragm and the ribs take what is left."""
+
+
+def lungs_without(lost: Lobe, lobe_ml: dict[Lobe, float], random: np.random.Generator) -> dict[Side, float]:
+    volume_ml = {}
+    for side in Side:
+        swelling = random.uniform(*(REFILLED if side is lost.side else TAKEN_BY_THE_OTHER_LUNG))
+        kept = sum(ml for lobe, ml in lobe_ml.items() if lobe.side is side and lobe is not lost)
+        volume_ml[side] = kept + swelling * lobe_ml[lost]
+    return volume_ml

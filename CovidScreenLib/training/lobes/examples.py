@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
-from CovidScreenLib.networks.lobe_spec import INPUT_SHAPE, OUTPUT_SHAPE
+from CovidScreenLib.networks.lobes.graph import INPUT_SHAPE, OUTPUT_SHAPE
 from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.scans.smooth_fields import blur, resize, smooth_noise
 from CovidScreenLib.segmentation.lobes.fissures import Fissure

@@ -1,22 +1,34 @@
 """Train a lobe model: a network for each fold, so that every person also serves to measure its error."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+from torch.nn import functional
 
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks.lobe_spec import KIND, WIDTHS
+from CovidScreenLib.networks.lobes.graph import KIND, WIDTHS, with_coordinates
+from CovidScreenLib.networks.lobes.modules import LobeNetwork
 from CovidScreenLib.networks.weights import ModelFile, tensors_of, write_model
 from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.training.lobes.calibrating import calibrate
-from CovidScreenLib.training.lobes.examples import atlas_of, source_of
-from CovidScreenLib.training.lobes.fitting import fit_network
-from CovidScreenLib.training.lobes.shapes import label_files, read_shape
-from CovidScreenLib.training.run_files import MODEL
-from CovidScreenLib.training.run_folder import run_folder
-from CovidScreenLib.training.team import join_team
+from CovidScreenLib.segmentation.lobes.calibration import Calibration
+from CovidScreenLib.segmentation.lobes.estimate import estimate_fissures
+from CovidScreenLib.segmentation.lobes.fissures import Fissure
+from CovidScreenLib.segmentation.lobes.lost_lobe import imbalance
+from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
+from CovidScreenLib.segmentation.lobes.surface import Surface, to_plane
+from CovidScreenLib.training.engine.loop import Task, fit, generators
+from CovidScreenLib.training.engine.process_group import Team, join_team
+from CovidScreenLib.training.engine.recipe import Recipe
+from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
+from CovidScreenLib.training.lobes.examples import Source, atlas_of, draw_example, source_of
+from CovidScreenLib.training.lobes.shapes import Shape, label_files, read_shape
 from CovidScreenLib.version import __version__
+from CovidScreenLib.vocabulary import Labels, Side
 
 PREPARING_SHARE = 0.05
 
@@ -81,3 +93,73 @@ def train_lobes(
 def _halved(array: np.ndarray) -> np.ndarray:
     """Kernels, which are nearly all of the file, lose nothing that shows in 16 bits."""
     return array.astype(np.float16) if array.ndim > 1 else array
+
+
+CHESTS_A_BATCH, BATCHES_AN_EPOCH = 3, 25
+
+
+def fit_network(
+    sources: dict[str, Source], epochs: int, seed: int, folder: Path, team: Team, progress: Progress
+) -> nn.Module:
+    """`sources` are by their fingerprints."""
+    torch.manual_seed(seed)
+    network = LobeNetwork(WIDTHS).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+
+    def loss(network: nn.Module, random: np.random.Generator) -> torch.Tensor:
+        with torch.autocast("cpu", enabled=False):
+            lungs, above = _batch(list(sources.values()), random)
+        channels, targets = (torch.from_numpy(array).to(team.device) for array in (with_coordinates(lungs), above))
+        return _loss(network(channels).float(), targets, channels[:, :2])
+
+    task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss, {"shapes": sorted(sources), "widths": WIDTHS})
+    fit(network, task, Recipe.with_muon(epochs, 8e-3, seed), folder, team, progress)
+    return network
+
+
+def _batch(sources: Sequence[Source], random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    examples = [draw_example(sources[index], random) for index in random.integers(len(sources), size=CHESTS_A_BATCH)]
+    lungs, above = zip(*examples, strict=True)
+    return np.array(lungs), np.array(above)
+
+
+def _loss(logits: torch.Tensor, above: torch.Tensor, lungs: torch.Tensor) -> torch.Tensor:
+    """Each fissure is judged in the lobes that it parts."""
+    right, left = functional.avg_pool3d(lungs, 2).unbind(1)
+    weights = torch.stack([right, right * above[:, 0], left], 1)
+    return functional.binary_cross_entropy_with_logits(logits, above, weights, reduction="sum") / weights.sum()
+
+
+COVERAGE = 0.9
+LEAST_IMBALANCE_DEVIATION = 3.0
+"""A little under that of 40 people. A few may be alike by chance, and then everyone else would have lost a lobe."""
+
+
+def calibrate(model: ModelFile, left_out: Sequence[Sequence[Shape]]) -> Calibration:
+    """`left_out` holds the people that each fold's network never saw."""
+    errors: dict[Fissure, list[NDArray]] = {fissure: [] for fissure in Fissure}
+    imbalances = []
+    for fold, shapes in enumerate(left_out):
+        for shape in shapes:
+            sample = LungSample.of(shape.lungs, shape.spacing)
+            imbalances.append(imbalance({side: sample.volume_ml(side) for side in Side}))
+            for fissure, surface in estimate_fissures(sample, model, [fold]).items():
+                if len(own := _errors_mm(fissure, surface, sample.like(shape.lobes), sample.steps)):
+                    errors[fissure].append(own)
+    return Calibration(
+        shift_mm={fissure: _covering([own.mean() for own in errors[fissure]]) for fissure in Fissure},
+        local_mm={fissure: _covering(np.concatenate(errors[fissure])) for fissure in Fissure},
+        usual_imbalance=round(float(np.mean(imbalances)), 2),
+        imbalance_deviation=max(round(float(np.std(imbalances, ddof=1)), 2), LEAST_IMBALANCE_DEVIATION),
+    )
+
+
+def _errors_mm(fissure: Fissure, surface: Surface, lobes: Labels, steps: NDArray) -> NDArray:
+    """How far above `surface` each point lies at which the two lobes meet."""
+    above, below = np.isin(lobes, fissure.lobes_above), lobes == fissure.lobe_below
+    z, y, x = (np.array(np.nonzero(below[:-1] & above[1:])).T + np.array([0.5, 0, 0])).T * steps[:, None]
+    along, height = to_plane(fissure.slope, z, y)
+    return height - surface.at(along, x)
+
+
+def _covering(errors: Sequence[float] | NDArray) -> float:
+    return round(float(np.quantile(np.abs(errors), COVERAGE, method="higher")), 1)

@@ -5,7 +5,7 @@ from CovidScreenLib.errors import Refusal
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.resources import SHIPPED_SEGMENTER
-from CovidScreenLib.training.cache import Notify, digest
+from CovidScreenLib.training.data.cache import Notify, digest
 from CovidScreenLib.training.segmenter import hard_cases as simulated
 from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.scoring import Method, Score, score

@@ -10,9 +10,9 @@ from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
-from CovidScreenLib.training.cache import Notify
-from CovidScreenLib.training.run_files import MODEL, TRAINING_FILES
-from CovidScreenLib.training.run_folder import run_folder
+from CovidScreenLib.training.data.cache import Notify
+from CovidScreenLib.training.engine.process_group import Team, join_team
+from CovidScreenLib.training.engine.run_folder import MODEL, TRAINING_FILES, run_folder
 from CovidScreenLib.training.segmenter.before_and_after import Verdict, verdict_of
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy, without_false_precision
 from CovidScreenLib.training.segmenter.evaluate import has_seen
@@ -21,7 +21,6 @@ from CovidScreenLib.training.segmenter.score_table import write_scores
 from CovidScreenLib.training.segmenter.scoring import Score
 from CovidScreenLib.training.segmenter.training_set import TrainingSet
 from CovidScreenLib.training.segmenter.validation import Fold, left_out_scores, shipped_accuracy
-from CovidScreenLib.training.team import Team, join_team
 from CovidScreenLib.version import __version__
 
 EPOCHS, FOLDS = 4, 3

@@ -14,14 +14,14 @@ from CovidScreenLib.networks.segmenter import AnatomyNetwork, OpacityNetwork
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network, NetworkSpec, spec_of
 from CovidScreenLib.networks.weights import ModelFile, tensors_of
 from CovidScreenLib.progress import Progress
-from CovidScreenLib.training.loop import Task, fit, generators
-from CovidScreenLib.training.recipe import Recipe
+from CovidScreenLib.training.engine.loop import Task, fit, generators
+from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.segmenter.anatomy.sampling import ChestSampler
 from CovidScreenLib.training.segmenter.batches import batch_of_chests, batch_of_patches, batch_of_views
 from CovidScreenLib.training.segmenter.losses import loss_on_chests, loss_on_patches, loss_on_views
 from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
 from CovidScreenLib.training.segmenter.stacks import Stack
-from CovidScreenLib.training.team import Team
 
 PATCHES_A_BATCH, CHESTS_A_BATCH = 12, 2
 BATCHES_AN_EPOCH = {Network.OPACITY: 100, Network.ANATOMY: 44, Network.ORIENTATION: 12}

@@ -13,7 +13,7 @@ from CovidScreenLib.scans.smooth_fields import blur, blur_within, smooth_noise
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.protocol import Chest
 from CovidScreenLib.segmentation.sides import side_map
-from CovidScreenLib.training.cache import digest
+from CovidScreenLib.training.data.cache import digest
 from CovidScreenLib.training.segmenter.subjects import Hardship, Subject
 from CovidScreenLib.training.segmenter.targets import model_labelled_lungs
 from CovidScreenLib.vocabulary import AIR_HU, Labels, Mask, Opacity, Side, Spacing

@@ -14,7 +14,7 @@ from CovidScreenLib.scans.smooth_fields import resize
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.body import find_body
-from CovidScreenLib.training.cache import Prepared, code_digest, digest, signature_of, store
+from CovidScreenLib.training.data.cache import Prepared, code_digest, digest, signature_of, store
 from CovidScreenLib.training.lesion_textures import TILE, cut_tiles
 from CovidScreenLib.training.segmenter.anatomy.flooding import chest_of
 from CovidScreenLib.training.segmenter.cases import Case, Known, has_unrelated_slices, slice_patient

@@ -7,7 +7,7 @@ from enum import StrEnum
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.training.cache import Notify
+from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.segmenter.cases import Case, has_unrelated_slices, slice_patient
 from CovidScreenLib.vocabulary import Labels
 

@@ -10,15 +10,14 @@ from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.training.cache import Notify
-from CovidScreenLib.training.run_files import MODEL
-from CovidScreenLib.training.run_folder import run_folder
+from CovidScreenLib.training.data.cache import Notify
+from CovidScreenLib.training.engine.process_group import Team, join_team
+from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
 from CovidScreenLib.training.segmenter.calibration import UNMEASURED
 from CovidScreenLib.training.segmenter.fitting import fit_network, stored_tensors
 from CovidScreenLib.training.segmenter.score_table import write_scores
 from CovidScreenLib.training.segmenter.training_set import TrainingSet
 from CovidScreenLib.training.segmenter.validation import Fold, Validation, validate
-from CovidScreenLib.training.team import Team, join_team
 from CovidScreenLib.version import __version__
 
 EPOCHS = 70

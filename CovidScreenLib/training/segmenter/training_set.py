@@ -7,7 +7,7 @@ from pathlib import Path
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.progress import Progress
-from CovidScreenLib.training.cache import Notify, digest
+from CovidScreenLib.training.data.cache import Notify, digest
 from CovidScreenLib.training.segmenter.cases import Case, find_cases
 from CovidScreenLib.training.segmenter.folds import folds_by_patient, with_twins_joined
 from CovidScreenLib.training.segmenter.preparing import prepare_case, prepare_phantom

@@ -10,23 +10,19 @@ import numpy as np
 from CovidScreenLib.classification.classify import classifier_of
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.extras import require
-from CovidScreenLib.networks.devices import choose_device
-from CovidScreenLib.networks.slice_cell_classifier import CellClassifier
-from CovidScreenLib.networks.slice_classifier import SliceClassifier
+from CovidScreenLib.networks.slices.trained import CellClassifier, SliceClassifier
+from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.training.cache import Entry, Notify, warn
-from CovidScreenLib.training.metrics import Predictions, pooled
-from CovidScreenLib.training.run_files import EVALUATION_FILES
-from CovidScreenLib.training.run_folder import run_folder
-from CovidScreenLib.training.scorecard import Scorecard
-from CovidScreenLib.training.slices.data import prepare_pictures, squares_of
-from CovidScreenLib.training.slices.scans.evaluate import evaluate_on_scans
-from CovidScreenLib.training.slices.scans.scoring import holds_scans
+from CovidScreenLib.training.data.cache import Entry, Notify, warn
+from CovidScreenLib.training.data.splits import VALIDATION_SHARE, folds_of, split, unseen
+from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.run_folder import EVALUATION_FILES, run_folder
+from CovidScreenLib.training.evaluation.metrics import Predictions, pooled
+from CovidScreenLib.training.evaluation.scorecard import Scorecard
+from CovidScreenLib.training.slices.evaluate_on_scans import evaluate_on_scans, holds_scans
 from CovidScreenLib.training.slices.settings import SliceSettings
-from CovidScreenLib.training.slices.train import PREPARING_SHARE, train_on
-from CovidScreenLib.training.splits import VALIDATION_SHARE, folds_of, split, unseen
-from CovidScreenLib.training.team import Team
+from CovidScreenLib.training.slices.train import PREPARING_SHARE, prepare_pictures, squares_of, train_on
 
 BLANKED_SHARE_OF_SIDE = 0.75
 TELLING_AUC = 0.7

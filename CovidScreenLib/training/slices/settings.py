@@ -1,9 +1,9 @@
 from dataclasses import dataclass
 
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks.slice_spec import LARGEST_SIZE, SMALLEST_SIZE, Architecture
-from CovidScreenLib.training.augmentation import Augmentation
-from CovidScreenLib.training.recipe import Optimiser, Precision, Recipe
+from CovidScreenLib.networks.slices.spec import LARGEST_SIZE, SMALLEST_SIZE, Architecture
+from CovidScreenLib.training.engine.classifying import Augmentation
+from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
 
 NORMAL_NAMES = ("normal", "nor", "healthy", "nofinding", "negative", "control", "other", "noncovid")
 AUGMENTATIONS = (Augmentation.ROTATION, Augmentation.SHIFT, Augmentation.ZOOM, Augmentation.MIRROR, Augmentation.GAMMA)

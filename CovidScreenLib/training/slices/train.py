@@ -1,28 +1,33 @@
+"""A folder of pictures per class, listed and prepared."""
+
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from CovidScreenLib.classification.pictures import PICTURE_SUFFIXES, modality_named, read_picture
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks.nyul import learn_landmarks
-from CovidScreenLib.networks.slice_classifier import ANY_MODALITY, network_input
-from CovidScreenLib.networks.slice_networks import build_slice_network
+from CovidScreenLib.networks.slices.modules import build_slice_network
+from CovidScreenLib.networks.slices.spec import learn_landmarks
+from CovidScreenLib.networks.slices.trained import ANY_MODALITY, network_input
 from CovidScreenLib.networks.weights import tensors_of, write_model
 from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.training.cache import Entry, Notify, warn
-from CovidScreenLib.training.classifying import Feed
-from CovidScreenLib.training.loop import fit
-from CovidScreenLib.training.run_folder import run_folder
-from CovidScreenLib.training.scores import fit_temperature
-from CovidScreenLib.training.slices.data import prepare_pictures, squares_of
-from CovidScreenLib.training.slices.scans.scoring import holds_scans
-from CovidScreenLib.training.slices.scans.train import train_on_scans
+from CovidScreenLib.scans.file_kinds import files_under, is_dicom_file
+from CovidScreenLib.training.data.cache import Entry, Example, Notify, Prepared, digest, prepare_all, warn
+from CovidScreenLib.training.data.listing import list_class_folders
+from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, record_of, split
+from CovidScreenLib.training.engine.classifying import Feed
+from CovidScreenLib.training.engine.loop import fit
+from CovidScreenLib.training.engine.process_group import Team, join_team
+from CovidScreenLib.training.engine.run_folder import run_folder
+from CovidScreenLib.training.evaluation.scores import fit_temperature
+from CovidScreenLib.training.slices.evaluate_on_scans import holds_scans
 from CovidScreenLib.training.slices.settings import AUGMENTATION_STRENGTH, AUGMENTATIONS, SliceSettings
-from CovidScreenLib.training.splits import VALIDATION_SHARE, check_parts, record_of, split
-from CovidScreenLib.training.team import Team, join_team
+from CovidScreenLib.training.slices.train_on_scans import train_on_scans
 from CovidScreenLib.version import __version__
 
 PREPARING_SHARE = 0.05
@@ -128,3 +133,38 @@ def _landmarks(training: Sequence[Entry]) -> dict[str, list[float]]:
         if modality := entry.facts["modality"]:
             groups.setdefault(modality, []).append(entry)
     return {name: learn_landmarks(entry.array("square") for entry in group) for name, group in groups.items()}
+
+
+def prepare_pictures(
+    data: Path, size: int, modality: str | None, cache: Path, team: Team, progress: Progress, notify: Notify
+) -> list[Entry]:
+    """With a `modality`, a picture that is known to have the other one is skipped."""
+    stated = modality_named(modality)
+
+    def prepare(example: Example) -> Prepared:
+        picture = read_picture(example.path, modality_named(example.modality) or stated)
+        if stated and picture.modality is not stated:
+            raise Refusal(f"{example.path} is not of the modality {stated}.")
+        facts = {"fingerprint": digest(picture.grey), "modality": picture.modality, "patient": picture.patient}
+        return {"square": picture.square(size).astype(np.float16)}, facts
+
+    examples = list_class_folders(data, _pictures_in, notify)
+    entries = prepare_all(examples, prepare, [size, stated], cache, team, None, progress, notify)
+    if all(entry.patient == entry.facts["fingerprint"] for entry in entries):
+        notify(
+            f"Nothing in {data} names the patients, so each image counts as one. If a patient has several, the scores "
+            "will be too high: add a labels.csv with the columns file and patient."
+        )
+    return entries
+
+
+def squares_of(entries: Sequence[Entry]) -> tuple[list[np.ndarray], list[str | None]]:
+    return [entry.array("square") for entry in entries], [entry.facts["modality"] for entry in entries]
+
+
+def _pictures_in(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in files_under(folder)
+        if file.suffix.lower() in (*PICTURE_SUFFIXES, ".dcm") or is_dicom_file(file)
+    ]

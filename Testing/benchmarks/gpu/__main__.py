@@ -10,11 +10,11 @@ from unittest import mock
 import click
 import torch
 
-from CovidScreenLib.networks.devices import choose_device
 from CovidScreenLib.networks.segmenter_spec import Network
-from CovidScreenLib.training import loop
-from CovidScreenLib.training.run_files import MODEL
-from CovidScreenLib.training.team import join_team
+from CovidScreenLib.networks.torch_runtime import choose_device
+from CovidScreenLib.training.engine import loop
+from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.run_folder import MODEL
 from Testing.benchmarks.gpu import checks
 from Testing.benchmarks.gpu.trainings import FULL, SMALL, Trainings
 

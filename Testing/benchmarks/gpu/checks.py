@@ -12,9 +12,9 @@ import torch
 
 from CovidScreenLib import analyze, classify
 from CovidScreenLib.networks import runtimes
-from CovidScreenLib.networks.grader_attention import grader_attention
+from CovidScreenLib.networks.attention import grader_attention
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.recipe import Precision
+from CovidScreenLib.training.engine.recipe import Precision
 from CovidScreenLib.training.segmenter.scoring import dice
 from Testing.benchmarks.gpu.meter import Meter
 from Testing.phantoms import shown_to

@@ -16,12 +16,12 @@ from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.segmentation.lobes.finding import find_lobes
-from CovidScreenLib.training.lobes import fitting as lobes
+from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.lobes import train as lobes
 from CovidScreenLib.training.lobes.examples import source_of
 from CovidScreenLib.training.lobes.shapes import Shape
 from CovidScreenLib.training.segmenter import fitting as segmenter
 from CovidScreenLib.training.segmenter.preparing import prepare_phantom
-from CovidScreenLib.training.team import join_team
 from Testing.phantoms import UNSUPERVISED
 
 EPOCHS = 3

@@ -6,7 +6,7 @@ import SimpleITK as sitk
 
 from CovidScreenLib.errors import Refusal
 from CovidScreenLib.grade_names import grade_named
-from CovidScreenLib.training.grader.listing import list_studies
+from CovidScreenLib.training.data.listing import list_studies
 from Testing.dicom_writer import write_dicom_series
 
 

@@ -7,11 +7,11 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.networks.weights import read_model, write_model
 from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.training import loop, scorecard
-from CovidScreenLib.training.cache import digest
-from CovidScreenLib.training.grader.calibration import fit_calibration
-from CovidScreenLib.training.grader.hosts import Host
-from CovidScreenLib.training.grader.simulated_chests import Extent, simulate, worse_percent
+from CovidScreenLib.training.data.cache import digest
+from CovidScreenLib.training.engine import loop
+from CovidScreenLib.training.evaluation import scorecard
+from CovidScreenLib.training.evaluation.calibration import fit_calibration
+from CovidScreenLib.training.grader.simulated_chests import Extent, Host, simulate, worse_percent
 
 
 @pytest.fixture(scope="module")

@@ -10,10 +10,10 @@ from openpyxl import Workbook
 
 from CovidScreenLib import Refusal, analyze, evaluate_grader, train_grader
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.networks.grader_attention import grader_attention
+from CovidScreenLib.networks.attention import grader_attention
 from CovidScreenLib.networks.weights import read_model, write_model
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.training import loop
+from CovidScreenLib.training.engine import loop
 from Testing.phantoms import shown_to
 
 METHODS = {"lungs": "unsupervised", "opacities": "spcnn", "device": "cpu"}

@@ -9,9 +9,15 @@ from click.testing import CliRunner
 
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.errors import Refusal
-from CovidScreenLib.networks.lobe_graph import ATLAS_SHARE, fissure_sides
-from CovidScreenLib.networks.lobe_network import LobeNetwork
-from CovidScreenLib.networks.lobe_spec import INPUT_SHAPE, KIND, OUTPUT_SHAPE, with_coordinates
+from CovidScreenLib.networks.lobes.graph import (
+    ATLAS_SHARE,
+    INPUT_SHAPE,
+    KIND,
+    OUTPUT_SHAPE,
+    fissure_sides,
+    with_coordinates,
+)
+from CovidScreenLib.networks.lobes.modules import LobeNetwork
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.resources import SHIPPED_LOBES
 from CovidScreenLib.scans.lobe_labels import Lobe
@@ -20,12 +26,12 @@ from CovidScreenLib.segmentation.lobes.calibration import Calibration
 from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
-from CovidScreenLib.training import loop
-from CovidScreenLib.training.lobes import fitting
-from CovidScreenLib.training.lobes.calibrating import calibrate
+from CovidScreenLib.training.engine import loop
+from CovidScreenLib.training.lobes import train as fitting
 from CovidScreenLib.training.lobes.evaluate import Evidence, evaluate_lobes
 from CovidScreenLib.training.lobes.examples import draw_example, source_of
 from CovidScreenLib.training.lobes.shapes import Shape, label_files, read_shape
+from CovidScreenLib.training.lobes.train import calibrate
 from CovidScreenLib.vocabulary import Side
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
-from CovidScreenLib.training import loop
+from CovidScreenLib.training.engine import loop
 from CovidScreenLib.training.segmenter import fitting, training_set
 from Testing.phantoms import cropped, phantom
 

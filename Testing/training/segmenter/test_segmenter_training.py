@@ -12,7 +12,8 @@ import CovidScreenLib
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.loading import Step, made
+from CovidScreenLib.training.engine.loading import Step, made
+from CovidScreenLib.training.engine.process_group import join_team
 from CovidScreenLib.training.segmenter import fitting, train
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy
 from CovidScreenLib.training.segmenter.cases import find_cases, has_unrelated_slices
@@ -23,7 +24,6 @@ from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
 from CovidScreenLib.training.segmenter.preparing import prepare_case, prepare_phantom
 from CovidScreenLib.training.segmenter.scoring import Method, Score
 from CovidScreenLib.training.segmenter.stacks import Layer
-from CovidScreenLib.training.team import join_team
 from Testing.phantoms import cropped, phantom
 
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from CovidScreenLib.scans.working_grid import WorkingVolume
-from CovidScreenLib.training import cache
+from CovidScreenLib.training.data import cache
 from CovidScreenLib.training.segmenter import calibration
 from CovidScreenLib.training.segmenter.anatomy.flooding import flooding_of
 from CovidScreenLib.training.segmenter.anatomy.sampling import ChestSampler

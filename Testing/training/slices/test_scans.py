@@ -10,13 +10,12 @@ from scipy.special import expit
 
 from CovidScreenLib import Refusal, classify, evaluate_slices, train_slices
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.networks.slice_cell_classifier import Calibration
+from CovidScreenLib.networks.slices.trained import Calibration
 from CovidScreenLib.training.segmenter import training_set
 from CovidScreenLib.training.segmenter.stacks import Layer
-from CovidScreenLib.training.slices.scans import fitting
-from CovidScreenLib.training.slices.scans.calibrating import platt
-from CovidScreenLib.training.slices.scans.evaluate import scorecard_of
-from CovidScreenLib.training.slices.scans.scoring import Scored, holds_scans
+from CovidScreenLib.training.slices import train_on_scans as fitting
+from CovidScreenLib.training.slices.evaluate_on_scans import Scored, holds_scans, scorecard_of
+from CovidScreenLib.training.slices.train_on_scans import platt
 from Testing.phantoms import cropped, phantom
 
 
@@ -35,7 +34,7 @@ def test_each_patient_is_scored_by_the_fold_that_left_them_out(data, tmp_path, m
     monkeypatch.setattr(fitting, "BATCHES_AN_EPOCH", 2)
     monkeypatch.setattr(fitting, "PATCHES_A_BATCH", 2)
     monkeypatch.setattr(training_set, "PHANTOMS", 0)
-    monkeypatch.setattr("CovidScreenLib.training.loop.draw_curves", lambda *_: None)
+    monkeypatch.setattr("CovidScreenLib.training.engine.loop.draw_curves", lambda *_: None)
     arguments = ["train", "slices", data, "--out", tmp_path / "run", "--folds", 2, "--epochs", 1]
     assert CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
     reported = json.loads((tmp_path / "run/evaluation.json").read_text())["sections"]["Slices"]

@@ -9,7 +9,7 @@ from PIL import Image
 from CovidScreenLib import Refusal, evaluate_slices, train_slices
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.class_folders import list_class_folders
+from CovidScreenLib.training.data.listing import list_class_folders
 from CovidScreenLib.training.slices.settings import SliceSettings
 from Testing.classification.phantom_slices import trained
 

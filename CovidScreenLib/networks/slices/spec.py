@@ -1,0 +1,87 @@
+"""What the slice networks' torch modules and their ONNX graphs have in common."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from CovidScreenLib.networks.segmenter_spec import Input
+from CovidScreenLib.networks.segmenter_windows import Plane
+from CovidScreenLib.scans.smooth_fields import blur
+from CovidScreenLib.vocabulary import PIXEL_MM
+
+SMALLEST_SIZE = 32
+LARGEST_SIZE = 2048
+GILANIE_GRID = (4, 8)
+"""Its last maps are averaged to this, which gives the paper's 4096 features at any size."""
+
+
+class Architecture(StrEnum):
+    ALGARNI = "algarni"
+    GILANIE = "gilanie"
+
+
+def checked_size(settings: dict[str, Any]) -> int:
+    if not SMALLEST_SIZE <= settings["size"] <= LARGEST_SIZE:
+        raise ValueError(f"size {settings['size']}")
+    return settings["size"]
+
+
+FORM = "cells"
+CLASSES = ("normal", "opacity")
+INPUTS = (Input.HU, Input.HU_BELOW, Input.HU_ABOVE, Input.ANATOMY, Input.INFLATION)
+"""As the segmenter's, but that the anatomy is the lungs' outline, from 0 to 1."""
+CHANNELS = 8
+CELL = 8
+"""Working pixels a side, or 12 mm."""
+LEAST_LUNG_IN_A_CELL = 0.02
+"""A pixel or two, so that the lungs' whole rim is judged."""
+ALGARNI_WIDTHS = (16, 32, 64, 128)
+"""Twice the paper's, which gains 0.02 of AUC for a third more time."""
+GILANIE_PIXEL = 4
+"""Working pixels a side. At 6 mm its 5 x 5 kernels still cost ten times Algarni's at 1.5 mm."""
+OUTLINE_BLUR_MM = 1.5
+"""Hides whether a reader or a network drew it."""
+
+
+def scores_cells(settings: Mapping[str, Any]) -> bool:
+    """Otherwise the model has its paper's form, and sees a whole picture."""
+    return settings.get("form") == FORM
+
+
+def outline_of(lung: NDArray) -> NDArray[np.float32]:
+    """Of each slice's share of lung, `[slice, y, x]`."""
+    return np.concatenate([blur(plane[None], (PIXEL_MM,) * 3, OUTLINE_BLUR_MM) for plane in lung])
+
+
+def cell_channels(hu: Plane, below: Plane, above: Plane, lung: Plane, inflation: Plane) -> list[Plane]:
+    """From the `INPUTS`: windows on lung, soft tissue and aerated lung, the lung alone, and the change to each side."""
+    tissue = hu.clamp(-1024, 100)
+    return [
+        (hu.clamp(-1024, -200) + 700) / 250,
+        hu.clamp(-300, 250) / 200,
+        (hu.clamp(-920, -600) + 800) / 100,
+        lung * (tissue + 850) / 200,
+        lung * 2 - 1,
+        (below.clamp(-1024, 100) - tissue) / 250,
+        (above.clamp(-1024, 100) - tissue) / 250,
+        inflation,
+    ]
+
+
+PERCENTILES = (1, *range(10, 100, 10), 99)
+
+
+def learn_landmarks(images: Iterable[np.ndarray]) -> list[float]:
+    """The images' mean percentiles, once each image's outer two are scaled to 0 and 1."""
+    own = np.array([np.percentile(image.astype(np.float32), PERCENTILES) for image in images])
+    return np.mean((own - own[:, :1]) / np.maximum(own[:, -1:] - own[:, :1], 1e-6), axis=0).tolist()
+
+
+def standardise(image: np.ndarray, landmarks: Sequence[float]) -> np.ndarray:
+    image = image.astype(np.float32)
+    # A flat background makes several percentiles equal. It takes the lowest of their landmarks.
+    own, first = np.unique(np.percentile(image, PERCENTILES), return_index=True)
+    return np.interp(image, own, np.asarray(landmarks)[first]).astype(np.float32)

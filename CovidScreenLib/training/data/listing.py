@@ -1,0 +1,145 @@
+"""Data laid out as a folder per class, with an optional table of patients."""
+
+import os
+import unicodedata
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.grade_names import EXPECTED, NUMBERS_READ_AS, grade_named
+from CovidScreenLib.scans.file_kinds import files_under, image_extension, image_stem, is_dicom_file, is_image_file
+from CovidScreenLib.tables import TABLE_SUFFIXES, Row, read_table
+from CovidScreenLib.training.data.cache import Example, Notify
+from CovidScreenLib.training.engine.run_folder import MARK
+
+
+def labels_table(folder: Path) -> Path | None:
+    tables = sorted(f for f in folder.iterdir() if f.stem.lower() == "labels" and f.suffix.lower() in TABLE_SUFFIXES)
+    if len(tables) > 1:
+        raise Refusal(f"{folder} holds both {tables[0].name} and {tables[1].name}. Keep one.")
+    return tables[0] if tables else None
+
+
+def list_class_folders(
+    data: Path, cases_in: Callable[[Path], list[Path]], notify: Notify, class_named: Callable[[str], str] = str
+) -> list[Example]:
+    """Patients come from the table; without one, from the sub-folders of a class that has several."""
+    if not data.is_dir():
+        raise Refusal(f"{data} is not a folder.")
+    examples = []
+    for folder in sorted(data.iterdir()):
+        if folder.is_dir() and not folder.name.startswith((".", "__")) and not any(folder.rglob(MARK)):
+            cases = cases_in(folder)
+            owners = [parts[0] if len(parts := case.relative_to(folder).parts) > 1 else "" for case in cases]
+            several = len(set(owners)) > 1
+            examples += [
+                Example(c, class_named(folder.name), o if several else "") for c, o in zip(cases, owners, strict=True)
+            ]
+    if not examples:
+        raise Refusal(f"{data} holds no images in sub-folders. It needs one folder for each class.")
+    table = labels_table(data)
+    return _described(examples, read_table(table, ["file"]), notify, class_named) if table else examples
+
+
+def _described(
+    examples: list[Example], rows: list[Row], notify: Notify, class_named: Callable[[str], str]
+) -> list[Example]:
+    by_spelling: dict[str, list[Example]] = {}
+    for example in examples:
+        for spelling in (os.path.abspath(example.path), example.path.name, example.path.name.partition(".")[0]):  # noqa: PTH100
+            if example not in (named := by_spelling.setdefault(_folded(spelling), [])):
+                named.append(example)
+    classes = {example.label.casefold() for example in examples}
+    described: dict[Path, Example] = {}
+    for row in rows:
+        label = class_named(row.cells.get("label", "")).casefold()
+        named = by_spelling.get(_folded(os.path.abspath(row.file))) or by_spelling.get(_folded(row.cells["file"]), [])  # noqa: PTH100
+        if not named:
+            notify(f"Skipped: {row.place} lists {row.cells['file']}, which is not among the images.")
+            continue
+        fitting = [example for example in named if label not in classes or example.label.casefold() == label]
+        if not fitting:
+            raise Refusal(
+                f"{row.place} labels {row.cells['file']} as {label}, but it is in the folder {named[0].label}."
+            )
+        if len(fitting) > 1:
+            raise Refusal(f"{row.place}: several images are named {row.cells['file']}. Give the folder too.")
+        example = replace(
+            fitting[0],
+            patient=row.patient or fitting[0].patient,
+            source=row.cells.get("source", ""),
+            modality=row.cells.get("modality", ""),
+        )
+        if described.setdefault(example.path, example) != example:
+            raise Refusal(f"{row.place} lists {row.cells['file']} a second time, with other details.")
+    for example in examples:
+        if example.path not in described:
+            notify(f"Skipped: {example.path} is not in the table of labels, so its patient is unknown.")
+    return [described[example.path] for example in examples if example.path in described]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+MOSMED_REGISTRY = "dataset_registry.xlsx"
+MOSMED_STUDIES = "studies"
+
+
+def list_studies(data: Path, notify: Notify) -> list[Example]:
+    if not data.exists():
+        raise Refusal(f"{data} does not exist.")
+    if data.is_file():
+        return _from_table(data, notify)
+    if (data / MOSMED_REGISTRY).is_file():
+        return _from_table(data / MOSMED_REGISTRY, notify)
+    if (data / MOSMED_STUDIES / "CT-1").is_dir():
+        data = data / MOSMED_STUDIES
+    if not any(folder.is_dir() and grade_named(folder.name) for folder in data.iterdir()):
+        if table := labels_table(data):
+            return _from_table(table, notify)
+        raise Refusal(f"{data} is not MosMed, and has no folder named after a grade: {EXPECTED}.")
+
+    def studies_in(folder: Path) -> list[Path]:
+        studies = _studies_in(folder)
+        if studies and not grade_named(folder.name):
+            notify(f"Skipped: the folder {folder} is not named after a grade.")
+            return []
+        return studies
+
+    return list_class_folders(data, studies_in, notify, lambda name: grade_named(name) or name)
+
+
+def _studies_in(folder: Path) -> list[Path]:
+    """Image files at any depth, masks aside, and the sub-folders that hold DICOM."""
+    files = files_under(folder)
+    images = [
+        file
+        for file in filter(is_image_file, files)
+        if image_extension(file) != ".seg.nrrd" and not image_stem(file).lower().endswith("_mask")
+    ]
+    dicom = [file for file in files if not is_image_file(file) and is_dicom_file(file)]
+    tops = {folder if file.parent == folder else folder / file.relative_to(folder).parts[0] for file in dicom}
+    return sorted([*images, *tops])
+
+
+def _from_table(table: Path, notify: Notify) -> list[Example]:
+    examples: dict[Path, Example] = {}
+    rows = read_table(table, ["file", "label"])
+    for row in rows:
+        grade = grade_named(row.needed("label"))
+        if grade is None:
+            raise Refusal(f"{row.place}: '{row.cells['label']}' is not a grade. Use {EXPECTED}.")
+        example = Example(row.file.resolve(), grade, row.patient, row.cells.get("source", ""))
+        if examples.setdefault(example.path, example) != example:
+            raise Refusal(f"{row.place} lists {row.cells['file']} a second time, with other details.")
+    if not rows:
+        raise Refusal(f"{table} lists no studies.")
+    if not any(example.path.exists() for example in examples.values()):
+        raise Refusal(f"None of the {len(rows)} studies in {table} exists. The first should be {rows[0].file}.")
+    if any(row.cells["label"][0].isdigit() for row in rows):
+        notify(f"The numbers in {table} are read as MosMed's grades: {NUMBERS_READ_AS}.")
+    if "patient" not in rows[0].cells and table.name != MOSMED_REGISTRY:
+        notify(f"{table} has no patient column. Unless DICOM says otherwise, each study counts as its own patient.")
+    return list(examples.values())

@@ -1,0 +1,185 @@
+"""Training on a segmenter's data folder, with calibration and figures from left-out patients."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+from torch.nn import functional
+
+from CovidScreenLib.errors import Refusal
+from CovidScreenLib.networks.segmenter_spec import Input
+from CovidScreenLib.networks.slices.modules import build_slice_network
+from CovidScreenLib.networks.slices.spec import (
+    CELL,
+    CLASSES,
+    FORM,
+    INPUTS,
+    LEAST_LUNG_IN_A_CELL,
+    Architecture,
+    outline_of,
+)
+from CovidScreenLib.networks.slices.trained import Calibration, CellClassifier
+from CovidScreenLib.networks.weights import ModelFile, tensors_of, write_model
+from CovidScreenLib.progress import Progress, portion
+from CovidScreenLib.training.data.cache import Notify
+from CovidScreenLib.training.engine.loop import Task, fit, generators
+from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.recipe import Recipe
+from CovidScreenLib.training.engine.run_folder import MODEL
+from CovidScreenLib.training.segmenter.batches import batch_of_patches
+from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
+from CovidScreenLib.training.segmenter.stacks import Layer, Stack
+from CovidScreenLib.training.segmenter.training_set import TrainingSet
+from CovidScreenLib.training.slices.evaluate_on_scans import score_unseen
+from CovidScreenLib.training.slices.settings import SliceSettings
+from CovidScreenLib.version import __version__
+
+EPOCHS = 12
+PARTS_OF_ONE_SPLIT = 5
+PREPARED, FITTED = 0.1, 0.9
+SUMMARY = (
+    "Tells CT slices with opacity in the lungs from those without. It cannot tell COVID-19 from other pneumonia, or "
+    "from a tumour or scar. Normal does not rule out infection, an effusion or a pneumothorax."
+)
+UNCALIBRATED = "The model is not calibrated: its left-out slices lacked a class, or it failed on them."
+
+
+def train_on_scans(
+    data: Path,
+    out: Path,
+    chosen: SliceSettings,
+    folds: int | None,
+    licence: str | None,
+    team: Team,
+    progress: Progress,
+    notify: Notify,
+) -> Path:
+    """One model with a fifth of the patients left out; or one for each of `folds`, and then one on everyone."""
+    if chosen.size or chosen.paper_recipe or chosen.nyul or chosen.normal_class or chosen.modality == "xray":
+        raise Refusal(f"{data} holds CT scans, whose only settings are the network, the epochs and the seed.")
+    cases = TrainingSet.of(data, out / "cache", portion(progress, 0, PREPARED), notify)
+    if not any(case.opacities for case in cases.prepared):
+        raise Refusal(f"No usable scan in {data} has a mask in opacities/, from which the slices take their classes.")
+    parts = cases.parts(folds or PARTS_OF_ONE_SPLIT, each_is_scored=bool(folds))
+    plan = (
+        {out / f"fold{number}": part for number, part in enumerate(parts)} | {out: set()} if folds else {out: parts[0]}
+    )
+    kind, epochs, models = Architecture(chosen.network), chosen.epochs or EPOCHS, []
+    settings = {"network": kind, "form": FORM, "classes": CLASSES, "calibration": asdict(Calibration())}
+    recipe = {"summary": SUMMARY, "epochs": epochs, "seed": chosen.seed, "licence": licence, "version": __version__}
+    for number, (folder, left_out) in enumerate(plan.items()):
+        share = portion(portion(progress, PREPARED, FITTED), number / len(plan), (number + 1) / len(plan))
+        network = fit_cell_network(kind, cases.stacks, left_out, epochs, chosen.seed, folder, team, share)
+        provenance = cases.provenance(left_out) | recipe
+        models.append(ModelFile(folder / MODEL, "slices", settings, provenance, tensors_of(network), sha256=""))
+    if team.leads:
+        _finish(cases, models, team.device.type, out, portion(progress, FITTED, 1), notify)
+    team.wait()
+    return out / MODEL
+
+
+def _finish(
+    cases: TrainingSet, models: Sequence[ModelFile], device: str, out: Path, progress: Progress, notify: Notify
+) -> None:
+    """All the models take the one calibration, and each is scored on the patients that it left out."""
+    scans, _ = score_unseen(list(cases.prepared), models, device, progress, notify)
+    evidence = np.array([value for own in scans for value in own.evidence])
+    calibration = platt(evidence, np.array([value for own in scans for value in own.opaque], bool))
+    settings = models[0].settings | {"calibration": asdict(calibration or Calibration())}
+    caution = {} if calibration else {"summary": f"{SUMMARY} {UNCALIBRATED}"}
+    if caution:
+        notify(UNCALIBRATED)
+    for model in models:
+        write_model(model.path, model.kind, model.tensors, settings, model.provenance | caution)
+    if scans:
+        from CovidScreenLib.training.slices.evaluate_on_scans import scorecard_of  # It needs scikit-learn.
+
+        calibrated = CellClassifier(replace(models[0], settings=settings))
+        scorecard_of([replace(own, classifier=calibrated) for own in scans]).save(out)
+
+
+PATCHES_A_BATCH, BATCHES_AN_EPOCH = 16, 100
+RATES = {Architecture.ALGARNI: 1e-2, Architecture.GILANIE: 1e-3}
+"""Gilanie's has no batch norm to take up large steps."""
+OPAQUE_CELL_PIXELS = 12
+"""A spot of 6 mm. A cell with less opacity counts as opaque in proportion."""
+LEAST_KNOWN = 0.25
+"""The weight from which a cell has a say in its patch's class."""
+PATCH_EMPHASIS = 0.3
+LESION_LOG_CELLS = 1.5
+"""A lesion fills some four cells, whose odds add up."""
+LEFT_OUT_LOG_ODDS = -30
+OUTLINE_ERROR, OUTLINE_ERROR_KNOTS = 1.2, 8
+"""Moves the lungs' edge by about half a pixel, smoothly, so that its exact course gives no label away."""
+
+
+def fit_cell_network(
+    kind: Architecture,
+    stacks: Sequence[Stack],
+    left_out: Collection[str],
+    epochs: int,
+    seed: int,
+    folder: Path,
+    team: Team,
+    progress: Progress,
+) -> nn.Module:
+    settings, make = {"network": kind, "form": FORM}, partial(batch_of_cells, PatchSampler(stacks, left_out))
+    torch.manual_seed(seed)
+    network = build_slice_network(settings).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if kind is Architecture.GILANIE:
+        network.centre_on(make(np.random.default_rng(seed))[0])
+    identity = {"stacks": [stack.fingerprint for stack in stacks], "left out": sorted(left_out)} | settings
+    task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss_on_cells, identity, make=make)
+    fit(network, task, Recipe.with_muon(epochs, RATES[kind], seed), folder, team, progress)
+    return network
+
+
+def batch_of_cells(sampler: PatchSampler, random: np.random.Generator) -> list[torch.Tensor]:
+    inputs, targets = batch_of_patches(sampler, PATCHES_A_BATCH, INPUTS, random)
+    outline = torch.from_numpy(outline_of(targets[:, Layer.LUNG].numpy()))
+    knots = torch.randn(len(outline), 1, OUTLINE_ERROR_KNOTS, OUTLINE_ERROR_KNOTS)
+    error = OUTLINE_ERROR * functional.interpolate(knots, outline.shape[1:], mode="bilinear")[:, 0]
+    inputs[:, INPUTS.index(Input.ANATOMY)] = (outline + error * outline * (1 - outline)).clamp(0, 1)
+    return [inputs, *cell_targets(targets)]
+
+
+def cell_targets(targets: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """From `[patch, Layer, y, x]`: how far each cell is opaque, and how well that is known."""
+    lung = targets[:, Layer.LUNG]
+    layers = torch.stack([lung, targets[:, Layer.OPACITY], lung * targets[:, Layer.OPACITY_WEIGHT]], 1)
+    lung, opacity, known = functional.avg_pool2d(layers, CELL).unbind(1)
+    opaque = (opacity * CELL**2 / OPAQUE_CELL_PIXELS).clamp(max=1)
+    weight = torch.maximum(known / lung.clamp(min=LEAST_LUNG_IN_A_CELL), opaque)
+    return opaque, weight * (lung > LEAST_LUNG_IN_A_CELL)
+
+
+def loss_on_cells(network: nn.Module, batch: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Each cell's class, which says where to look, and the patch's, which presses on its worst false alarm."""
+    inputs, opaque, weight = batch
+    entropy, log_odds = functional.binary_cross_entropy_with_logits, network(inputs)[:, 0].float()
+    of_cells = entropy(log_odds, opaque, weight, reduction="sum") / (weight.sum() + 1)
+    known = weight >= LEAST_KNOWN
+    of_any = log_odds.masked_fill(~known, LEFT_OUT_LOG_ODDS).logsumexp((1, 2)) - LESION_LOG_CELLS
+    return of_cells + PATCH_EMPHASIS * entropy(of_any, opaque.amax((1, 2)), known.flatten(1).any(1).float())
+
+
+def platt(evidence: NDArray, truth: NDArray[np.bool_]) -> Calibration | None:
+    """Both classes count alike. The targets are softened as Platt does, so that few cases cannot justify certainty.
+
+    None if a class is absent, or the evidence speaks against the truth.
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    if truth.all() or not truth.any():
+        return None
+    peers = np.where(truth, truth.sum(), (~truth).sum())
+    sureness = (peers + 1) / (peers + 2)
+    weights = np.concatenate([sureness / peers, (1 - sureness) / peers]) * len(truth)
+    line = LogisticRegression(C=1e6).fit(np.tile(evidence, 2)[:, None], np.concatenate([truth, ~truth]), weights)
+    slope, shift = line.coef_.item(), line.intercept_.item()
+    return Calibration(slope, shift) if slope > 0 else None
