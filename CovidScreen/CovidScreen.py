@@ -19,7 +19,7 @@ from slicer.ScriptedLoadableModule import (
 if (Path(__file__).resolve().parents[1] / "CovidScreenLib").is_dir():
     sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 OLDEST_SLICER = (5, 12)
 """The first with `slicer.packaging`, and with child processes that do not block."""
@@ -28,8 +28,8 @@ IS_SUPPORTED = THIS_SLICER >= OLDEST_SLICER
 TOO_OLD = "CovidScreen needs 3D Slicer {}.{} or newer, and this is {}.{}.".format(*OLDEST_SLICER, *THIS_SLICER)
 
 if IS_SUPPORTED:
+    from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE
     from CovidScreenLib.gui.logic import Logic
-    from CovidScreenLib.vocabulary import RESEARCH_NOTICE
 
     HELP = (
         "Load a chest CT and click Analyze, to see both lungs, their opacities and a severity grade. "

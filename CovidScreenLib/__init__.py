@@ -3,8 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.version import __version__
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.notices import Refusal
 
 if TYPE_CHECKING:
     from CovidScreenLib.api import Result, analyze

@@ -7,16 +7,16 @@ from typing import Any
 import SimpleITK as sitk
 
 from CovidScreenLib.analysis.findings import Analysis, Findings
+from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.dicom import require_dicom_source
 from CovidScreenLib.export.folder import ResultFolder, read_findings, read_masks, write_result
 from CovidScreenLib.export.recognition import is_result_of
 from CovidScreenLib.inputs import read_inputs
 from CovidScreenLib.output.folder import paths_among
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.scans.scan import Scan
 
 READING_SHARE = 0.25

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 Guard = Callable[[Path, Path], None]
 """Given a path and the file that is about to take its place. It may refuse."""

@@ -7,15 +7,16 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.analysis.options import CORRECTABLE, DEVICES, LUNG_METHODS, OPACITY_METHODS, MaskSource, Options
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
-from CovidScreenLib.cores import threads
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.analysis.inputs import Inputs
+from CovidScreenLib.analysis.options import CORRECTABLE, LUNG_METHODS, OPACITY_METHODS, MaskSource, Options
+from CovidScreenLib.core.installation import SHIPPED_GRADER, SHIPPED_SEGMENTER
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
+from CovidScreenLib.core.threads import threads
+from CovidScreenLib.core.vocabulary import DEVICES
 from CovidScreenLib.networks.runtimes import CPU, loaded
 from CovidScreenLib.networks.segmenter_spec import Network, has_network
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.progress import Progress
-from CovidScreenLib.resources import SHIPPED_GRADER, SHIPPED_SEGMENTER
 from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_opacity_mask
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan

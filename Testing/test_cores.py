@@ -5,7 +5,7 @@ import numpy as np  # noqa: F401 - it loads the BLAS
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from CovidScreenLib import cores
+from CovidScreenLib.core import threads as cores
 
 
 @pytest.fixture(autouse=True)

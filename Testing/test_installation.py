@@ -16,7 +16,7 @@ def test_a_wheel_built_from_the_source_distribution_runs_outside_the_checkout(tm
     python("-m", "build", "--no-isolation", "--outdir", "dist", ROOT)
     python("-m", "pip", "install", "--no-deps", "--no-index", "--target", "site", *tmp_path.glob("dist/*.whl"))
     installed = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    resources = python("-c", "from CovidScreenLib.resources import RESOURCES; print(RESOURCES)", env=installed)
+    resources = python("-c", "from CovidScreenLib.core.installation import RESOURCES; print(RESOURCES)", env=installed)
     assert Path(resources.strip()) == tmp_path / "site/CovidScreenLib/Resources"
     python("-m", "CovidScreenLib", "demo", "--out", "out", env=installed)
     result = json.loads((tmp_path / "out/result.json").read_text())

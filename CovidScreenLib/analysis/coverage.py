@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side, Spacing
 from CovidScreenLib.scans.blanks import filled_levels, find_padding
-from CovidScreenLib.vocabulary import Hounsfield, Labels, Side, Spacing
 
 SHORTEST_LUNGS_MM = 120
 LUNGS_ML = (1_000, 10_000)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from CovidScreenLib.core.vocabulary import Grade, Labels
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.accuracy import FoundLesion
-from CovidScreenLib.vocabulary import Grade, Labels
 
 if TYPE_CHECKING:  # It would bring the networks into Slicer's own process.
     from CovidScreenLib.segmentation.doubt import Doubt

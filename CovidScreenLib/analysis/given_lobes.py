@@ -5,8 +5,7 @@ import scipy
 from numpy.typing import NDArray
 
 from CovidScreenLib.analysis.lobe_division import Division
-from CovidScreenLib.scans.lobe_labels import Lobe
-from CovidScreenLib.vocabulary import Labels, Opacity, Side, Spacing
+from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, Side, Spacing
 
 LEAST_SHARE_ON_OWN_SIDE = 0.8
 LEAST_SHARE_OF_CLEAR_LUNG_COVERED = 0.75

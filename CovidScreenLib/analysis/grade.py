@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.segmentation.accuracy import Accuracy, FoundLesion
-from CovidScreenLib.vocabulary import Grade
 
 MILD_UP_TO_PERCENT = 25
 MODERATE_UP_TO_PERCENT = 50

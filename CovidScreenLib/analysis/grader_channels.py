@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.cores import one_blas_thread
+from CovidScreenLib.core.resampling import resize
+from CovidScreenLib.core.threads import one_blas_thread
+from CovidScreenLib.core.vocabulary import AIR_HU, Labels, Side
 from CovidScreenLib.networks.grader.spec import LEVELS, WINDOW_HU, Box, Channel, InputSpec, Layout
 from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.segmenter_spec import USUAL_INFLATION_CM2, inflation_of
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.scans.smooth_fields import resize
 from CovidScreenLib.segmentation.anatomy import coarse, upright_axes
 from CovidScreenLib.segmentation.confidence import SOLID_ABOVE_HU
 from CovidScreenLib.segmentation.segmenting import Masks
-from CovidScreenLib.vocabulary import AIR_HU, Labels, Side
 
 HAZE_FROM_HU, HAZE_SPAN_HU = 30, 300
 """Above the patient's own lung: healthy lung is uneven by the first, and plain ground glass rises by the second."""

@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.analysis.findings import Density
 from CovidScreenLib.analysis.measurements import density_of
-from CovidScreenLib.analysis.parts import LUNGS, Part
-from CovidScreenLib.analysis.tally import DENSITIES_HU, LABELS, Tally
-from CovidScreenLib.scans.lobe_labels import Lobe
-from CovidScreenLib.vocabulary import Hounsfield, Labels, Side, Spacing
+from CovidScreenLib.analysis.tally import DENSITIES_HU, LABELS, LUNGS, Part, Tally
+from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Lobe, Side, Spacing
 
 CELLS = (len(Side), len(Lobe) + 1, len(LABELS))
 

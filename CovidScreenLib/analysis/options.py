@@ -3,12 +3,11 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from CovidScreenLib.vocabulary import CONSOLIDATION_ABOVE_HU, GROUND_GLASS_ABOVE_HU
+from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, GROUND_GLASS_ABOVE_HU
 
 LUNG_METHODS = ("learned", "unsupervised", "paper")
 OPACITY_METHODS = ("learned", "spcnn")
 CORRECTABLE = ("lungs", "opacities", "lobes")
-DEVICES = ("auto", "cpu", "cuda", "mps")
 
 MaskSource = str | Path | sitk.Image
 

@@ -8,22 +8,20 @@ from CovidScreenLib.analysis.given_lobes import given_lobes
 from CovidScreenLib.analysis.grade import disagreement, grade_of, meaning_of, possible_grades
 from CovidScreenLib.analysis.grader_channels import grade_probabilities
 from CovidScreenLib.analysis.histogram import Histogram
-from CovidScreenLib.analysis.lesions import lesions_in_lobes
-from CovidScreenLib.analysis.lobe_division import Division
-from CovidScreenLib.analysis.lobes import Scoring, measure_lobes
-from CovidScreenLib.analysis.own_lobes import OWN, Setting, own_lobes
-from CovidScreenLib.analysis.pieces import find_pieces
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
+from CovidScreenLib.analysis.inputs import Inputs
+from CovidScreenLib.analysis.lesions import find_pieces, lesions_in_lobes
+from CovidScreenLib.analysis.lobe_division import OWN, Division, Setting, own_lobes
 from CovidScreenLib.analysis.plausibility import check_plausibility
 from CovidScreenLib.analysis.regions import measure_regions
-from CovidScreenLib.cores import one_blas_thread, threads
+from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.threads import one_blas_thread, threads
+from CovidScreenLib.core.vocabulary import Grade, Labels
 from CovidScreenLib.networks.segmenter_spec import Output
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.segmenting import Masks, segment
-from CovidScreenLib.version import __version__
-from CovidScreenLib.vocabulary import Grade, Labels
 
 UNRELATED_SLICES = "The slices do not continue one another: they are out of order, or are not of one scan."
 TURNED = (

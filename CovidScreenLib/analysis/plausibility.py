@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from CovidScreenLib.analysis.grade import grade_of
+from CovidScreenLib.core.vocabulary import Grade, Hounsfield, Side, Spacing
 from CovidScreenLib.networks.segmenter_spec import Output, inflation_of
 from CovidScreenLib.segmentation.segmenting import Masks
-from CovidScreenLib.vocabulary import Grade, Hounsfield, Side, Spacing
 
 SAMPLE_MM = 3
 SMALL_LUNGS_ML = 3_000

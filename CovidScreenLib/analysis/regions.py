@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from CovidScreenLib.analysis.findings import Region
 from CovidScreenLib.analysis.measurements import extent_of
 from CovidScreenLib.analysis.tally import Tally
+from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Mask, Opacity, Side, Spacing
 from CovidScreenLib.segmentation.morphology import Box
-from CovidScreenLib.vocabulary import Hounsfield, Labels, Mask, Opacity, Side, Spacing
 
 PERIPHERY_MM = 15
 DEPTH_GRID_MM = 3

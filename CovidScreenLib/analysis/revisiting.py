@@ -11,19 +11,18 @@ from CovidScreenLib.analysis.findings import MOST_LESIONS, Analysis, Lesion, acq
 from CovidScreenLib.analysis.grade import disagreement
 from CovidScreenLib.analysis.grader_channels import grade_probabilities
 from CovidScreenLib.analysis.histogram import Histogram
-from CovidScreenLib.analysis.lesions import Lesions, describe, lobes_reached
-from CovidScreenLib.analysis.lobes import Scoring, measure_lobes
-from CovidScreenLib.analysis.own_lobes import Setting
-from CovidScreenLib.analysis.pieces import find_pieces
+from CovidScreenLib.analysis.inputs import Inputs
+from CovidScreenLib.analysis.lesions import Lesions, describe, find_pieces, lobes_reached
+from CovidScreenLib.analysis.lobe_division import Setting
 from CovidScreenLib.analysis.pipeline import divide
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
+from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes
+from CovidScreenLib.core.vocabulary import Grade, Labels, Side
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.given import Corrected, GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.protocol import Chest
 from CovidScreenLib.segmentation.segmenting import Masks, Methods, segment
-from CovidScreenLib.vocabulary import Grade, Labels, Side
 
 
 def revisit(earlier: Analysis, inputs: Inputs) -> Analysis:

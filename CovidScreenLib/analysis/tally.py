@@ -1,11 +1,12 @@
 """What is counted of a part of the lungs. Every measurement of voxels follows from it."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.vocabulary import AIR_HU, Opacity
+from CovidScreenLib.core.vocabulary import AIR_HU, Lobe, Opacity
 
 LABELS = (0, *Opacity)
 DENSITIES_HU = np.arange(AIR_HU, 3072)
@@ -49,3 +50,41 @@ class Tally:
     def weight_g(self) -> float:
         """Each voxel is taken for a mix of air, at -1000 HU, and of tissue as dense as water, at 0 HU."""
         return self.ml() * (1 + (self.mean_hu() or 0) / 1000)
+
+
+class Part(StrEnum):
+    """Each value is the part's name in `result.json`."""
+
+    RIGHT = "right"
+    LEFT = "left"
+    BOTH = "total"
+    RIGHT_UPPER = "right upper"
+    RIGHT_MIDDLE = "right middle"
+    RIGHT_LOWER = "right lower"
+    LEFT_UPPER = "left upper"
+    LEFT_LOWER = "left lower"
+
+    @property
+    def lobe(self) -> Lobe | None:
+        return Lobe.__members__.get(self.name)
+
+    @property
+    def label(self) -> str:
+        if self is Part.BOTH:
+            return "Both lungs"
+        return f"{self.value.capitalize()} {'lobe' if self.lobe else 'lung'}"
+
+    @property
+    def short(self) -> str:
+        if self.lobe:
+            return "".join(word[0] for word in self.label.upper().split())
+        return self.name.capitalize()
+
+    @property
+    def in_columns(self) -> str:
+        """How a table's column about it begins."""
+        return f"{self.name.lower()}_lobe" if self.lobe else self.value
+
+
+LUNGS = tuple(part for part in Part if not part.lobe)
+LOBES = tuple(part for part in Part if part.lobe)

@@ -16,14 +16,15 @@ from CovidScreenLib.classification.pictures import (
     slice_as_scan,
 )
 from CovidScreenLib.classification.result import Classification, SliceScore
-from CovidScreenLib.cores import one_blas_thread
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.threads import one_blas_thread
+from CovidScreenLib.core.vocabulary import PIXEL_MM
 from CovidScreenLib.networks.segmenter_spec import NEIGHBOUR_MM, inflation_input, inflation_of
 from CovidScreenLib.networks.slices.spec import CELL, CLASSES, outline_of
 from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.anatomy import AERATED_BELOW_HU, are_tall, upright_axes
@@ -31,7 +32,6 @@ from CovidScreenLib.segmentation.classical.methods import Spcnn
 from CovidScreenLib.segmentation.learned import CONTEXT_MM, Learned
 from CovidScreenLib.segmentation.morphology import Box, bounding_box
 from CovidScreenLib.segmentation.protocol import Chest, Lungs
-from CovidScreenLib.vocabulary import PIXEL_MM
 
 RUN_MM = 10
 """A lesion shows in slice after slice, where a grazed vessel or diaphragm seldom does."""

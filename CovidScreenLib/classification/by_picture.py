@@ -19,10 +19,10 @@ from CovidScreenLib.classification.pictures import (
     unsupervised_masks,
 )
 from CovidScreenLib.classification.result import Classification, SliceScore
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.extras import trouble_with_torch
+from CovidScreenLib.core.installation import trouble_with_torch
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.slices.trained import SliceClassifier
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.scan import Scan
 
 SUSPICIOUS_SHARE = 0.1

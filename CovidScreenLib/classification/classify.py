@@ -19,12 +19,12 @@ from CovidScreenLib.classification.pictures import (
     read_picture,
 )
 from CovidScreenLib.classification.result import Classification
+from CovidScreenLib.core.installation import SHIPPED_SLICES
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.runtimes import CPU, run_on
 from CovidScreenLib.networks.slices.spec import scores_cells
 from CovidScreenLib.networks.slices.trained import CellClassifier, SliceClassifier
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.resources import SHIPPED_SLICES
 from CovidScreenLib.scans.file_kinds import image_format
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan

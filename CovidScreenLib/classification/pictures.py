@@ -11,13 +11,13 @@ from PIL import Image, ImageOps
 from pydicom.pixels import apply_rescale, pixel_array
 from scipy import ndimage
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.file_kinds import is_dicom_file
 from CovidScreenLib.scans.itk_files import itk_path
 from CovidScreenLib.scans.scan import Grid, Scan
 from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
 from CovidScreenLib.segmentation.segmenting import Masks, Methods, segment
-from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 LUNG_WINDOW_HU = (-1150, 250)

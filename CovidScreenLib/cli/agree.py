@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from CovidScreenLib.cli.overwrite_option import overwrite_option
+from CovidScreenLib.cli.options import overwrite_option
 
 
 def _kinds_by_heading(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:

@@ -3,19 +3,20 @@ from typing import Any
 
 import click
 
-from CovidScreenLib.cli.analysis_options import analysis_options
-from CovidScreenLib.cli.progress_bar import progress_bar
-from CovidScreenLib.cli.termination import cleaning_up_when_terminated
+import CovidScreenLib
+from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.analysis.measurements import BY_KEY, LUNGS, Part, parts_of
+from CovidScreenLib.cli.console import cleaning_up_when_terminated, progress_bar
+from CovidScreenLib.cli.options import analysis_options, overwrite_option
 
 
 @click.command("analyze")
 @click.argument("scan", metavar="INPUT", type=click.Path(path_type=Path))
 @analysis_options
-def command(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, overwrite: bool, **choices: Any) -> None:
+def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, overwrite: bool, **choices: Any) -> None:
     """Analyse one chest CT: a DICOM folder, file or zip, NIfTI, NRRD or MetaImage."""
     from CovidScreenLib import api
     from CovidScreenLib.analysis.options import Options
-    from CovidScreenLib.cli.summary import summary
     from CovidScreenLib.export.dicom import require_dicom_source
     from CovidScreenLib.export.folder import ResultFolder
 
@@ -34,3 +35,70 @@ def command(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, ov
         click.echo(f"--series picks another, by number or UID: {others}.")
     if omission:
         click.echo(f"Warning: {omission}", err=True)
+
+
+PERCENT = click.FloatRange(0, 100)
+DEMO_SPACING = (2.5, 1.25, 1.25)
+
+
+@click.command("demo")
+@click.option("--out", default="covidscreen-demo", show_default=True, type=click.Path(path_type=Path), metavar="DIR")
+@click.option("--right", default=18.0, show_default=True, type=PERCENT, help="Percent of the right lung involved.")
+@click.option("--left", default=6.0, show_default=True, type=PERCENT, help="Percent of the left lung involved.")
+@click.option("--diffuse", is_flag=True, help="Diffuse ground glass, not patches on the pleura.")
+@overwrite_option
+def demo(out: Path, right: float, left: float, diffuse: bool, overwrite: bool) -> None:
+    """Analyse a generated chest phantom. Needs no data."""
+    from CovidScreenLib.export.demo_folder import PHANTOM, DemoFolder
+    from CovidScreenLib.export.folder import write_result
+    from CovidScreenLib.export.mask_files import write_compressed
+    from CovidScreenLib.scans.phantom import make_phantom
+
+    folder = DemoFolder(out, overwrite=overwrite)
+    folder.check()
+    with progress_bar() as progress:
+        progress(0, "Generating the phantom")
+        image = make_phantom(right, left, 0 if diffuse else 0.25, diffuse, DEMO_SPACING).image
+        result = CovidScreenLib.analyze(image, progress=progress)
+        with folder.writing() as staging:
+            write_compressed(image, staging / PHANTOM)
+            write_result(result, staging, report=True, dicom=False, identify=False)
+    click.echo(f"The phantom has opacities in {right:g}% of its right lung and {left:g}% of its left.")
+    click.echo(summary(result))
+    click.echo(f"The phantom and its result are in {out}")
+
+
+INVOLVEMENT, VOLUME, SCORE = (BY_KEY[key] for key in ("involvement_percent", "volume_ml", "severity_score"))
+
+
+def summary(findings: Findings) -> str:
+    lines = [
+        f"Grade: {findings.grade} ({findings.grade_meaning})"
+        if findings.grade
+        else f"Not graded. {findings.not_graded_because}"
+    ]
+    for lung in LUNGS:
+        line = f"{lung.label + ':':12}{INVOLVEMENT.text(findings, lung):>6} of {VOLUME.text(findings, lung)} involved"
+        lines.append(line + _in_brackets(INVOLVEMENT.range_text(findings, lung)))
+    lines += _lobe_lines(findings)
+    if findings.probabilities:
+        lines.append("3D-CNN: " + ", ".join(f"{name} {value:.0%}" for name, value in findings.probabilities.items()))
+        lines.append(f"  {findings.probabilities_provenance}")
+    return "\n".join([*lines, *(f"Warning: {warning}" for warning in findings.warnings)])
+
+
+def _lobe_lines(findings: Findings) -> list[str]:
+    if not findings.lobes:
+        return []
+    lobes = [f"{part.short} {INVOLVEMENT.text(findings, part)}" for part in parts_of(findings) if part.lobe]
+    lines = [f"{'Lobes:':13}{', '.join(lobes)}"] if lobes else []
+    if findings.lobes["severity_score"] is not None:
+        span = _in_brackets(SCORE.range_text(findings, Part.BOTH))
+        lines.append(f"{SCORE.label}: {SCORE.text(findings, Part.BOTH)} of 25{span}")
+    elif findings.grade:
+        lines.append(f"No {SCORE.label}. {findings.lobes['not_scored_because']}")
+    return lines
+
+
+def _in_brackets(span: str | None) -> str:
+    return f" (range {span})" if span else ""

@@ -4,9 +4,8 @@ from typing import Any
 import click
 
 import CovidScreenLib
-from CovidScreenLib.cli.analysis_options import analysis_options
-from CovidScreenLib.cli.progress_bar import progress_bar
-from CovidScreenLib.cli.termination import cleaning_up_when_terminated
+from CovidScreenLib.cli.console import cleaning_up_when_terminated, progress_bar
+from CovidScreenLib.cli.options import analysis_options
 
 MOST_REFUSALS_SHOWN = MOST_PASSED_OVER_SHOWN = 10
 

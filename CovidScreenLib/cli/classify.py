@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
+from CovidScreenLib.cli.console import progress_bar, tell
 from CovidScreenLib.cli.main import REFUSED
-from CovidScreenLib.cli.overwrite_option import overwrite_option
-from CovidScreenLib.cli.progress_bar import progress_bar
-from CovidScreenLib.cli.training_options import device_option, modality_option, tell
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.cli.options import device_option, modality_option, overwrite_option
+from CovidScreenLib.core.notices import Refusal
 
 DIGITS = 6
 
@@ -40,10 +39,10 @@ def command(
     """
     from CovidScreenLib.classification.classify import classifier_of, classify, slice_model
     from CovidScreenLib.classification.result import OverlayFolder, overlay_names, write_overlays
+    from CovidScreenLib.core.progress import portion
     from CovidScreenLib.export.tables import write_rows
     from CovidScreenLib.networks.runtimes import device_for
     from CovidScreenLib.output.folder import paths_among
-    from CovidScreenLib.progress import portion
 
     file = slice_model(model)
     device_for(options["device"], [])  # An absent device is refused once, not for each image.

@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 import CovidScreenLib
-from CovidScreenLib.cli.overwrite_option import overwrite_option
-from CovidScreenLib.cli.progress_bar import progress_bar
+from CovidScreenLib.cli.console import progress_bar
+from CovidScreenLib.cli.options import overwrite_option
 
 
 @click.command("compare")

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from CovidScreenLib import extras
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.cohort.case import Case
 from CovidScreenLib.cohort.cases import Survey, survey
@@ -19,12 +18,13 @@ from CovidScreenLib.cohort.pool import run_in_turn, run_side_by_side
 from CovidScreenLib.cohort.records import Record, clear_cases, prepare_output, read_records, write_record
 from CovidScreenLib.cohort.resuming import settled_outcome
 from CovidScreenLib.cohort.table import Row
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core import installation as extras
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.batch_index import TABLE, BatchIndex, Entry, names_in_table, relative_path, write_index
 from CovidScreenLib.export.review_marks import result_digest
 from CovidScreenLib.output.folder import STAGING, real_path
 from CovidScreenLib.output.lock import WAIT_FOR_A_RUN_SECONDS, locked
-from CovidScreenLib.progress import Progress, portion, silent
 
 ANALYSIS_SHARE = 0.98
 MOST_PASSED_OVER_NAMED = 5

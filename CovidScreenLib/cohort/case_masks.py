@@ -9,7 +9,7 @@ from pathlib import Path
 from CovidScreenLib.cohort.case import Case
 from CovidScreenLib.cohort.folder_tree import read_tree
 from CovidScreenLib.cohort.names import folded
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 
 _ANY_MASK = "mask|seg|segmentation|labels?"

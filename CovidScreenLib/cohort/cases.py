@@ -10,7 +10,7 @@ from CovidScreenLib.cohort.dicom_cases import dicom_cases, seems_dicom
 from CovidScreenLib.cohort.folder_tree import read_tree
 from CovidScreenLib.cohort.patients import with_patients_folders
 from CovidScreenLib.cohort.stamps import sampled_stamp, with_voxel_files
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.folder import RESULT, RESULT_FILES
 from CovidScreenLib.follow_up.compare import COMPARISON, COMPARISON_FILES
 from CovidScreenLib.output.folder import identity_of

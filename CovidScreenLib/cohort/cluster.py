@@ -8,7 +8,7 @@ from distributed import Client, KilledWorker, as_completed
 
 from CovidScreenLib.cohort.jobs import Job, Outcome, Outcomes
 from CovidScreenLib.cohort.pool import Pool
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 120

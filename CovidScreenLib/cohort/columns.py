@@ -8,7 +8,7 @@ from functools import partial
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.measurements import LOBES, LUNGS, MEASUREMENTS, Measurement, Part
 from CovidScreenLib.analysis.regions import REGION_WORDS
-from CovidScreenLib.vocabulary import Grade
+from CovidScreenLib.core.vocabulary import Grade
 
 
 class Kind(StrEnum):

@@ -11,11 +11,11 @@ from CovidScreenLib import api
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.options import OPACITY_METHODS, MaskSource, Options
 from CovidScreenLib.analysis.revisiting import revisit
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES
 from CovidScreenLib.export.reviewed_cases import series_of
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.progress import Progress
 
 CLICK_REACH_MM = 3
 """A click on an opacity's outline may land just outside it."""

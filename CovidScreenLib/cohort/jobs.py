@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from CovidScreenLib.analysis.options import DEVICES, LUNG_METHODS, OPACITY_METHODS, Options
+from CovidScreenLib.analysis.options import LUNG_METHODS, OPACITY_METHODS, Options
 from CovidScreenLib.cohort.case import Case
 from CovidScreenLib.cohort.case_masks import MASK_OPTIONS, MaskFolder
 from CovidScreenLib.cohort.records import Record
 from CovidScreenLib.cohort.stamps import sampled_stamp, with_voxel_files
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import SHIPPED_GRADER, SHIPPED_LOBES, SHIPPED_SEGMENTER, __version__
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import DEVICES
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.resources import SHIPPED_GRADER, SHIPPED_LOBES, SHIPPED_SEGMENTER
 from CovidScreenLib.scans.file_kinds import is_image_file
-from CovidScreenLib.version import __version__
 
 _METHODS = {"lungs": LUNG_METHODS, "opacities": OPACITY_METHODS, "lobes": ()}
 _SERIES_NUMBER = re.compile(r"\d+(:\d+)?")

@@ -12,13 +12,13 @@ from CovidScreenLib.cohort.jobs import Job, Outcome
 from CovidScreenLib.cohort.records import Record, read_record, write_record
 from CovidScreenLib.cohort.resuming import is_whole
 from CovidScreenLib.cohort.rewriting import outputs_in, rewrite
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.export.folder import RESULT, ResultFolder, read_findings, write_result
 from CovidScreenLib.export.recognition import is_result_of
 from CovidScreenLib.export.review_marks import ReviewState, result_digest, review_of, write_mark
 from CovidScreenLib.output.folder import Claim
 from CovidScreenLib.output.lock import WAIT_FOR_A_WRITE_SECONDS, locked
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.dicom.identity import patient_identity
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.scratch import TemporaryFolderError

@@ -23,7 +23,7 @@ from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, case_of,
 from CovidScreenLib.cohort.rows import rows_of
 from CovidScreenLib.cohort.stamps import stamp
 from CovidScreenLib.cohort.table import Row, columns_of
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.batch_index import RECORDS, TABLE, BatchIndex
 from CovidScreenLib.export.tables import write_table
 

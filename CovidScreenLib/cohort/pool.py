@@ -15,9 +15,9 @@ from loky.backend.context import LokyContext
 
 from CovidScreenLib.cohort import worker
 from CovidScreenLib.cohort.jobs import Job, Outcome, Outcomes
-from CovidScreenLib.cores import usable_cores
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.progress import Progress, silent
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.threads import usable_cores
 
 ATTEMPTS = 2
 """A worker may be killed from outside, so only a case that ends two of them is to blame."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
-from CovidScreenLib.vocabulary import Grade
+from CovidScreenLib.core.vocabulary import Grade
 
 NOT_GRADED = 0.8
 """Such a case has no grade until somebody looks, and its masks are often the cause."""

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from CovidScreenLib.atomic import replacing
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.batch_index import RECORDS
 from CovidScreenLib.output.folder import clear_scratch, scratch_in
 from CovidScreenLib.output.lock import WAIT_FOR_A_RUN_SECONDS, locked

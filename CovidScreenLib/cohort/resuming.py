@@ -5,7 +5,7 @@ from contextlib import suppress
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.cohort.jobs import Job, Outcome
 from CovidScreenLib.cohort.records import Record
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.folder import promised_files, read_findings
 from CovidScreenLib.export.review_marks import result_digest
 

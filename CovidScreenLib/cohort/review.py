@@ -18,7 +18,8 @@ from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, case_of,
 from CovidScreenLib.cohort.rewriting import outputs_in, require_our_masks, rewrite
 from CovidScreenLib.cohort.rows import rows_of
 from CovidScreenLib.cohort.table import Row
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.batch_index import (
     BatchIndex,
     Entry,
@@ -35,7 +36,6 @@ from CovidScreenLib.export.review_marks import read_mark, remove_mark, write_mar
 from CovidScreenLib.export.reviewed_cases import series_of
 from CovidScreenLib.output.folder import real_path
 from CovidScreenLib.output.lock import WAIT_FOR_A_WRITE_SECONDS, locked
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.scans.reading import read_scan
 
 WAIT_FOR_A_REVIEWER_SECONDS = 30

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from CovidScreenLib import api
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.folder import DICOM_OBJECTS, REPORT, RESULT, ResultFolder, write_result
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES
 from CovidScreenLib.output.folder import Claim

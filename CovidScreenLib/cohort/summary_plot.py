@@ -7,10 +7,10 @@ import numpy as np
 from reportlab.platypus import Flowable
 
 from CovidScreenLib.cohort.table import Row, Status
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.pdf import charts as pdf_charts
 from CovidScreenLib.export.pdf.typography import HEADING, TITLE, text
-from CovidScreenLib.vocabulary import Grade
 
 GAP = 16
 SIZE = ((pdf.WIDTH - GAP) / 2, 185)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.atomic import replacing
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.folder import REPORT
 from CovidScreenLib.output.folder import real_path
 from CovidScreenLib.scans.archives import is_zip

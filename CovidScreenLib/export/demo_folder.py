@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.folder import RESULT_FILES, ResultFolder, read_findings
 from CovidScreenLib.export.recognition import is_result_of
 from CovidScreenLib.scans.reading import read_scan

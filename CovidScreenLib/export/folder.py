@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.analysis.findings import Analysis, Findings
-from CovidScreenLib.cores import threads
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.threads import threads
+from CovidScreenLib.core.vocabulary import Grade, Labels
 from CovidScreenLib.export import recognition
 from CovidScreenLib.export.dicom import ALWAYS_WRITTEN, DICOM_FILES
 from CovidScreenLib.export.histogram_file import HISTOGRAM, is_histogram_of, write_histogram
@@ -18,7 +19,6 @@ from CovidScreenLib.export.migration import from_format_1
 from CovidScreenLib.output.folder import Claim, OutputFolder
 from CovidScreenLib.scans.masks import read_mask
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.vocabulary import Grade, Labels
 
 FORMAT = 2
 RESULT = "result.json"

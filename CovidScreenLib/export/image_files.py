@@ -11,8 +11,8 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.scans.scan import Grid
-from CovidScreenLib.vocabulary import Labels
 
 COMPRESSION_LEVEL = 1
 """The fastest. Masks shrink some seventyfold even so."""

@@ -8,13 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import Lobe, Opacity, Side
 from CovidScreenLib.export.mask_files import LUNGS, OPACITIES, SEGMENTATION
-from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.scans.masks.reading import read_mask
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.volume_files import read_volume
-from CovidScreenLib.vocabulary import Opacity, Side
 
 ROUNDING_ML = 0.06
 """Volumes are stored to 0.1 mL, and a mask's spacing in single precision."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.atomic import replacing
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.folder import RESULT
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES
 from CovidScreenLib.output.ledger import digest_of

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.batch_index import find_scans, read_index, scans_not_found
 from CovidScreenLib.export.folder import read_findings
 from CovidScreenLib.export.mask_files import LUNGS, OPACITIES

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from CovidScreenLib.analysis.codes import Code
-from CovidScreenLib.scans.lobe_labels import Lobe
-from CovidScreenLib.vocabulary import Opacity, Side
+from CovidScreenLib.core.vocabulary import Code, Lobe, Opacity, Side
 
 if TYPE_CHECKING:
     from CovidScreenLib.analysis.findings import Findings

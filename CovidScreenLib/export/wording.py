@@ -15,8 +15,8 @@ from CovidScreenLib.analysis.findings import (
 from CovidScreenLib.analysis.grade import sizes_in_words
 from CovidScreenLib.analysis.measurements import BY_KEY, Part
 from CovidScreenLib.analysis.wording import corrections_in_words, listed
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.vocabulary import Grade
 
 GRADE_NOTE = (
     "NCP stands for novel coronavirus pneumonia (COVID-19). The grade measures the extent of opacity, not its cause: "

@@ -8,10 +8,10 @@ import numpy as np
 
 from CovidScreenLib.analysis.findings import Findings, Region
 from CovidScreenLib.analysis.regions import measure_regions
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.export.wording import regions_of
 from CovidScreenLib.follow_up.legend import Change
 from CovidScreenLib.follow_up.visit import Visit
-from CovidScreenLib.vocabulary import Labels
 
 LEAST_ERROR_POINTS = 0.5
 """Even true masks of a lung differ by this much when their voxels fall differently."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export import recognition
 from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.export.tables import write_table
@@ -16,7 +17,6 @@ from CovidScreenLib.follow_up.comparison import Comparison, compare_visits
 from CovidScreenLib.follow_up.legend import Change
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.output.folder import OutputFolder
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.scans.volume_files import read_volume
 
 FORMAT = 2

@@ -8,15 +8,15 @@ import SimpleITK as sitk
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.measurements import BY_KEY, Part
+from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.vocabulary import Labels, Side
 from CovidScreenLib.export.wording import method_in_words
 from CovidScreenLib.follow_up.changes import RegionChange, Trend, measure_changes
 from CovidScreenLib.follow_up.identity import NOT_CHECKED, check_identity
 from CovidScreenLib.follow_up.legend import Change
 from CovidScreenLib.follow_up.registration import register_lungs
 from CovidScreenLib.follow_up.visit import Visit
-from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.scans.scan import reoriented
-from CovidScreenLib.vocabulary import Labels, Side
 
 LEAST_LUNG_DICE = 0.9
 NOTABLE_BREATH_SHARE = 0.15

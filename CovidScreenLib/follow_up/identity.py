@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 NOT_CHECKED = (
     "The patient's identity was not checked: that needs two results from DICOM that names the patient. "

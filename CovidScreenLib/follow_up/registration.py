@@ -3,8 +3,8 @@
 import numpy as np
 import SimpleITK as sitk
 
+from CovidScreenLib.core.vocabulary import Side
 from CovidScreenLib.scans.scan import Grid
-from CovidScreenLib.vocabulary import Side
 
 STEP_MM = 4.0
 MARGIN_MM = 24

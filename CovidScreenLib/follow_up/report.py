@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from reportlab.platypus import Spacer, Table
 
+from CovidScreenLib.core.vocabulary import AIR_HU, Labels, Side
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.overlays import LUNG_WINDOW_HU, Overlay, Plane
 from CovidScreenLib.export.pdf import charts as pdf_charts
@@ -15,7 +16,6 @@ from CovidScreenLib.follow_up.changes import RegionChange
 from CovidScreenLib.follow_up.comparison import Comparison
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, CHANGE_MEANINGS, LUNG_OUTLINE_COLOUR, Change
 from CovidScreenLib.follow_up.visit import Visit
-from CovidScreenLib.vocabulary import AIR_HU, Labels, Side
 
 HEADER = ["", "Earlier", "Later", "Change", "Error", "Trend", "New, mL", "Persisting", "Resolved"]
 

@@ -12,7 +12,7 @@ import slicer
 
 import CovidScreenLib
 from CovidScreenLib.atomic import replacing
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Mailbox
 from CovidScreenLib.gui.protocol.messages import Order, Progressed, Refused, Reply, Request
 

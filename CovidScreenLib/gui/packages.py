@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import slicer
 import slicer.packaging
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.child_process import CHILD
 
 REQUESTER = "CovidScreen"

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 
 import slicer
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.child_process import CHILD
 from CovidScreenLib.gui.protocol.messages import Answer, Answered, Progressed, Refused, Reply, Request
 from CovidScreenLib.gui.scene.belongings import Node
-from CovidScreenLib.progress import Progress, silent
 
 WAIT_SECONDS = 0.01
 

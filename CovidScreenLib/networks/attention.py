@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import Labels, Side
 from CovidScreenLib.networks.grader.modules import Grader, resize
 from CovidScreenLib.networks.grader.spec import Layout
 from CovidScreenLib.networks.grader.trained import TrainedGrader
@@ -14,7 +15,6 @@ from CovidScreenLib.networks.runtimes import run_on
 from CovidScreenLib.networks.slices.modules import SliceNetwork
 from CovidScreenLib.networks.torch_runtime import module_of
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.vocabulary import Labels, Side
 
 
 def grad_cam(features: torch.Tensor, score: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:

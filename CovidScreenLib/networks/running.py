@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.cores import side_by_side
+from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.threads import side_by_side
 from CovidScreenLib.networks.runtimes import CPU, loaded, run_on
 from CovidScreenLib.networks.segmenter_spec import Input, Network, Output, spec_of
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.progress import Progress, silent
 
 SAMPLES_AT_ONCE_ON_A_GPU = 16
 """A CPU takes one at a time on each core: that stays in its cache, and is a sixth quicker than four."""

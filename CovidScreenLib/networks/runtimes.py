@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from numpy.typing import NDArray
 
-from CovidScreenLib import extras
-from CovidScreenLib.cores import usable_cores
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core import installation as extras
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.threads import usable_cores
 from CovidScreenLib.networks.grader.graph import grader_graph
 from CovidScreenLib.networks.segmenter_graph import segmenter_graph
 from CovidScreenLib.networks.segmenter_spec import Network

@@ -5,9 +5,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import Mask, Spacing
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.vocabulary import Mask, Spacing
 
 ANATOMY_VOXEL_MM = 5.0
 ORIENTATION_VOXEL_MM = 10.0

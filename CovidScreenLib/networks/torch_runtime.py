@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.grader.modules import build_grader
 from CovidScreenLib.networks.segmenter import AnatomyNetwork, OpacityNetwork
 from CovidScreenLib.networks.segmenter_spec import Network, spec_of

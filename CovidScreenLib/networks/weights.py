@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from CovidScreenLib.atomic import replacing
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 if TYPE_CHECKING:
     from torch import nn

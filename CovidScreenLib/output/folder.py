@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.output.ledger import LEDGER, Ledger, digest_of, read_ledger, write_ledger
 from CovidScreenLib.output.lock import LOCK, WAIT_FOR_A_WRITE_SECONDS, locked
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 FORMAT = 1
 LEDGER = ".covidscreen.json"

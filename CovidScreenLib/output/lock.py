@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 LOCK = ".covidscreen.lock"
 WAIT_FOR_A_WRITE_SECONDS = 120

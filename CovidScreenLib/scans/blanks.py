@@ -6,10 +6,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield, Mask
 from CovidScreenLib.scans.dicom.gaps import GAP_THAT_COULD_HIDE_LUNGS_MM, LEAST_LUNG_MM2, MOST_UNSEEN_MM
 from CovidScreenLib.scans.lung_area import lung_area_mm2
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.vocabulary import AIR_HU, Hounsfield, Mask
 
 SAMPLED_PIXELS = 64
 """Along each axis of a slice. Anything of a patient shows in so many."""

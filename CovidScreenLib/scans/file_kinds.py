@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.folders import list_folder
 
 IMAGE_EXTENSIONS = {

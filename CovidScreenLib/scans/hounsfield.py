@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 
 DENSEST_HU = 31000
 """The extended CT scale ends below this. Higher values are padding, such as -2000 read as unsigned."""

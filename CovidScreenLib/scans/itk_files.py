@@ -11,7 +11,7 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 _starting = threading.Lock()
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from CovidScreenLib.vocabulary import Hounsfield, Mask
+from CovidScreenLib.core.vocabulary import Hounsfield, Mask
 
 WORKING_PIXEL_MM = 2.0
 TISSUE_ABOVE_HU = -300

@@ -20,7 +20,7 @@ from nibabel.nifti2 import Nifti2Header
 from nibabel.quaternions import fillpositive, quat2mat
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.file_kinds import pair_partner
 from CovidScreenLib.scans.volume import NO_ORIENTATION, NO_SPACING, Volume, check_size, cut_off, spatial_grid
 

@@ -7,10 +7,10 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from CovidScreenLib.core.resampling import smooth_noise
+from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield, Labels, Opacity, Side, Spacing
 from CovidScreenLib.scans.phantom_anatomy import FIELD_OF_VIEW_MM, LUNG_HU, Anatomy, build_anatomy
 from CovidScreenLib.scans.scan import Grid, Scan, Source
-from CovidScreenLib.scans.smooth_fields import smooth_noise
-from CovidScreenLib.vocabulary import AIR_HU, Hounsfield, Labels, Opacity, Side, Spacing
 
 GROUND_GLASS_HU = -520
 CONSOLIDATION_HU = -130

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from CovidScreenLib.vocabulary import Labels, Side, Spacing
+from CovidScreenLib.core.vocabulary import Labels, Side, Spacing
 
 FIELD_OF_VIEW_MM = (300, 288, 368)
 LUNG_HU, GAS_HU, FAT_HU, TISSUE_HU, MARROW_HU, BONE_HU = -850, -1000, -100, 45, 220, 650

@@ -8,8 +8,9 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.progress import Progress, silent
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.vocabulary import Hounsfield
 from CovidScreenLib.scans.blanks import with_blanks_filled
 from CovidScreenLib.scans.hounsfield import require_hounsfield, to_hounsfield
 from CovidScreenLib.scans.itk_files import start_itk
@@ -18,7 +19,6 @@ from CovidScreenLib.scans.sources import read_path, require_no_series
 from CovidScreenLib.scans.stacking import perpendicular_axes, stack
 from CovidScreenLib.scans.volume import Volume
 from CovidScreenLib.scans.volume_files import refusing_unreadable, require_path_or_image, volume_of
-from CovidScreenLib.vocabulary import Hounsfield
 
 PERPENDICULAR_WITHIN_COSINE = 0.01
 OBLIQUE_ABOVE_DEGREES = 25

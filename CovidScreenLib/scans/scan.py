@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike, NDArray
 
-from CovidScreenLib.vocabulary import Hounsfield, Labels, Spacing
+from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Spacing
 
 SAME_NEAREST_WITHIN_VOXELS = 0.49
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.progress import Progress
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.scans.archives import PlainFile, StoredFile, ZippedFile, is_zip, open_zip
 from CovidScreenLib.scans.file_kinds import header_file, image_extension, image_format, is_dicom_file, is_image_file
 from CovidScreenLib.scans.folders import list_folder

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.scans.volume import check_size
-from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
 
 EVEN_WITHIN_STEPS = 0.2
 UNTILTED_WITHIN_MM = 1.0

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.file_kinds import header_file, image_format
 from CovidScreenLib.scans.itk_files import decimal_points, itk_path
 from CovidScreenLib.scans.scratch import TemporaryFolderError

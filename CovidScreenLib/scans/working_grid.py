@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from CovidScreenLib.cores import side_by_side
+from CovidScreenLib.core.resampling import linear_weights, plane_at
+from CovidScreenLib.core.threads import side_by_side
+from CovidScreenLib.core.vocabulary import PIXEL_MM, Hounsfield, Labels, Mask, Spacing
 from CovidScreenLib.scans.blanks import filled_levels
-from CovidScreenLib.scans.smooth_fields import linear_weights, plane_at
-from CovidScreenLib.vocabulary import PIXEL_MM, Hounsfield, Labels, Mask, Spacing
 
 MERGED_SLICE_MM = 3.0
 """Thinner slices are averaged, in whole numbers, to at most this."""

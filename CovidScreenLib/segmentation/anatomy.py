@@ -6,6 +6,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import resize
+from CovidScreenLib.core.vocabulary import AIR_HU, Mask
 from CovidScreenLib.networks.segmenter_spec import (
     ANATOMY_VOXEL_MM,
     ORIENTATION,
@@ -16,9 +18,7 @@ from CovidScreenLib.networks.segmenter_spec import (
     spec_of,
 )
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.scans.smooth_fields import resize
 from CovidScreenLib.scans.working_grid import WorkingVolume
-from CovidScreenLib.vocabulary import AIR_HU, Mask
 
 LONGEST_SCAN_MM = 2500
 """An impossible spacing is reported later; here it must not blow the volume up."""

@@ -6,10 +6,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Opacity, Side
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, Lungs, Opacities, OpacityMethod
-from CovidScreenLib.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Opacity, Side
 
 LEAST_SHARE_OF_A_SIDE = 0.9
 AROUND_A_CHANGE = (3, 7, 7)

@@ -7,6 +7,9 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.progress import portion
+from CovidScreenLib.core.resampling import plane_at, resize
+from CovidScreenLib.core.vocabulary import PIXEL_MM, Opacity
 from CovidScreenLib.networks.running import Sample, run_network
 from CovidScreenLib.networks.segmenter_spec import (
     ANATOMY_VOXEL_MM,
@@ -19,8 +22,6 @@ from CovidScreenLib.networks.segmenter_spec import (
     spec_of,
 )
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.progress import portion
-from CovidScreenLib.scans.smooth_fields import plane_at, resize
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import POSSIBLE, are_tall, coarse, upright_axes
@@ -28,7 +29,6 @@ from CovidScreenLib.segmentation.confidence import FAINTEST_SHOWN, evidence_of
 from CovidScreenLib.segmentation.morphology import Box, bounding_box
 from CovidScreenLib.segmentation.one_slice import false_airless_lung, joined_across_slices
 from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities, OpacityChances
-from CovidScreenLib.vocabulary import PIXEL_MM, Opacity
 
 AROUND_THE_BODY_MM = 12
 CONTEXT_MM = 18

@@ -4,7 +4,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from CovidScreenLib.vocabulary import Mask
+from CovidScreenLib.core.vocabulary import Mask
 
 Box = tuple[slice, ...]
 _CROSS = [[0, 1, 0], [1, 1, 1], [0, 1, 0]]

@@ -7,10 +7,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import Mask
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.segmentation.anatomy import POSSIBLE
 from CovidScreenLib.segmentation.morphology import count_by_region
-from CovidScreenLib.vocabulary import Mask
 
 DOME_REACH_MM = 5
 THINNEST_BLURRING_MM = 1.5

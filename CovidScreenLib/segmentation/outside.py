@@ -6,10 +6,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import Mask, Side
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.segmentation.anatomy import POSSIBLE, Anatomy, coarse
 from CovidScreenLib.segmentation.protocol import Lungs
-from CovidScreenLib.vocabulary import Mask, Side
 
 AIRLESS_ABOVE_HU = -300
 """No lung finder misses what is darker."""

@@ -7,15 +7,14 @@ from typing import Protocol
 
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.vocabulary import Labels, Mask
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import Anatomy, find_anatomy
-from CovidScreenLib.segmentation.body import find_body
-from CovidScreenLib.segmentation.sides import side_map
-from CovidScreenLib.vocabulary import Labels, Mask
+from CovidScreenLib.segmentation.body import find_body, side_map
 
 MIDLINE_SAMPLE_SLICES = 4
 """The sides need the body only for its mean midline, so one slice in so many is outlined."""

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from numpy.typing import NDArray
 
-from CovidScreenLib.cores import one_blas_thread, threads
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
+from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.threads import one_blas_thread, threads
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.networks.segmenter_spec import Network, Output, has_network
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.progress import Progress, silent
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
@@ -17,7 +18,6 @@ from CovidScreenLib.segmentation.doubt import Doubt, doubt_of
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.outside import Outside, outside_of
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, OpacityMethod
-from CovidScreenLib.vocabulary import Labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.scans.smooth_fields import blur, smooth_noise
+from CovidScreenLib.core.resampling import blur, smooth_noise
+from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Mask, Opacity, Spacing
 from CovidScreenLib.training.lesion_textures import quilt
-from CovidScreenLib.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Mask, Opacity, Spacing
 
 FLUID_HU = 35
 FAT_HU = -90

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import measure
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
+from CovidScreenLib.core.vocabulary import Side
 from CovidScreenLib.export.wording import findings_paragraph
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
 from CovidScreenLib.segmentation.outside import Outside
 from CovidScreenLib.segmentation.segmenting import Masks, Methods
-from CovidScreenLib.vocabulary import Side
 from Testing.phantoms import analyzed, ball, phantom
 
 SPOT = (20, 30, -80), 9

@@ -9,12 +9,11 @@ from CovidScreenLib import Refusal, api
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.revisiting import revisit
 from CovidScreenLib.analysis.wording import corrections_in_words
+from CovidScreenLib.core.progress import silent
+from CovidScreenLib.core.vocabulary import Lobe, Side
 from CovidScreenLib.export.folder import read_findings
 from CovidScreenLib.export.segments import LOBE_SEGMENTS, SEGMENTS, algorithm_type
-from CovidScreenLib.progress import silent
-from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.segmentation.lobes import finding
-from CovidScreenLib.vocabulary import Side
 from Testing.phantoms import UNSUPERVISED
 from Testing.released.stored import STORED
 from Testing.scans.chest import PHANTOM, image_of

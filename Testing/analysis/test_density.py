@@ -5,7 +5,7 @@ import pytest
 
 from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.measurements import LOBES, LUNGS, Part, density_of, extent_of
-from CovidScreenLib.scans.lobe_labels import Lobe
+from CovidScreenLib.core.vocabulary import Lobe
 
 SPACING = (10.0, 10.0, 10.0)
 COMPARTMENTS = ("hyperinflated", "normally_aerated", "poorly_aerated", "non_aerated")

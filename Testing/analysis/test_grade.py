@@ -1,8 +1,8 @@
 import pytest
 
 from CovidScreenLib.analysis.grade import disagreement, grade_of, meaning_of, possible_grades
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.segmentation.accuracy import Accuracy
-from CovidScreenLib.vocabulary import Grade
 
 BY_LESION = Accuracy(
     0, 1.0, (0, 1, 1), ({"diameter_mm": 24, "contrast_hu": 100}, {"diameter_mm": 8, "contrast_hu": 400})

@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.analysis.grader_channels import grader_input, reversed_axes
+from CovidScreenLib.core.installation import SHIPPED_GRADER, SHIPPED_SEGMENTER
+from CovidScreenLib.core.vocabulary import Side
 from CovidScreenLib.networks.attention import grader_attention
 from CovidScreenLib.networks.grader.spec import Channel
 from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.segmenter_spec import Output
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.resources import SHIPPED_GRADER, SHIPPED_SEGMENTER
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import coarse
 from CovidScreenLib.segmentation.given import Corrected, GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.segmenting import Methods, segment
 from CovidScreenLib.training.grader.progressive import GraderSettings
-from CovidScreenLib.vocabulary import Side
 from Testing.phantoms import cropped, phantom, positions_mm, true_masks
 
 CHEST = phantom(20, 4, spacing=(10, 4, 4))

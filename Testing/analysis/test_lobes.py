@@ -8,10 +8,9 @@ import SimpleITK as sitk
 from CovidScreenLib import analyze
 from CovidScreenLib.analysis.given_lobes import given_lobes
 from CovidScreenLib.analysis.histogram import Histogram
-from CovidScreenLib.analysis.lobes import Scoring, lobe_score, measure_lobes
-from CovidScreenLib.scans.lobe_labels import Lobe
+from CovidScreenLib.analysis.severity_score import Scoring, lobe_score, measure_lobes
+from CovidScreenLib.core.vocabulary import Grade, Lobe
 from CovidScreenLib.segmentation.accuracy import Accuracy
-from CovidScreenLib.vocabulary import Grade
 from Testing.scans.chest import PHANTOM, image_of, lobes_of, numbered, on_phantom_grid
 
 LUNGS, SPACING = PHANTOM.lungs, PHANTOM.spacing

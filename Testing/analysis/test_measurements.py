@@ -3,10 +3,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from CovidScreenLib.analysis.lesions import lesions_in_lobes
-from CovidScreenLib.analysis.pieces import find_pieces
+from CovidScreenLib.analysis.lesions import find_pieces, lesions_in_lobes
 from CovidScreenLib.analysis.regions import measure_regions
-from CovidScreenLib.scans.lobe_labels import Lobe
+from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.scans.scan import Grid
 
 SPACING = (5.0, 3.0, 3.0)

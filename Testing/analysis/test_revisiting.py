@@ -6,10 +6,9 @@ import pytest
 from CovidScreenLib import api
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.revisiting import revisit
-from CovidScreenLib.progress import silent
-from CovidScreenLib.scans.lobe_labels import Lobe
+from CovidScreenLib.core.progress import silent
+from CovidScreenLib.core.vocabulary import Grade, Lobe
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.vocabulary import Grade
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import CovidScreenLib
 from CovidScreenLib.cohort.pool import THREAD_LIMITS
-from CovidScreenLib.cores import usable_cores
+from CovidScreenLib.core.threads import usable_cores
 
 
 def as_installed():

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import sem
 
+from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.progress import silent
 from CovidScreenLib.training.engine.process_group import join_team
 from CovidScreenLib.training.segmenter.before_and_after import FIGURES
 from CovidScreenLib.training.segmenter.cases import find_cases

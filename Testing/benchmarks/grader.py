@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from CovidScreenLib.analysis.grade import grade_of
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.segmenting import segment
@@ -27,7 +28,6 @@ from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.segmenter.hard_cases import hard_cases
 from CovidScreenLib.training.segmenter.subjects import Hardship, subjects_of
-from CovidScreenLib.vocabulary import Grade
 
 MOSMED, MODEL, GRADES = "MosMed", "model.safetensors", list(Grade)
 

@@ -9,17 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
+from CovidScreenLib.core.vocabulary import Lobe, Side
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
-from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.segmentation.lobes.band import LungImage, Slab
 from CovidScreenLib.segmentation.lobes.finding import find_lobes
-from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.surface import Surface, to_plane
+from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 from CovidScreenLib.segmentation.lobes.tracing import FROM_AFAR, trace_in
 from CovidScreenLib.segmentation.segmenting import Methods, segment
-from CovidScreenLib.vocabulary import Side
 
 THICK_MM = 5
 

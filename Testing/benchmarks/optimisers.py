@@ -11,8 +11,8 @@ from pathlib import Path
 
 import click
 
+from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
-from CovidScreenLib.progress import silent
 from CovidScreenLib.training.engine.loop import fit
 from CovidScreenLib.training.engine.process_group import join_team
 from CovidScreenLib.training.engine.recipe import Optimiser, Recipe

@@ -15,9 +15,9 @@ import numpy as np
 from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 
+from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
 from CovidScreenLib.cohort.priority import priority_of
 from CovidScreenLib.export.folder import findings_as_json, findings_from_json
 from CovidScreenLib.networks.weights import read_model

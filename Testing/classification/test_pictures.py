@@ -4,7 +4,7 @@ import SimpleITK as sitk
 from PIL import Image
 
 from CovidScreenLib.classification.pictures import Modality, read_picture
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from Testing.dicom_writer import dicom_slices
 
 RAMP = np.add.outer(np.arange(32) * 6, np.arange(70)).astype(np.uint8)

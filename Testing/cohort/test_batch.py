@@ -6,7 +6,7 @@ import SimpleITK as sitk
 
 from CovidScreenLib import Refusal, open_review
 from CovidScreenLib.cohort import pool
-from CovidScreenLib.cores import usable_cores
+from CovidScreenLib.core.threads import usable_cores
 from Testing.cohort.batches import result, run, run_command, table
 from Testing.dicom_writer import write_dicom_series
 from Testing.pdf_reading import fonts_left_to_the_viewer, pages_of

@@ -12,12 +12,12 @@ import SimpleITK as sitk
 from pydicom.sr.codedict import codes
 
 from CovidScreenLib import Refusal, analyze
+from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.export.dicom import captures as dicom_overlay
 from CovidScreenLib.export.dicom import measurements as dicom_measurements
 from CovidScreenLib.export.dicom import write_dicom
 from CovidScreenLib.export.mask_files import write_masks
 from CovidScreenLib.export.wording import findings_paragraph
-from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.scans.scan import Grid
 from Testing.dicom_writer import as_enhanced, decimals, dicom_slices, save_slices, tilted
 from Testing.scans.chest import PHANTOM, image_of, lobes_of, numbered, on_phantom_grid, rotated

@@ -8,6 +8,7 @@ import pytest
 from CovidScreenLib import analyze
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import MEASUREMENTS, Group
+from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE, Opacity, Side
 from CovidScreenLib.export.folder import read_findings, read_masks
 from CovidScreenLib.export.overlays import LUNG_COLOURS, OPACITY_COLOURS, Overlay, Plane
 from CovidScreenLib.export.pdf.key_images import axial_slices
@@ -15,7 +16,6 @@ from CovidScreenLib.export.pdf.report import write_report
 from CovidScreenLib.export.wording import findings_paragraph
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.reading import read_scan
-from CovidScreenLib.vocabulary import RESEARCH_NOTICE, Opacity, Side
 from Testing.dicom_writer import dicom_slices, save_slices, write_dicom_series
 from Testing.pdf_reading import fonts_left_to_the_viewer, pages_of
 from Testing.phantoms import ball

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.core.vocabulary import Grade, Opacity
 from CovidScreenLib.export.wording import findings_lines, findings_paragraph, lesion_in_words, masks_in_words
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.vocabulary import Grade, Opacity
 from Testing.phantoms import ball, with_true_masks
 from Testing.scans.chest import lobes_of
 

@@ -9,7 +9,7 @@ import pytest
 import slicer
 
 from CovidScreenLib import analyze
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui import child_process
 from CovidScreenLib.gui.actions import loading
 from CovidScreenLib.gui.protocol.mailbox import Mailbox

@@ -7,7 +7,7 @@ import slicer
 import vtk
 
 import CovidScreenLib
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.scene.belongings import FORMAT, RECORD
 from Testing.gui.scenes import (
     UNSUPERVISED,

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import slicer
 
 import CovidScreenLib
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from Testing.dicom_writer import write_dicom_series
 from Testing.gui.scenes import UNSUPERVISED, add_image, count, findings_json, phantom, save_and_reopen
 from Testing.pdf_reading import pages_of

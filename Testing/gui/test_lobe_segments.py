@@ -6,7 +6,7 @@ import SimpleITK as sitk
 import slicer
 
 from CovidScreenLib import Refusal
-from CovidScreenLib.scans.lobe_labels import Lobe
+from CovidScreenLib.core.vocabulary import Lobe
 from Testing.gui.scenes import add_labels, phantom, save_and_reopen, segment_names, true_result, voxels_of
 
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 import slicer
 
-from CovidScreenLib import extras
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core import installation as extras
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui import packages
 from Testing.gui.scenes import add_image, phantom, true_result
 from Testing.slicer_harness.application import CHECKOUT

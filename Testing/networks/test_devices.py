@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from CovidScreenLib import extras
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core import installation as extras
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks import runtimes
 from CovidScreenLib.networks import torch_runtime as devices
 

@@ -3,10 +3,10 @@ from dataclasses import asdict, replace
 import pytest
 
 from CovidScreenLib import analyze
+from CovidScreenLib.core.installation import SHIPPED_GRADER
 from CovidScreenLib.networks.attention import grader_attention
 from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.resources import SHIPPED_GRADER
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.training.grader.progressive import GraderSettings
 from Testing.phantoms import shown_to

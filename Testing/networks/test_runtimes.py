@@ -12,6 +12,7 @@ import pytest
 import torch
 
 from CovidScreenLib import Refusal
+from CovidScreenLib.core.installation import SHIPPED_GRADER, SHIPPED_SEGMENTER
 from CovidScreenLib.networks import runtimes
 from CovidScreenLib.networks.grader.modules import build_grader
 from CovidScreenLib.networks.grader.spec import InputSpec
@@ -21,7 +22,6 @@ from CovidScreenLib.networks.segmenter_spec import SPECS, Network, spec_of
 from CovidScreenLib.networks.slices.modules import build_slice_network
 from CovidScreenLib.networks.torch_runtime import in_torch
 from CovidScreenLib.networks.weights import ModelFile, read_model, tensors_of
-from CovidScreenLib.resources import SHIPPED_GRADER, SHIPPED_SEGMENTER
 from Testing.released.stored import CHEST, STORED
 
 

@@ -18,7 +18,7 @@ from click.testing import CliRunner
 
 import CovidScreenLib
 from CovidScreenLib import Refusal, api
-from CovidScreenLib.cli import demo
+from CovidScreenLib.cli import analyze as demo
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.export import dicom, folder
 from CovidScreenLib.export.dicom import OVERLAY_IMAGES

@@ -3,7 +3,7 @@
 import numpy as np
 import SimpleITK as sitk
 
-from CovidScreenLib.scans.lobe_labels import Lobe
+from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.scans.phantom import make_phantom
 
 PHANTOM = make_phantom(right_percent=15, spacing=(10.0, 4.0, 5.0))

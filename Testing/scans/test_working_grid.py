@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from CovidScreenLib.scans.smooth_fields import resize, smooth_noise
+from CovidScreenLib.core.resampling import resize, smooth_noise
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from Testing.phantoms import phantom
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from CovidScreenLib.segmentation.classical.paper import paper_lungs
+from CovidScreenLib.segmentation.classical.methods import paper_lungs
 
 
 def test_keeps_the_two_largest_inner_regions_eroded_by_two_pixels_and_filled():

@@ -1,6 +1,6 @@
 import numpy as np
 
-from CovidScreenLib.segmentation.sides import side_map
+from CovidScreenLib.segmentation.body import side_map
 
 
 def test_touching_lungs_are_split_along_a_junction_line_off_the_midline():

@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from CovidScreenLib import Refusal
-from CovidScreenLib.segmentation.classical.sine_cosine import minimise
-from CovidScreenLib.segmentation.classical.spcnn import Parameters, first_pulses
+from CovidScreenLib.segmentation.classical.spcnn import Parameters, first_pulses, minimise
 
 PARAMETERS = Parameters.cutting_at(0.65, 0.35)
 

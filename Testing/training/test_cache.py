@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.progress import silent
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import silent
 from CovidScreenLib.training.data.cache import Example, prepare_all
 from CovidScreenLib.training.engine.process_group import Team
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.training.engine import loop
 from CovidScreenLib.training.engine import process_group as team

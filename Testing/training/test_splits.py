@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.data.splits import check_parts, folds_of, record_of, split, unseen
 

@@ -8,8 +8,8 @@ from unittest import mock
 import torch
 from torch import distributed, nn
 
+from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.weights import tensors_of, write_model
-from CovidScreenLib.progress import silent
 from CovidScreenLib.training.engine.loop import Task, fit
 from CovidScreenLib.training.engine.process_group import join_team
 from CovidScreenLib.training.engine.recipe import Precision, Recipe

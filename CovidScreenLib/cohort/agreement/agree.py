@@ -15,7 +15,7 @@ from CovidScreenLib.cohort.agreement.measures import Measure
 from CovidScreenLib.cohort.agreement.report import write_report
 from CovidScreenLib.cohort.agreement.table import read_readings
 from CovidScreenLib.cohort.review_cases import ReviewCase, batch_cases
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.batch_index import relative_path
 from CovidScreenLib.export.review_marks import ReviewState
 from CovidScreenLib.export.tables import write_table

@@ -7,7 +7,7 @@ from typing import Any
 from CovidScreenLib.cohort.agreement import FORMAT
 from CovidScreenLib.cohort.agreement.comparison import Comparison, Statistic
 from CovidScreenLib.cohort.agreement.joining import Cause, LeftOut
-from CovidScreenLib.version import __version__
+from CovidScreenLib.core.installation import __version__
 
 
 @dataclass(frozen=True)

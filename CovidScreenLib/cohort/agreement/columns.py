@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from CovidScreenLib.cohort.agreement.measures import HIGHEST_SCORE, NONE, Measure, Number, is_blank, number_in
 from CovidScreenLib.cohort.agreement.table import CASE_HEADINGS, Column, Table
 from CovidScreenLib.cohort.table import is_our_column
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.grade_names import NUMBERS_READ_AS, grade_named
-from CovidScreenLib.networks.grader.trained import ANY_DISEASE
+from CovidScreenLib.core.grades import NUMBERS_READ_AS, grade_named
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 from CovidScreenLib.tables import plain_heading
-from CovidScreenLib.vocabulary import Grade
 
 CASE, IGNORE = "case", "ignore"
 KINDS = (*Measure, CASE, IGNORE)

@@ -12,7 +12,7 @@ from CovidScreenLib.cohort.agreement.comparison import Rater
 from CovidScreenLib.cohort.agreement.measures import Measure, is_blank, reading_in
 from CovidScreenLib.cohort.agreement.table import Column, Table
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.review_marks import ReviewState
 from CovidScreenLib.scans.file_kinds import image_stem
 from CovidScreenLib.tables import plain_name

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.grade_names import EXPECTED, grade_named
+from CovidScreenLib.core.grades import EXPECTED, grade_named
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.tables import NO_VALUE
-from CovidScreenLib.vocabulary import Grade
 
 HIGHEST_SCORE = 25
 AGREEING_SHARE_OF_SCALE = 0.1

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.tables import Sheet, plain_heading, sheets_of
 
 CASE_HEADINGS = (

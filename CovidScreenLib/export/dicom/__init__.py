@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Analysis
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.extras import require
+from CovidScreenLib.core.installation import require
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.scan import Source
 
 UTF_8 = "ISO_IR 192"

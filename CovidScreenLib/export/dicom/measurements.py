@@ -6,15 +6,14 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
 
-from CovidScreenLib.analysis.codes import PRIVATE_SCHEME
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import BY_KEY, MEASUREMENTS, PERCENT, Group, Measurement, Part, parts_of
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.vocabulary import PRIVATE_SCHEME, RESEARCH_NOTICE
 from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
 from CovidScreenLib.export.segments import LOBE_SEGMENTS, LUNG, PRODUCT, SEGMENTS, Segment
 from CovidScreenLib.export.wording import GRADE_NOTE, findings_paragraph
-from CovidScreenLib.version import __version__
-from CovidScreenLib.vocabulary import RESEARCH_NOTICE
 
 DETECTION_LIMIT = sr.CodedConcept("LIMIT", PRIVATE_SCHEME, "Detection limit of involvement")
 GRADE = sr.CodedConcept("GRADE", PRIVATE_SCHEME, "Severity grade")

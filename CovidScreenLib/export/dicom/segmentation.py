@@ -9,6 +9,7 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 
 from CovidScreenLib.analysis.findings import Analysis
+from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
 from CovidScreenLib.export.segments import (
     LUNG,
@@ -20,7 +21,6 @@ from CovidScreenLib.export.segments import (
     method_of,
 )
 from CovidScreenLib.scans.scan import Grid, regrid
-from CovidScreenLib.version import __version__
 
 
 def build_segmentation(analysis: Analysis, images: list[Dataset], planes: list[Grid]) -> hd.seg.Segmentation:

@@ -8,9 +8,9 @@ from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian
 
-from CovidScreenLib.analysis.codes import Code
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.vocabulary import Code
 from CovidScreenLib.export.segments import PRODUCT
-from CovidScreenLib.version import __version__
 
 
 class NewSeries(IntEnum):

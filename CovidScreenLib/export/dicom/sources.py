@@ -12,7 +12,7 @@ from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag
 from pydicom.valuerep import DA, format_number_as_ds, validate_value
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.archives import StoredFile, reopened
 from CovidScreenLib.scans.dicom.headers import Damaged, Frame, read_frames
 from CovidScreenLib.scans.dicom.series import Series

@@ -16,9 +16,9 @@ from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Frame, Image, KeepInFrame, Spacer, Table
 
 from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE
 from CovidScreenLib.export.pdf.typography import BOLD, FONT, GREY, HEADING, INK, PANEL, SMALL, WARNING, text
-from CovidScreenLib.version import __version__
-from CovidScreenLib.vocabulary import RESEARCH_NOTICE
 
 rl_config.useA85 = False  # ASCII85 is encoded in pure Python, and takes most of a PDF's time.
 

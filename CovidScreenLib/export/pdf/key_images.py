@@ -9,12 +9,12 @@ from scipy import ndimage
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.wording import listed
+from CovidScreenLib.core.vocabulary import Labels, Opacity, Side
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.overlays import OPACITY_COLOURS, SEGMENT_COLOURS, Overlay, Plane, write_on
 from CovidScreenLib.export.pdf import charts as pdf_charts
 from CovidScreenLib.export.wording import MOST_NAMED, image_name, named_lesions
 from CovidScreenLib.scans.scan import Grid
-from CovidScreenLib.vocabulary import Labels, Opacity, Side
 
 ALIKE_WITHIN_MM = 12
 """Nearer slices look like one picture printed twice."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions.loading import checked
 from CovidScreenLib.gui.actions.measuring import keep_findings
 from CovidScreenLib.gui.actions.options import with_nodes_as_files

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.gui.scene import segmentations, volumes
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.scene.segmentations import OPACITY_SEGMENTS
-from CovidScreenLib.vocabulary import Labels
 
 
 @dataclass(frozen=True)

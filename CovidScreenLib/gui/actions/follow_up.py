@@ -6,7 +6,8 @@ from typing import Any
 
 import slicer
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.export.segments import Code, Segment
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, LUNG_OUTLINE_COLOUR, Change
 from CovidScreenLib.gui.actions.measuring import current_case
@@ -17,7 +18,6 @@ from CovidScreenLib.gui.scene.belongings import Node, Role
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, OPACITY_SEGMENTS
 from CovidScreenLib.gui.tasks import Steps, ask
-from CovidScreenLib.vocabulary import Labels
 
 ANY_OPACITY = Code("DCM", "112033", "Abnormal opacity")
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import slicer
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions.options import with_nodes_as_files
 from CovidScreenLib.gui.protocol.contents import Case, FindingsJson, Keywords, Measured
 from CovidScreenLib.gui.protocol.requests import Measure

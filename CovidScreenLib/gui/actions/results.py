@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions.measuring import current_case, result_of
 from CovidScreenLib.gui.protocol.requests import Export, InspectFolder, MapAttention
 from CovidScreenLib.gui.scene import heat_maps

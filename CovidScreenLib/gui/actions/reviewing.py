@@ -6,7 +6,7 @@ A case that was opened so remembers where it is stored, and which masks are stor
 from dataclasses import asdict
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions import analysing, loading, measuring
 from CovidScreenLib.gui.protocol.contents import Address, Case, Keywords, Listing, Mark, Row, Saved
 from CovidScreenLib.gui.protocol.requests import CorrectCase, ListCases, MarkCase, OpenCase

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Mailbox
 from CovidScreenLib.gui.protocol.messages import Answered, Order, Progressed, Refused, Reply
 

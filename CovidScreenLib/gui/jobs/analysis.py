@@ -8,20 +8,20 @@ from CovidScreenLib import api
 from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.analysis.given_lobes import given_lobes
 from CovidScreenLib.analysis.grader_channels import grader_input, reversed_axes
+from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
 from CovidScreenLib.analysis.revisiting import masks_behind, revisit
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import trouble_with_torch
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.export.folder import findings_as_json, findings_from_json
-from CovidScreenLib.extras import trouble_with_torch
 from CovidScreenLib.gui.jobs.volumes import grid_of, image_of, on_volume, scan_of, with_reading
 from CovidScreenLib.gui.protocol.contents import Case, Keywords, Masks, Measured, Segmented, VolumeData
 from CovidScreenLib.gui.protocol.requests import Analyze, MapAttention, Measure
 from CovidScreenLib.networks.grader.trained import TrainedGrader
-from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.scans.scan import regrid
 from CovidScreenLib.segmentation.segmenting import segment
-from CovidScreenLib.vocabulary import Labels
 
 
 def analyze(request: Analyze, progress: Progress) -> Segmented:

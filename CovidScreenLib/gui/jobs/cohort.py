@@ -6,11 +6,11 @@ from pathlib import Path
 import SimpleITK as sitk
 
 import CovidScreenLib
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs.analysis import restored
 from CovidScreenLib.gui.jobs.volumes import grid_of
 from CovidScreenLib.gui.protocol.contents import Case, CohortTable, Compared
 from CovidScreenLib.gui.protocol.requests import Compare, RunBatch
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.scan import resample_labels
 
 

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.export.folder import MASKS, RESULT, ResultFolder
 from CovidScreenLib.gui.jobs.analysis import restored
 from CovidScreenLib.gui.protocol.contents import Occupancy
 from CovidScreenLib.gui.protocol.requests import Export, InspectFolder
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.reading import read_scan
 
 

@@ -1,11 +1,11 @@
 """The job that fine-tunes the segmenter."""
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.extras import trouble_with_torch
+from CovidScreenLib.core.installation import trouble_with_torch
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.protocol.contents import NewModel
 from CovidScreenLib.gui.protocol.requests import FineTune
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.progress import Progress
 
 
 def fine_tune(request: FineTune, progress: Progress) -> NewModel:

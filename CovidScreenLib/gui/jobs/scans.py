@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs.volumes import data_of, is_same_grid, reading_of, scan_of
 from CovidScreenLib.gui.protocol.contents import Reading, VolumeData
 from CovidScreenLib.gui.protocol.requests import CheckFiles, LoadScan, MakePhantom
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.file_kinds import is_dicom_file, is_image_file
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.reading import read_scan

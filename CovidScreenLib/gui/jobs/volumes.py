@@ -7,7 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.protocol.contents import Reading, VolumeData
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Grid, Scan, Source, regrid

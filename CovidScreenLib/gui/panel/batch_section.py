@@ -1,6 +1,6 @@
 """A folder of cases analysed, and handed to the review."""
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions import cohorts, reviewing
 from CovidScreenLib.gui.panel.analysis_section import offer_torch_for_gpu
 from CovidScreenLib.gui.panel.case_list import CaseList

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.follow_up.identity import NOT_CHECKED
 from CovidScreenLib.follow_up.legend import CHANGE_MEANINGS
 from CovidScreenLib.gui.actions import follow_up

@@ -8,7 +8,7 @@ from typing import Any
 
 import slicer
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.scene.belongings import Node
 
 LONGEST_WORD = 24

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from CovidScreenLib.analysis.findings import Lesion
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions import deleting, measuring
 from CovidScreenLib.gui.panel.corrections import measure_corrections
 from CovidScreenLib.gui.panel.keys import Key

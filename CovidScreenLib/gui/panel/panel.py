@@ -7,7 +7,8 @@ from typing import Any
 import qt
 import slicer
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE
 from CovidScreenLib.gui.child_process import CHILD
 from CovidScreenLib.gui.panel.analysis_section import AnalysisSection
 from CovidScreenLib.gui.panel.batch_section import BatchSection
@@ -22,7 +23,6 @@ from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.panel.settings import Settings
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, find
-from CovidScreenLib.vocabulary import RESEARCH_NOTICE
 
 SECTIONS = (
     AnalysisSection,

@@ -6,10 +6,10 @@ from typing import Any
 from CovidScreenLib.analysis.findings import Findings, Lesion
 from CovidScreenLib.analysis.measurements import BY_KEY, Part
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.export.wording import GRADE_NOTE, masks_in_words
 from CovidScreenLib.gui.panel.measurement_tables import density_table, extent_table, lobes_table
 from CovidScreenLib.gui.panel.messages import say, show_rich_text
-from CovidScreenLib.vocabulary import Grade
 
 SCORE = BY_KEY["severity_score"]
 

@@ -3,7 +3,7 @@
 import qt
 import slicer
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions import measuring, reviewing
 from CovidScreenLib.gui.panel.analysis_section import SCAN_FILES
 from CovidScreenLib.gui.panel.case_list import CaseList

@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 
 Node = Any
 """A MRML node. VTK's Python wrappers have no types."""

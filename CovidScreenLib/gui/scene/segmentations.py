@@ -8,12 +8,12 @@ import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import RESOURCES
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.export.segments import LOBE_SEGMENTS, PRODUCT, SEGMENTS, AlgorithmType, Segment
 from CovidScreenLib.gui.scene.belongings import Node
 from CovidScreenLib.gui.scene.volumes import ijk_to_ras
-from CovidScreenLib.resources import RESOURCES
-from CovidScreenLib.vocabulary import Labels
 
 LUNG_SEGMENTS = [segment for segment in SEGMENTS if segment.is_lung]
 OPACITY_SEGMENTS = [segment for segment in SEGMENTS if not segment.is_lung]

@@ -7,9 +7,9 @@ import numpy as np
 import slicer
 import vtk
 
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.gui.scene import volumes
 from CovidScreenLib.gui.scene.belongings import RECORD, Node, Role, drawn_on, find, read_record, write_record
-from CovidScreenLib.vocabulary import Labels
 
 EARLIER = "CovidScreen.Earlier"
 """A change map's reference to the CT that it starts from."""

@@ -11,7 +11,7 @@ import slicer
 import vtk
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.protocol.contents import Origin, VolumeData
 from CovidScreenLib.gui.scene.belongings import Node, read_record, write_record
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core import resampling as smooth_fields
+from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side
 from CovidScreenLib.networks import onnx_graph
-from CovidScreenLib.scans import smooth_fields
-from CovidScreenLib.vocabulary import Hounsfield, Labels, Side
 
 WINDOW_HU = (-1000, 400)
 SAMPLES_PER_VOXEL = 3

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from CovidScreenLib.cores import one_blas_thread
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.threads import one_blas_thread
+from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 from CovidScreenLib.networks.calibration import log_softmax, softmax
 from CovidScreenLib.networks.grader.spec import checked_input
 from CovidScreenLib.networks.runtimes import loaded, run_on
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.vocabulary import Grade
 
-ANY_DISEASE = "NCP"
 CLASSES = {2: [Grade.NOR.value, ANY_DISEASE], 4: [grade.value for grade in Grade]}
 FEWEST_VOXELS_FOR_A_GPU = 8 * 20 * 128 * 128
 """Over all views. This is the paper's first default stage, which takes some 100 GFLOP: seconds on a CPU."""

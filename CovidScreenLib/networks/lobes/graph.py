@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.cores import side_by_side
+from CovidScreenLib.core.threads import side_by_side
 from CovidScreenLib.networks.onnx_graph import Graph
 from CovidScreenLib.networks.segmenter_graph import u_net
 from CovidScreenLib.networks.segmenter_spec import NetworkSpec

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import blur
+from CovidScreenLib.core.vocabulary import PIXEL_MM
 from CovidScreenLib.networks.segmenter_spec import Input
 from CovidScreenLib.networks.segmenter_windows import Plane
-from CovidScreenLib.scans.smooth_fields import blur
-from CovidScreenLib.vocabulary import PIXEL_MM
 
 SMALLEST_SIZE = 32
 LARGEST_SIZE = 2048

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.calibration import softmax
 from CovidScreenLib.networks.runtimes import CPU, loaded
 from CovidScreenLib.networks.segmenter_spec import Input

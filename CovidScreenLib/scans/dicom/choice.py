@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.dicom.content import Content
 from CovidScreenLib.scans.dicom.joining import join_passes, tilted_passes
 from CovidScreenLib.scans.dicom.pixels import read_slices

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.dicom.headers import Frame
 from CovidScreenLib.scans.dicom.series import Series
 from CovidScreenLib.scans.scan import Grid
-from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
 
 
 def common_field(series: Series) -> tuple[Grid, NDArray]:

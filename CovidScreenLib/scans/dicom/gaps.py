@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import Hounsfield
 from CovidScreenLib.scans.lung_area import lung_area_mm2
 from CovidScreenLib.scans.stacking import Stacking, whole_steps
-from CovidScreenLib.vocabulary import Hounsfield
 
 MOST_UNSEEN_MM = 15.5
 """Beyond the usual step. A lesion that changes the grade could hide in more."""

@@ -3,7 +3,7 @@
 import re
 from datetime import date
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.archives import reopened
 from CovidScreenLib.scans.scan import Source
 

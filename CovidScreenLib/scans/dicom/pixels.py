@@ -18,15 +18,15 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.filereader import read_dataset
 from pydicom.pixels import get_decoder
 
-from CovidScreenLib.cores import MOST_THREADS
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.threads import MOST_THREADS
+from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.dicom.headers import Frame
 from CovidScreenLib.scans.dicom.storage import Layout, Storage
 from CovidScreenLib.scans.hounsfield import to_hounsfield
 from CovidScreenLib.scans.itk_files import itk_path
 from CovidScreenLib.scans.scratch import scratch_folder, writing_scratch
 from CovidScreenLib.scans.volume import cut_off
-from CovidScreenLib.vocabulary import AIR_HU, Hounsfield
 
 DENSE_PADDING_ABOVE_HU = 500
 _DECODED_BY_ITK = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)

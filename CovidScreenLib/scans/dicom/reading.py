@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.progress import Progress, portion
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion
+from CovidScreenLib.core.vocabulary import Hounsfield
 from CovidScreenLib.scans.archives import StoredFile
 from CovidScreenLib.scans.dicom.acquisition import with_acquisition
 from CovidScreenLib.scans.dicom.choice import choose_series
@@ -30,7 +31,6 @@ from CovidScreenLib.scans.volume import (
     check_size,
     cut_off,
 )
-from CovidScreenLib.vocabulary import Hounsfield
 
 
 def read_dicom(

@@ -7,9 +7,9 @@ import numpy as np
 import scipy
 import SimpleITK as sitk
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
-from CovidScreenLib.scans.lobe_labels import NUMBERINGS, Lobe
 from CovidScreenLib.scans.masks.layers import MaskFile, Segment, load_mask
 from CovidScreenLib.scans.masks.segment_names import (
     UNTYPED_OPACITY,
@@ -19,7 +19,6 @@ from CovidScreenLib.scans.masks.segment_names import (
     opacity_named,
 )
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.vocabulary import Labels
 
 AERATED_BELOW_HU = -400
 MOST_LUNG_LABELS = 5

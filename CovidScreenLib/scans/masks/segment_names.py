@@ -2,8 +2,7 @@
 
 import re
 
-from CovidScreenLib.scans.lobe_labels import Lobe
-from CovidScreenLib.vocabulary import Opacity, Side
+from CovidScreenLib.core.vocabulary import Lobe, Opacity, Side
 
 UNTYPED_OPACITY = 3
 SIDELESS_LUNG = 3

@@ -4,8 +4,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import PIXEL_MM, Labels, Mask, Side
 from CovidScreenLib.segmentation import morphology
-from CovidScreenLib.vocabulary import PIXEL_MM, Labels, Mask, Side
 
 BONE_HU = 150
 PARTLY_AERATED_HU = -25

@@ -6,12 +6,10 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import AIR_HU, PIXEL_MM, Mask, Side
 from CovidScreenLib.segmentation import morphology
-from CovidScreenLib.segmentation.classical.airways import large_airways
+from CovidScreenLib.segmentation.body import midline, side_map
 from CovidScreenLib.segmentation.classical.consolidation import pleural_consolidation
-from CovidScreenLib.segmentation.pieces import lung_pieces
-from CovidScreenLib.segmentation.sides import midline, side_map
-from CovidScreenLib.vocabulary import AIR_HU, PIXEL_MM, Mask, Side
 
 EDGE_HU = -380
 EDGE_WIDTH_HU = 600
@@ -82,3 +80,48 @@ def _free_gas(hu: NDArray, air: Mask) -> Mask:
     for _ in range(GAS_SPREAD_STEPS):
         core = morphology.dilate(core, 2) & (hu < NO_VESSEL_HU)
     return morphology.dilate(core, 2.3)
+
+
+LUMEN_HU = -700
+OPEN_LUMEN_HU = -820
+LARGEST_SECTION_MM2 = 1100
+FARTHEST_FROM_MIDLINE_MM = 40
+TRACHEA_FROM_MIDLINE_MM = 15
+LEAST_SHARE_OF_TRACHEA = 0.15
+WALL_MM = 3.2
+
+
+def large_airways(hu: NDArray, air: Mask, midline: float) -> Mask:
+    """The trachea and main bronchi: small, dark sections near the midline that stack up into a tube reaching it."""
+    lumen = air & (hu < LUMEN_HU)
+    sections = morphology.regions_in_plane(lumen)
+    off_centre_mm = np.broadcast_to(np.abs(np.arange(hu.shape[2]) - midline) * PIXEL_MM, hu.shape)
+    small = morphology.count_by_region(sections, lumen) * PIXEL_MM**2 < LARGEST_SECTION_MM2
+    small &= morphology.mean_by_region(sections, hu, lumen) < OPEN_LUMEN_HU
+    offsets = morphology.mean_by_region(sections, off_centre_mm, lumen)
+    tubes = scipy.ndimage.label((small & (offsets < FARTHEST_FROM_MIDLINE_MM))[sections])[0]
+    central = (small & (offsets < TRACHEA_FROM_MIDLINE_MM))[sections]
+    sizes = morphology.count_by_region(tubes, central)
+    airways = (sizes > LEAST_SHARE_OF_TRACHEA * sizes.max())[tubes]
+    return morphology.dilate(airways, WALL_MM / PIXEL_MM) & (airways | ~lumen)
+
+
+AERATED_HU = -400
+PURE_GAS_HU = -965
+MOST_PURE_GAS = 0.55
+LEAST_SHARE_OF_LARGEST = 0.03
+LEAST_SHARE_BESIDE_LARGEST = 0.3
+LEAST_AERATED_SHARE = 0.01
+SMALLEST_PIECE_PIXELS = 40
+
+
+def lung_pieces(hu: NDArray, candidate: Mask) -> Mask:
+    """The connected pieces that can be lung: large, at the level of the largest, with some air but not pure gas."""
+    pieces = scipy.ndimage.label(candidate)[0]
+    sizes = morphology.count_by_region(pieces, candidate)
+    aerated = morphology.count_by_region(pieces, candidate & (hu < AERATED_HU))
+    textured = morphology.mean_by_region(pieces, hu < PURE_GAS_HU, morphology.erode(candidate, 2)) < MOST_PURE_GAS
+    sizes = np.where(textured & (aerated > LEAST_AERATED_SHARE * sizes), sizes, 0)
+    at_its_level = (pieces == sizes.argmax()).any((1, 2), keepdims=True)
+    beside_largest = morphology.count_by_region(pieces, candidate & at_its_level) > LEAST_SHARE_BESIDE_LARGEST * sizes
+    return (beside_largest & (sizes >= max(SMALLEST_PIECE_PIXELS, LEAST_SHARE_OF_LARGEST * sizes.max())))[pieces]

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, GROUND_GLASS_ABOVE_HU, Hounsfield, Mask, Opacity
+from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.lungs import unsupervised_lungs
 from CovidScreenLib.segmentation.classical.opacities import spcnn_opacities
-from CovidScreenLib.segmentation.classical.paper import paper_lungs
 from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities
-from CovidScreenLib.vocabulary import CONSOLIDATION_ABOVE_HU, GROUND_GLASS_ABOVE_HU, Opacity
 
 SPCNN_ACCURACY = Accuracy(detection_limit_percent=1.8, error_scale=2.4)
 """As `evaluate segmenter` measures it; see docs/accuracy.md."""
@@ -47,3 +47,26 @@ class Spcnn:
         opaque = volume.enlarge(found > 0, within=lungs.labels)
         labels = volume.enlarge_labels(np.uint8(Opacity.GROUND_GLASS) + (found == Opacity.CONSOLIDATION), opaque)
         return Opacities(labels, SPCNN_ACCURACY)
+
+
+LUNG_HU = -400
+RECIPE_COLUMNS = 512
+EROSION_PIXELS = 2
+CLOSING_PIXELS = 10
+
+
+def paper_lungs(hu: Hounsfield) -> Mask:
+    """The recipe of Hasan et al., unchanged: it loses dense consolidation and can choose the table."""
+    scale = hu.shape[2] / RECIPE_COLUMNS
+    lung = np.zeros(hu.shape, bool)
+    for z in range(len(hu)):
+        # Values below -1000 are clipped to it, so the recipe's -1000..-400 band has no lower end.
+        band = hu[z : z + 1] <= LUNG_HU
+        regions = morphology.regions_in_plane(band)
+        sizes = morphology.count_by_region(regions, band)
+        sizes[regions[morphology.border(band.shape)]] = 0
+        two_largest = [region for region in np.argsort(sizes)[-2:] if sizes[region]]
+        kept = morphology.erode(np.isin(regions, two_largest), EROSION_PIXELS * scale)
+        kept = morphology.closing(kept, CLOSING_PIXELS * scale)
+        lung[z] = (kept | morphology.holes(kept))[0]
+    return lung

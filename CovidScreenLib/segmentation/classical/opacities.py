@@ -4,10 +4,17 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import (
+    CONSOLIDATION_ABOVE_HU,
+    GROUND_GLASS_ABOVE_HU,
+    PIXEL_MM,
+    Labels,
+    Mask,
+    Opacity,
+)
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.classical.spcnn import BRIGHT_PULSE, Parameters, first_pulses
 from CovidScreenLib.segmentation.one_slice import on_the_dome
-from CovidScreenLib.vocabulary import CONSOLIDATION_ABOVE_HU, GROUND_GLASS_ABOVE_HU, PIXEL_MM, Labels, Mask, Opacity
 
 FLOOR = 1e-3
 AERATED_BELOW_HU = -650

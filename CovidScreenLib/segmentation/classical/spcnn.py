@@ -1,7 +1,8 @@
-"""The simplified pulse-coupled neural network of Algarni et al."""
+"""The simplified pulse-coupled neural network of Algarni et al., tuned by Mirjalili's sine-cosine algorithm."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +10,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.segmentation.classical.sine_cosine import minimise
-from CovidScreenLib.vocabulary import Labels
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import Labels
 
 LINKS = np.array([[0.5, 1, 0.5], [1, 0, 1], [0.5, 1, 0.5]], np.float32)
 BRIGHT_PULSE, DIM_PULSE = 3, 4
@@ -71,3 +71,21 @@ def _m3(k_f: Any, c: float) -> Any:
 def _ratio(k_f: Any, c: float) -> Any:
     """The S1^2/S2 that `k_f` gives. It falls steadily from c."""
     return (k_f + c) * (1 + k_f * _m3(k_f, c)) / _m3(k_f, c) ** 2
+
+
+AGENTS = 30
+ROUNDS = 200
+
+
+def minimise(cost: Callable[[NDArray], NDArray], seed: int = 0) -> float:
+    random = np.random.default_rng(seed)
+    agents = random.uniform(0, 1, AGENTS)
+    best = agents[cost(agents).argmin()]
+    for round_number in range(ROUNDS):
+        angle = random.uniform(0, 2 * np.pi, AGENTS)
+        wave = np.where(random.random(AGENTS) < 0.5, np.sin(angle), np.cos(angle))
+        reach = 2 * (1 - round_number / ROUNDS) * np.abs(random.uniform(0, 2, AGENTS) * best - agents)
+        agents = np.clip(agents + wave * reach, 0, 1)
+        contenders = np.append(agents, best)
+        best = contenders[cost(contenders).argmin()]
+    return float(best)

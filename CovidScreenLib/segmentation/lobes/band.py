@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from CovidScreenLib.segmentation.lobes.surface import Surface, from_plane, to_plane
-from CovidScreenLib.vocabulary import Hounsfield, Labels, Mask, Side, Spacing
+from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Mask, Side, Spacing
+from CovidScreenLib.segmentation.lobes.fissures import Surface, from_plane, to_plane
 
 STEP_MM = 1.5
 """Along and across a fissure."""

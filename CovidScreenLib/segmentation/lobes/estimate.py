@@ -1,16 +1,81 @@
 """Where the fissures usually lie in lungs of this shape."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import resize
+from CovidScreenLib.core.vocabulary import Labels, Side, Spacing
 from CovidScreenLib.networks.lobes.graph import INPUT_SHAPE, OUTPUT_SHAPE, fissure_sides
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.scans.smooth_fields import resize
-from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
-from CovidScreenLib.segmentation.lobes.surface import Surface, to_plane
+from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
+
+SAMPLE_MM = 3.5
+TAIL = 0.01
+"""The box goes by all but this share of the lungs at each face, since tools differ most in the thin recesses."""
+MARGIN = 0.14
+"""Of the box's length, at each face. It takes the tails in again."""
+
+
+@dataclass(frozen=True, eq=False)
+class LungSample:
+    labels: Labels
+    """`Side` values."""
+    strides: tuple[int, ...]
+    steps: NDArray
+    """In millimetres."""
+
+    @classmethod
+    def of(cls, lungs: Labels, spacing: Spacing) -> LungSample:
+        z, y, x = strides = tuple(max(1, round(SAMPLE_MM / step)) for step in spacing)
+        return cls(np.ascontiguousarray(lungs[::z, ::y, ::x]), strides, np.multiply(spacing, strides))
+
+    def like(self, array: NDArray) -> NDArray:
+        """The same voxels of another array on the scan's grid."""
+        z, y, x = self.strides
+        return array[::z, ::y, ::x]
+
+    @cached_property
+    def points(self) -> dict[Side, NDArray]:
+        """`[axis, point]` in millimetres."""
+        return {side: np.array(np.nonzero(self.labels == side.value)) * self.steps[:, None] for side in Side}
+
+    def volume_ml(self, side: Side) -> float:
+        return float(self.points[side].shape[1] * self.steps.prod() / 1000)
+
+    @cached_property
+    def box(self) -> NDArray:
+        """`[low and high, axis]` in millimetres: what the lobe network sees."""
+        lung, ends = self.labels > 0, []
+        for axis, step in enumerate(self.steps):
+            areas = lung.sum(tuple({0, 1, 2} - {axis}))
+            edges = (np.arange(len(areas) + 1) - 0.5) * step
+            ends.append(np.interp([TAIL, 1 - TAIL], np.append(0, areas.cumsum()) / areas.sum(), edges))
+        low, high = np.transpose(ends)
+        return np.array([low - MARGIN * (high - low), high + MARGIN * (high - low)])
+
+    def centres(self, shape: tuple[int, ...]) -> list[NDArray]:
+        """Of `shape` voxels that fill the box, for each axis."""
+        return [low + (np.arange(n) + 0.5) / n * (high - low) for low, high, n in zip(*self.box, shape, strict=True)]
+
+    def shares_in_box(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
+        """`[side, z, y, x]`. Beyond the scan there is no lung."""
+        weights = []
+        for centres, step, count in zip(self.centres(shape), self.steps, self.labels.shape, strict=True):
+            width = max(step, centres[1] - centres[0])
+            tents = np.maximum(0, 1 - np.abs(centres[:, None] - np.arange(count) * step) / width)
+            weights.append((tents / np.maximum(tents.sum(1, keepdims=True), width / step)).astype(np.float32))
+        up, down, across = weights
+        shares = np.zeros((len(Side), len(self.labels), *shape[1:]), np.float32)
+        for z in np.flatnonzero(self.labels.any((1, 2))):
+            shares[:, z] = [down @ (self.labels[z] == side.value).astype(np.float32) @ across.T for side in Side]
+        return (up @ shares.reshape(len(Side), len(self.labels), -1)).reshape(len(Side), *shape)
+
 
 STIFFNESS = 0.3
 """Enough to iron out the network's coarse voxels."""

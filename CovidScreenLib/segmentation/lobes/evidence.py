@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.vocabulary import Mask
 from CovidScreenLib.segmentation.lobes.band import LEVEL_MM, STEP_MM
-from CovidScreenLib.vocabulary import Mask
 
 CELL = 4
 """Voxels of the band from one cell to the next."""

@@ -5,23 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from CovidScreenLib.cores import one_blas_thread
+from CovidScreenLib.core.installation import SHIPPED_LOBES
+from CovidScreenLib.core.threads import one_blas_thread
+from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Lobe, Side, Spacing
 from CovidScreenLib.networks.lobes.graph import KIND
 from CovidScreenLib.networks.segmenter_spec import Output
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.resources import SHIPPED_LOBES
-from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.segmentation.anatomy import are_tall, upright_axes
-from CovidScreenLib.segmentation.lobes.calibration import Calibration
-from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound, estimate_fissures
-from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lost_lobe import clear_lungs, lost_lobes
-from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
+from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound, LungSample, estimate_fissures
+from CovidScreenLib.segmentation.lobes.fissures import Fissure, Trace
+from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration, clear_lungs, lost_lobes
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.segmentation.lobes.ranges import LobeRange, lobe_ranges
-from CovidScreenLib.segmentation.lobes.trace import Trace
 from CovidScreenLib.segmentation.lobes.tracing import trace_fissures
-from CovidScreenLib.vocabulary import Hounsfield, Labels, Side, Spacing
 
 __all__ = ["FoundLobes", "LobesNotFound", "find_lobes"]
 

@@ -1,13 +1,32 @@
 """Whether a lung seems to have lost a lobe. Its other lobes then swell, but not by all that was lost."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
-from CovidScreenLib.segmentation.lobes.calibration import Calibration
-from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
-from CovidScreenLib.segmentation.lobes.trace import SEEN_FROM_SHARE
-from CovidScreenLib.vocabulary import Hounsfield, Side
+from CovidScreenLib.core.vocabulary import Hounsfield, Side
+from CovidScreenLib.networks.weights import ModelFile
+from CovidScreenLib.segmentation.lobes.estimate import LungSample
+from CovidScreenLib.segmentation.lobes.fissures import SEEN_FROM_SHARE, Fissure
+
+
+@dataclass(frozen=True)
+class Calibration:
+    shift_mm: dict[str, float]
+    """By fissure: how far the estimate lies above or below it on average, in all but a tenth of left-out people."""
+    local_mm: dict[str, float]
+    """Likewise, at all but a tenth of its points."""
+    usual_imbalance: float
+    imbalance_deviation: float
+    """Of `lost_lobe.imbalance`, in people with five lobes."""
+
+    @classmethod
+    def of(cls, model: ModelFile) -> Calibration:
+        with model.refusing_misfits():
+            return cls(**model.settings["calibration"])
+
 
 TOO_SMALL = 2.5
 """Standard deviations. Two of 40 people with five lobes differ by more, and so do most simulated lobectomies."""

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from CovidScreenLib.scans.lobe_labels import Lobe
+from CovidScreenLib.core.vocabulary import Labels, Lobe, Mask, Side, Spacing
 from CovidScreenLib.segmentation.lobes.estimate import Surfaces
-from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.surface import Surface, to_plane
-from CovidScreenLib.vocabulary import Labels, Mask, Side, Spacing
+from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 
 TABLE_MM = 0.5
 """Heights are looked up in a table with rows this far apart."""

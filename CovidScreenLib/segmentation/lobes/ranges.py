@@ -7,13 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.scans.lobe_labels import Lobe
-from CovidScreenLib.segmentation.lobes.estimate import Surfaces
-from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
+from CovidScreenLib.core.vocabulary import Labels, Lobe, Mask, Side
+from CovidScreenLib.segmentation.lobes.estimate import LungSample, Surfaces
+from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 from CovidScreenLib.segmentation.lobes.painting import lobes_by_sides
-from CovidScreenLib.segmentation.lobes.surface import Surface, to_plane
-from CovidScreenLib.vocabulary import Labels, Mask, Side
 
 Margins = Mapping[Fissure, NDArray | float]
 """Millimetres either way, for the whole fissure or at each of its knots."""

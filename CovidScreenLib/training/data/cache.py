@@ -16,8 +16,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from CovidScreenLib.atomic import replacing
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.progress import Progress, silent
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.training.engine.process_group import Team
 
 FORMAT = 1

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.grade_names import EXPECTED, NUMBERS_READ_AS, grade_named
+from CovidScreenLib.core.grades import EXPECTED, NUMBERS_READ_AS, grade_named
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.file_kinds import files_under, image_extension, image_stem, is_dicom_file, is_image_file
 from CovidScreenLib.tables import TABLE_SUFFIXES, Row, read_table
 from CovidScreenLib.training.data.cache import Example, Notify

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.training.data.cache import Entry, Notify
 
 VALIDATION_SHARE = 0.15

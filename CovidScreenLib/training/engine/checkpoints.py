@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from CovidScreenLib.atomic import replacing
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.weights import read_model, tensors_of, write_model
 
 KIND = "checkpoint"

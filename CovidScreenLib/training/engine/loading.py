@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from CovidScreenLib.cores import one_blas_thread
+from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.training.engine.process_group import Team
 
 Make = Callable[[Any], Sequence[torch.Tensor]]

@@ -14,9 +14,9 @@ import torch
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.weights import tensors_of
-from CovidScreenLib.progress import Progress, silent
 from CovidScreenLib.training.engine.checkpoints import Checkpoint, History, draw_curves, load_weights, write_history
 from CovidScreenLib.training.engine.loading import Step, made
 from CovidScreenLib.training.engine.process_group import Team

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.extras import require
+from CovidScreenLib.core.installation import SHIPPED_GRADER, require
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.networks.grader.trained import CLASSES, TrainedGrader
 from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.resources import SHIPPED_GRADER
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import unseen
 from CovidScreenLib.training.engine.process_group import Team
@@ -23,7 +23,6 @@ from CovidScreenLib.training.engine.run_folder import EVALUATION_FILES, run_fold
 from CovidScreenLib.training.evaluation.metrics import Predictions
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.grader.studies import in_classes, load_studies, most_classes
-from CovidScreenLib.vocabulary import Grade
 
 PREPARING_SHARE = 0.9
 PAPER_AUC = {4: "0.893 +/- 0.035", 2: "0.914 +/- 0.049"}

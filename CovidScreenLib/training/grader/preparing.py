@@ -6,15 +6,14 @@ from typing import Any
 
 from CovidScreenLib import api
 from CovidScreenLib.analysis.grader_channels import grader_input
+from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import measure
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.extras import require
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER, require
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.progress import Progress, silent
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.dicom.identity import patient_identity
 from CovidScreenLib.segmentation.segmenting import Masks, segment
 from CovidScreenLib.training.data.cache import Entry, Example, Notify, Prepared, digest, prepare_all

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion
 from CovidScreenLib.networks.grader.modules import Grader, views_of
 from CovidScreenLib.networks.grader.spec import InputSpec, Layout
 from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.networks.weights import tensors_of, write_model
-from CovidScreenLib.progress import Progress, portion
 from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.engine.classifying import OF_THE_PAPER, Augmentation, Feed
 from CovidScreenLib.training.engine.loop import fit
@@ -22,7 +23,6 @@ from CovidScreenLib.training.engine.process_group import Team
 from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
 from CovidScreenLib.training.evaluation.calibration import Calibration
 from CovidScreenLib.training.grader.studies import TRUTH
-from CovidScreenLib.version import __version__
 
 
 @dataclass(frozen=True)

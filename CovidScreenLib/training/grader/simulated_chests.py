@@ -8,9 +8,10 @@ import torch
 from numpy.typing import NDArray
 
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
+from CovidScreenLib.core.resampling import blur, resize
+from CovidScreenLib.core.vocabulary import PIXEL_MM, Labels, Mask, Side, Spacing
 from CovidScreenLib.networks.segmenter_spec import inflation_of
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.scans.smooth_fields import blur, resize
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.body import find_body
@@ -22,7 +23,6 @@ from CovidScreenLib.training.segmenter.opacity.scanner_variation import vary_int
 from CovidScreenLib.training.segmenter.preparing import COARSE_PIXEL_MM
 from CovidScreenLib.training.segmenter.stacks import Layer
 from CovidScreenLib.training.simulation import FLUID_HU, Pattern, implant
-from CovidScreenLib.vocabulary import PIXEL_MM, Labels, Mask, Side, Spacing
 
 
 class Extent(StrEnum):

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from CovidScreenLib.analysis.coverage import check_coverage
 from CovidScreenLib.analysis.grade import grade_of
 from CovidScreenLib.analysis.grader_channels import on_input_grid
+from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.classical.methods import Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities

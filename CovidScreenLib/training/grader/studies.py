@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
+from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 from CovidScreenLib.networks.grader.spec import InputSpec
-from CovidScreenLib.networks.grader.trained import ANY_DISEASE
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.training.data.cache import Entry, Notify
 from CovidScreenLib.training.engine.process_group import Team
 from CovidScreenLib.training.engine.run_folder import FORMAT, write_json
-from CovidScreenLib.vocabulary import Grade
 
 LIST = "studies.json"
 TRUTH = "truth"

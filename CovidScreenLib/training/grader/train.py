@@ -3,10 +3,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.extras import missing_from
+from CovidScreenLib.core.installation import missing_from
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.grader.trained import CLASSES
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, folds_of, record_of, split
 from CovidScreenLib.training.engine.process_group import join_team

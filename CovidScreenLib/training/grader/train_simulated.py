@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.extras import require
+from CovidScreenLib.core.installation import require
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.grader.modules import Grader
 from CovidScreenLib.networks.grader.trained import CLASSES
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import record_of
 from CovidScreenLib.training.engine.process_group import join_team

@@ -8,22 +8,21 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import SHIPPED_LOBES
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.resampling import blur, smooth_noise
+from CovidScreenLib.core.vocabulary import Labels, Lobe, Side, Spacing
 from CovidScreenLib.networks.lobes.graph import KIND
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.progress import Progress, silent
-from CovidScreenLib.resources import SHIPPED_LOBES
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
-from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.scans.masks.reading import read_lobes
 from CovidScreenLib.scans.reading import read_scan
-from CovidScreenLib.scans.smooth_fields import blur, smooth_noise
+from CovidScreenLib.segmentation.lobes.estimate import LungSample
 from CovidScreenLib.segmentation.lobes.finding import FoundLobes, LobesNotFound, find_lobes
 from CovidScreenLib.segmentation.lobes.lost_lobe import lost_lobes
-from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
 from CovidScreenLib.segmentation.lobes.ranges import count_voxels
 from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE, label_files, read_shape
-from CovidScreenLib.vocabulary import Labels, Side, Spacing
 
 SMOOTHING_MM = 5.0
 PATCH_MM, PATCH_LEVELS = 35.0, (0.5, 2.0)

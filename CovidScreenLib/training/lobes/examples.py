@@ -13,13 +13,12 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
+from CovidScreenLib.core.resampling import blur, resize, smooth_noise
+from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
 from CovidScreenLib.networks.lobes.graph import INPUT_SHAPE, OUTPUT_SHAPE
-from CovidScreenLib.scans.lobe_labels import Lobe
-from CovidScreenLib.scans.smooth_fields import blur, resize, smooth_noise
+from CovidScreenLib.segmentation.lobes.estimate import MARGIN, LungSample
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lung_sample import MARGIN, LungSample
 from CovidScreenLib.training.lobes.shapes import Shape, spread
-from CovidScreenLib.vocabulary import Labels, Side
 
 SOURCE_MM = 3.0
 OUTLINE_BLURS_MM = (2.2, 4.0, 7.0)

@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe, Side, Spacing
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
-from CovidScreenLib.scans.lobe_labels import NUMBERINGS, Lobe
 from CovidScreenLib.scans.scan import reoriented
 from CovidScreenLib.scans.volume_files import read_volume, refusing_unreadable
 from CovidScreenLib.segmentation.morphology import bounding_box
-from CovidScreenLib.vocabulary import Labels, Side, Spacing
 
 SHAPE_MM = 1.5
 """Finer label maps are thinned to about this."""

@@ -10,25 +10,22 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.vocabulary import Labels, Side
 from CovidScreenLib.networks.lobes.graph import KIND, WIDTHS, with_coordinates
 from CovidScreenLib.networks.lobes.modules import LobeNetwork
 from CovidScreenLib.networks.weights import ModelFile, tensors_of, write_model
-from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.segmentation.lobes.calibration import Calibration
-from CovidScreenLib.segmentation.lobes.estimate import estimate_fissures
-from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lost_lobe import imbalance
-from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
-from CovidScreenLib.segmentation.lobes.surface import Surface, to_plane
+from CovidScreenLib.segmentation.lobes.estimate import LungSample, estimate_fissures
+from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
+from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration, imbalance
 from CovidScreenLib.training.engine.loop import Task, fit, generators
 from CovidScreenLib.training.engine.process_group import Team, join_team
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
 from CovidScreenLib.training.lobes.examples import Source, atlas_of, draw_example, source_of
 from CovidScreenLib.training.lobes.shapes import Shape, label_files, read_shape
-from CovidScreenLib.version import __version__
-from CovidScreenLib.vocabulary import Labels, Side
 
 PREPARING_SHARE = 0.05
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.training.segmenter.scoring import Score
-from CovidScreenLib.vocabulary import Grade
 
 OWN_MASKS_DICE = 0.9995
 """A reference that the first model matches so well is its own drawing, accepted."""

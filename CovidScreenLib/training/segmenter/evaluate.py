@@ -1,10 +1,10 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.progress import Progress, silent
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.training.data.cache import Notify, digest
 from CovidScreenLib.training.segmenter import hard_cases as simulated
 from CovidScreenLib.training.segmenter.cases import find_cases

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER, __version__
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.progress import Progress, portion, silent
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.training.data.cache import Notify
@@ -21,7 +21,6 @@ from CovidScreenLib.training.segmenter.score_table import write_scores
 from CovidScreenLib.training.segmenter.scoring import Score
 from CovidScreenLib.training.segmenter.training_set import TrainingSet
 from CovidScreenLib.training.segmenter.validation import Fold, left_out_scores, shipped_accuracy
-from CovidScreenLib.version import __version__
 
 EPOCHS, FOLDS = 4, 3
 """Four runs of four epochs are what fits in ten minutes of one core, with the scoring of ten cases."""

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.segmenter import AnatomyNetwork, OpacityNetwork
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network, NetworkSpec, spec_of
 from CovidScreenLib.networks.weights import ModelFile, tensors_of
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.training.engine.loop import Task, fit, generators
 from CovidScreenLib.training.engine.process_group import Team
 from CovidScreenLib.training.engine.recipe import Recipe

@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from CovidScreenLib.analysis.coverage import check_coverage
+from CovidScreenLib.core.resampling import blur, blur_within, smooth_noise
+from CovidScreenLib.core.vocabulary import AIR_HU, Labels, Mask, Opacity, Side, Spacing
 from CovidScreenLib.scans.scan import Grid, Scan
-from CovidScreenLib.scans.smooth_fields import blur, blur_within, smooth_noise
 from CovidScreenLib.segmentation import morphology
+from CovidScreenLib.segmentation.body import side_map
 from CovidScreenLib.segmentation.protocol import Chest
-from CovidScreenLib.segmentation.sides import side_map
 from CovidScreenLib.training.data.cache import digest
 from CovidScreenLib.training.segmenter.subjects import Hardship, Subject
 from CovidScreenLib.training.segmenter.targets import model_labelled_lungs
-from CovidScreenLib.vocabulary import AIR_HU, Labels, Mask, Opacity, Side, Spacing
 
 AIRLESS = (
     ("lower lobes", (-0.6, 0.8), (Side.RIGHT, Side.LEFT), 35, 15),

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import resize
+from CovidScreenLib.core.vocabulary import PIXEL_MM
 from CovidScreenLib.networks.segmenter_spec import inflation_of
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.scans.smooth_fields import resize
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.body import find_body
@@ -20,7 +21,6 @@ from CovidScreenLib.training.segmenter.anatomy.flooding import chest_of
 from CovidScreenLib.training.segmenter.cases import Case, Known, has_unrelated_slices, slice_patient
 from CovidScreenLib.training.segmenter.stacks import Layer, Stack
 from CovidScreenLib.training.segmenter.targets import Labelled, perhaps_an_airless_lobe, targets_of
-from CovidScreenLib.vocabulary import PIXEL_MM
 
 MARGIN_PIXELS = 12
 TILES_A_SLICE = 12

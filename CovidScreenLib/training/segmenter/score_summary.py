@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.training.segmenter.scoring import Score
 from CovidScreenLib.training.segmenter.subjects import Hardship
-from CovidScreenLib.vocabulary import Grade
 
 NEAR_POINTS = 8
 NEAR_VOLUME_SHARE = 0.3

@@ -6,15 +6,15 @@ from enum import StrEnum
 import numpy as np
 
 from CovidScreenLib.analysis.grade import grade_of
+from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
-from CovidScreenLib.analysis.pipeline_inputs import Inputs
+from CovidScreenLib.core.vocabulary import Grade, Labels, Mask, Side
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.classical.methods import Paper, Spcnn, Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.segmenting import Methods, segment, with_anatomy
 from CovidScreenLib.training.segmenter.subjects import Hardship, Subject
-from CovidScreenLib.vocabulary import Grade, Labels, Mask, Side
 
 BAND_HU = (-750, 0)
 NEGLIGIBLE_ML = 0.5

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.progress import Progress
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.segmenter.cases import Case, has_unrelated_slices, slice_patient
-from CovidScreenLib.vocabulary import Labels
 
 
 class Hardship(StrEnum):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from CovidScreenLib.core.vocabulary import PIXEL_MM, Labels, Mask, Opacity
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.classical.consolidation import convex_hull
@@ -13,7 +14,6 @@ from CovidScreenLib.segmentation.classical.lungs import NO_VESSEL_HU, unsupervis
 from CovidScreenLib.segmentation.classical.opacities import spcnn_opacities
 from CovidScreenLib.training.segmenter.cases import Known
 from CovidScreenLib.training.segmenter.stacks import Layer
-from CovidScreenLib.vocabulary import PIXEL_MM, Labels, Mask, Opacity
 
 MODEL_LABELLED_EDGE_WEIGHT = 0.12
 """A threshold's outline is not a reader's, least of all at the hilum."""

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.engine.process_group import Team, join_team
 from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
@@ -18,7 +19,6 @@ from CovidScreenLib.training.segmenter.fitting import fit_network, stored_tensor
 from CovidScreenLib.training.segmenter.score_table import write_scores
 from CovidScreenLib.training.segmenter.training_set import TrainingSet
 from CovidScreenLib.training.segmenter.validation import Fold, Validation, validate
-from CovidScreenLib.version import __version__
 
 EPOCHS = 70
 PARTS_OF_ONE_SPLIT = 5

@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.training.data.cache import Notify, digest
 from CovidScreenLib.training.segmenter.cases import Case, find_cases
 from CovidScreenLib.training.segmenter.folds import folds_by_patient, with_twins_joined

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import ModelFile, read_model, write_model
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.working_grid import SHORTEST_VOLUME_MM
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from CovidScreenLib.classification.classify import classifier_of
-from CovidScreenLib.errors import Refusal
-from CovidScreenLib.extras import require
+from CovidScreenLib.core.installation import require
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.slices.trained import CellClassifier, SliceClassifier
 from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, folds_of, split, unseen
 from CovidScreenLib.training.engine.process_group import Team

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.classification.by_cell import LungSlices, chest_evidence
 from CovidScreenLib.classification.classify import slice_model
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.export.batch_index import is_batch_output
 from CovidScreenLib.networks.slices.spec import CLASSES, scores_cells
 from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.progress import Progress
 from CovidScreenLib.scans.file_kinds import is_image_file
 from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.engine.run_folder import MODEL

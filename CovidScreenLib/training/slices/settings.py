@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.slices.spec import LARGEST_SIZE, SMALLEST_SIZE, Architecture
 from CovidScreenLib.training.engine.classifying import Augmentation
 from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe

@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from CovidScreenLib.classification.pictures import PICTURE_SUFFIXES, modality_named, read_picture
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.slices.modules import build_slice_network
 from CovidScreenLib.networks.slices.spec import learn_landmarks
 from CovidScreenLib.networks.slices.trained import ANY_MODALITY, network_input
 from CovidScreenLib.networks.weights import tensors_of, write_model
-from CovidScreenLib.progress import Progress, portion, silent
 from CovidScreenLib.scans.file_kinds import files_under, is_dicom_file
 from CovidScreenLib.training.data.cache import Entry, Example, Notify, Prepared, digest, prepare_all, warn
 from CovidScreenLib.training.data.listing import list_class_folders
@@ -28,7 +29,6 @@ from CovidScreenLib.training.evaluation.scores import fit_temperature
 from CovidScreenLib.training.slices.evaluate_on_scans import holds_scans
 from CovidScreenLib.training.slices.settings import AUGMENTATION_STRENGTH, AUGMENTATIONS, SliceSettings
 from CovidScreenLib.training.slices.train_on_scans import train_on_scans
-from CovidScreenLib.version import __version__
 
 PREPARING_SHARE = 0.05
 TEST_SHARE = 0.2

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.progress import Progress, portion
 from CovidScreenLib.networks.segmenter_spec import Input
 from CovidScreenLib.networks.slices.modules import build_slice_network
 from CovidScreenLib.networks.slices.spec import (
@@ -25,7 +27,6 @@ from CovidScreenLib.networks.slices.spec import (
 )
 from CovidScreenLib.networks.slices.trained import Calibration, CellClassifier
 from CovidScreenLib.networks.weights import ModelFile, tensors_of, write_model
-from CovidScreenLib.progress import Progress, portion
 from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.engine.loop import Task, fit, generators
 from CovidScreenLib.training.engine.process_group import Team
@@ -37,7 +38,6 @@ from CovidScreenLib.training.segmenter.stacks import Layer, Stack
 from CovidScreenLib.training.segmenter.training_set import TrainingSet
 from CovidScreenLib.training.slices.evaluate_on_scans import score_unseen
 from CovidScreenLib.training.slices.settings import SliceSettings
-from CovidScreenLib.version import __version__
 
 EPOCHS = 12
 PARTS_OF_ONE_SPLIT = 5

@@ -11,9 +11,9 @@ from PIL import Image
 
 from CovidScreenLib import train_grader, train_slices
 from CovidScreenLib.classification.pictures import ct_picture
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.training.engine.process_group import join_team

@@ -8,7 +8,7 @@ from pytest import approx
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort.agreement.agree import agree
 from CovidScreenLib.cohort.review import open_review
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.review_marks import write_mark
 from Testing.cohort.agreement.made_batches import CASES, make_batch
 from Testing.pdf_reading import pages_of

@@ -7,7 +7,7 @@ from CovidScreenLib.cohort.agreement.columns import sort_columns
 from CovidScreenLib.cohort.agreement.joining import CaseFinder, Join
 from CovidScreenLib.cohort.agreement.table import read_readings
 from CovidScreenLib.cohort.review_cases import batch_cases
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
 from Testing.cohort.agreement.made_batches import CASES, make_batch
 
 CLEAN = "case,A,B %,C score\n007,NOR,0,0\nP2,MiNCP,7.5,6\nMüller,SeNCP,30,19\n"

@@ -3,14 +3,12 @@ from functools import cache
 import numpy as np
 import pytest
 
+from CovidScreenLib.core.vocabulary import Lobe, Side
 from CovidScreenLib.networks.segmenter_spec import Output
-from CovidScreenLib.scans.lobe_labels import Lobe
 from CovidScreenLib.segmentation.lobes.finding import LobesNotFound, find_lobes
-from CovidScreenLib.segmentation.lobes.fissures import Fissure
+from CovidScreenLib.segmentation.lobes.fissures import Fissure, to_plane
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
-from CovidScreenLib.segmentation.lobes.surface import to_plane
 from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE
-from CovidScreenLib.vocabulary import Side
 from Testing.phantoms import dice, phantom
 
 SPACING = (2.5, 2.0, 2.0)

@@ -3,12 +3,11 @@ import itertools
 import numpy as np
 import pytest
 
-from CovidScreenLib.segmentation.lobes.best_sheet import best_sheet
-from CovidScreenLib.segmentation.lobes.calibration import Calibration
+from CovidScreenLib.core.vocabulary import Side
+from CovidScreenLib.segmentation.lobes.estimate import LungSample
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lost_lobe import clear_lungs, lost_lobes
-from CovidScreenLib.segmentation.lobes.lung_sample import LungSample
-from CovidScreenLib.vocabulary import Side
+from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration, clear_lungs, lost_lobes
+from CovidScreenLib.segmentation.lobes.tracing import best_sheet
 
 USUAL = Calibration({}, {}, usual_imbalance=4, imbalance_deviation=4)
 

@@ -4,8 +4,8 @@ import SimpleITK as sitk
 from click.testing import CliRunner
 
 from CovidScreenLib.cli.main import main
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import read_model, write_model
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.training.data.cache import digest
 from CovidScreenLib.training.engine import loop

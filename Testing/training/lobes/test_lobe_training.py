@@ -8,7 +8,10 @@ import torch
 from click.testing import CliRunner
 
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.installation import SHIPPED_LOBES
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.resampling import resize
+from CovidScreenLib.core.vocabulary import Lobe, Side
 from CovidScreenLib.networks.lobes.graph import (
     ATLAS_SHARE,
     INPUT_SHAPE,
@@ -19,12 +22,9 @@ from CovidScreenLib.networks.lobes.graph import (
 )
 from CovidScreenLib.networks.lobes.modules import LobeNetwork
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.resources import SHIPPED_LOBES
-from CovidScreenLib.scans.lobe_labels import Lobe
-from CovidScreenLib.scans.smooth_fields import resize
-from CovidScreenLib.segmentation.lobes.calibration import Calibration
 from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
+from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.training.engine import loop
 from CovidScreenLib.training.lobes import train as fitting
@@ -32,7 +32,6 @@ from CovidScreenLib.training.lobes.evaluate import Evidence, evaluate_lobes
 from CovidScreenLib.training.lobes.examples import draw_example, source_of
 from CovidScreenLib.training.lobes.shapes import Shape, label_files, read_shape
 from CovidScreenLib.training.lobes.train import calibrate
-from CovidScreenLib.vocabulary import Side
 
 
 @pytest.fixture(scope="module")

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 import CovidScreenLib
 from CovidScreenLib.cli.main import main
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.resources import SHIPPED_SEGMENTER
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.training.segmenter import fitting
 from CovidScreenLib.training.segmenter.before_and_after import verdict_of

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import blur, smooth_noise
+from CovidScreenLib.core.vocabulary import Mask
 from CovidScreenLib.networks.segmenter_spec import ANATOMY_VOXEL_MM
-from CovidScreenLib.scans.smooth_fields import blur, smooth_noise
-from CovidScreenLib.vocabulary import Mask
 
 SPACING = (ANATOMY_VOXEL_MM,) * 3
 SMALLEST_LUNG_VOXELS = 1500

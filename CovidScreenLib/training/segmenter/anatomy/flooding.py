@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from CovidScreenLib.scans.smooth_fields import blur_within, resize
+from CovidScreenLib.core.resampling import blur_within, resize
+from CovidScreenLib.core.vocabulary import PIXEL_MM, Spacing
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.training.segmenter.stacks import CHEST_VOXEL_MM
-from CovidScreenLib.vocabulary import PIXEL_MM, Spacing
 
 RIM_MM = 3.5
 """How far the image's blur mixes lung into the wall, within a slice."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from CovidScreenLib.scans.smooth_fields import blur
+from CovidScreenLib.core.resampling import blur
+from CovidScreenLib.core.vocabulary import AIR_HU, Mask
 from CovidScreenLib.training.segmenter.anatomy.disease import SPACING, Chest
 from CovidScreenLib.training.simulation import DARK_FAT_CHANCE, darker_fat
-from CovidScreenLib.vocabulary import AIR_HU, Mask
 
 ORGAN_HU = (0, 40)
 """Fat keeps its density, and from here up tissue takes on contrast or, in a fatty liver, loses it."""

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from CovidScreenLib.core.vocabulary import AIR_HU
 from CovidScreenLib.networks.segmenter_spec import ANATOMY_VOXEL_MM
 from CovidScreenLib.training.segmenter.anatomy.disease import Chest, make_ill
 from CovidScreenLib.training.segmenter.anatomy.look_alikes import (
@@ -19,7 +20,6 @@ from CovidScreenLib.training.segmenter.anatomy.look_alikes import (
     vary_scanner,
 )
 from CovidScreenLib.training.segmenter.stacks import CHEST_VOXEL_MM, Field, Stack
-from CovidScreenLib.vocabulary import AIR_HU
 
 CROP = (64, 48, 64)
 """Most of a chest, and a multiple of the network's stride."""

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import resize
+from CovidScreenLib.core.vocabulary import AIR_HU
 from CovidScreenLib.networks.segmenter_spec import ANATOMY_VOXEL_MM, ORIENTATION_VOXEL_MM
-from CovidScreenLib.scans.smooth_fields import resize
 from CovidScreenLib.training.segmenter.anatomy.disease import Chest
-from CovidScreenLib.vocabulary import AIR_HU
 
 PAIRS_A_CHEST = 3
 """Simulating a chest costs far more than turning it. A chest is so nearly symmetric that the network learns its

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.scans.smooth_fields import blur, blur_within, smooth_noise
+from CovidScreenLib.core.resampling import blur, blur_within, smooth_noise
 from CovidScreenLib.training.segmenter.opacity.patches import Patch
 from CovidScreenLib.training.segmenter.stacks import Layer
 from CovidScreenLib.training.simulation import FLUID_HU, air_specks, fill_air

@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from CovidScreenLib.core.vocabulary import AIR_HU, PIXEL_MM, Spacing
 from CovidScreenLib.networks.segmenter_spec import NEIGHBOUR_MM
 from CovidScreenLib.training.segmenter.stacks import Layer, Stack
-from CovidScreenLib.vocabulary import AIR_HU, PIXEL_MM, Spacing
 
 PATCH = 128
 ZOOM = 0.15

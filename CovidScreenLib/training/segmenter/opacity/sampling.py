@@ -7,8 +7,8 @@ from enum import Enum, auto
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import blur, smooth_noise
 from CovidScreenLib.networks.segmenter_spec import inflation_input
-from CovidScreenLib.scans.smooth_fields import blur, smooth_noise
 from CovidScreenLib.training.lesion_textures import TILE
 from CovidScreenLib.training.segmenter.opacity import lesions, mimics
 from CovidScreenLib.training.segmenter.opacity.patches import Patch, cut_patch

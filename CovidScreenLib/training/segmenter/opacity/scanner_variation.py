@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
-from CovidScreenLib.vocabulary import AIR_HU, PIXEL_MM
+from CovidScreenLib.core.vocabulary import AIR_HU, PIXEL_MM
 
 CONTRAST_BAND_HU = (20, 90)
 COARSE_PIXEL_MM = (2, 4.6)

@@ -7,11 +7,9 @@ from CovidScreenLib.analysis.findings import LobeFindings, LobeRow
 from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.lobe_division import Division
 from CovidScreenLib.analysis.measurements import density_of, extent_of
-from CovidScreenLib.analysis.parts import Part
-from CovidScreenLib.analysis.tally import Tally
-from CovidScreenLib.scans.lobe_labels import Lobe
+from CovidScreenLib.analysis.tally import Part, Tally
+from CovidScreenLib.core.vocabulary import Grade, Lobe, Opacity
 from CovidScreenLib.segmentation.accuracy import Accuracy
-from CovidScreenLib.vocabulary import Grade, Opacity
 
 
 @dataclass(frozen=True)

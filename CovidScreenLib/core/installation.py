@@ -1,8 +1,21 @@
-"""Optional packages, and the extra that installs each."""
+"""This installation: its version, the files that ship with it, and its optional packages."""
 
 from importlib import import_module, metadata, util
+from pathlib import Path
 
-from CovidScreenLib.errors import Refusal
+from CovidScreenLib.core.notices import Refusal
+
+__version__ = "0.2.0.dev0"
+
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds Resources inside the package; a checkout and a Slicer installation hold it beside the package.
+RESOURCES = _PACKAGE / "Resources" if (_PACKAGE / "Resources").is_dir() else _PACKAGE.parent / "Resources"
+SHIPPED_SEGMENTER = RESOURCES / "Models" / "segmenter.safetensors"
+SHIPPED_GRADER = RESOURCES / "Models" / "grader.safetensors"
+SHIPPED_LOBES = RESOURCES / "Models" / "lobes.safetensors"
+SHIPPED_SLICES = RESOURCES / "Models" / "slices.safetensors"
+
 
 OLDEST_TORCH = (2, 2)
 MODULES_OF_EXTRA = {

@@ -1,18 +1,22 @@
-"""The options that the classifiers' commands share."""
+"""The options that several commands share."""
 
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
 
 import click
-from tqdm import tqdm
+
+from CovidScreenLib.core.vocabulary import DEVICES
+
+overwrite_option = click.option(
+    "--overwrite", is_flag=True, help="Also replace files that are your own, or were changed. Never an input."
+)
+
 
 Command = Callable[..., None]
 
 data_argument = click.argument("data", type=click.Path(path_type=Path))
-device_option = click.option(
-    "--device", type=click.Choice(("auto", "cpu", "cuda", "mps")), default="auto", show_default=True
-)
+device_option = click.option("--device", type=click.Choice(DEVICES), default="auto", show_default=True)
 seed_option = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True)
 modality_option = click.option(
     "--modality", type=click.Choice(("ct", "xray")), help="Of images that do not state their own."
@@ -51,7 +55,21 @@ study_options = _together(
 )
 
 
-def tell(sentence: str) -> None:
-    """A line on standard error that does not break the progress bar."""
-    with tqdm.external_write_mode():
-        click.echo(sentence, err=True)
+analysis_options = _together(
+    click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="Where results go."),
+    click.option("--lungs", metavar="learned|unsupervised|paper|FILE", help="[default: learned]"),
+    click.option("--opacities", metavar="learned|spcnn|FILE", help="[default: learned]"),
+    click.option("--model", multiple=True, metavar="FILE", help="Your own grader or segmenter; repeat for both."),
+    device_option,
+    click.option("--series", metavar="UID", help="The DICOM series to analyse, by UID or number."),
+    click.option("--lobes", metavar="FILE", help="Your own lobes: a segmentation, or TotalSegmentator's folder."),
+    click.option("--dicom", is_flag=True, help="Also write DICOM: a SEG, an SR, the report and overlay images."),
+    click.option("--report/--no-report", default=True, help="Write report.pdf."),
+    click.option(
+        "--identify",
+        is_flag=True,
+        help="Name the patient on the report, and add ID, study date, age and sex to a batch's table.",
+    ),
+    overwrite_option,
+)
+"""`out`, `dicom`, `report`, `identify` and `overwrite` are for `Result.save`; the rest are for `analyze`."""

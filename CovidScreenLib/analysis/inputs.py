@@ -2,11 +2,11 @@ from dataclasses import dataclass
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.options import CORRECTABLE, Options
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.given import Corrected
 from CovidScreenLib.segmentation.segmenting import Methods
-from CovidScreenLib.vocabulary import Labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,7 @@
 import re
 import unicodedata
 
-from CovidScreenLib.networks.grader.trained import ANY_DISEASE
-from CovidScreenLib.vocabulary import Grade
+from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 
 NAMES = {
     Grade.NOR.value: ("nor", "ct0", "0", "normal", "healthy"),

@@ -1,0 +1,75 @@
+"""The closed vocabularies that every layer shares."""
+
+from enum import IntEnum, StrEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Hounsfield = NDArray[np.int16]
+Labels = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+Spacing = tuple[float, float, float]
+"""Millimetres between voxels, in the arrays' order: z, y, x."""
+
+PIXEL_MM = 1.5
+"""Of the working grid."""
+AIR_HU = -1024
+GROUND_GLASS_ABOVE_HU, CONSOLIDATION_ABOVE_HU = -650, -350
+"""Where a density alone must name the type of an opacity."""
+DEVICES = ("auto", "cpu", "cuda", "mps")
+ANY_DISEASE = "NCP"
+"""Pneumonia of any grade: the class of a 3D-CNN that has only two."""
+RESEARCH_NOTICE = (
+    "Research software, not for diagnosis. Other pneumonias look alike, and NOR does not rule infection out."
+)
+
+
+class Side(IntEnum):
+    RIGHT = 1
+    LEFT = 2
+
+
+class Opacity(IntEnum):
+    GROUND_GLASS = 1
+    CONSOLIDATION = 2
+
+
+class Grade(StrEnum):
+    NOR = "NOR"
+    MILD = "MiNCP"
+    MODERATE = "MoNCP"
+    SEVERE = "SeNCP"
+
+
+class Lobe(IntEnum):
+    """Listed as radiologists report them, and numbered as in `lobes.nii.gz`, which follows lungmask."""
+
+    RIGHT_UPPER = 3
+    RIGHT_MIDDLE = 4
+    RIGHT_LOWER = 5
+    LEFT_UPPER = 1
+    LEFT_LOWER = 2
+
+    @property
+    def side(self) -> Side:
+        return Side.RIGHT if self >= Lobe.RIGHT_UPPER else Side.LEFT
+
+    @property
+    def words(self) -> str:
+        return self.name.lower().replace("_", " ")
+
+
+NUMBERINGS = {
+    tool: dict(enumerate(sorted(Lobe), first))
+    for tool, first in (("lungmask", 1), ("TotalSegmentator 2", 10), ("TotalSegmentator 1", 13))
+}
+
+
+PRIVATE_SCHEME = "99COVIDSCREEN"
+
+
+class Code(NamedTuple):
+    scheme: str
+    value: str
+    meaning: str
