@@ -20,8 +20,7 @@ from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_opacity_mask
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.scans.volume import READING_VOXELS
-from CovidScreenLib.scans.volume_files import require_path_or_image
+from CovidScreenLib.scans.volume import READING_VOXELS, require_path_or_image
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.methods import Paper, Spcnn, Unsupervised
 from CovidScreenLib.segmentation.given import Corrected, GivenLungs, GivenOpacities

@@ -2,7 +2,7 @@ import pytest
 from openpyxl import Workbook
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.tables import read_table
+from CovidScreenLib.core.spreadsheets import read_table
 
 CLEAN = "file,grade,patient\nscans/Müller é.nii,CT-1,7\nscans/b.nii,NOR,p2\n"
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side, Spacing
-from CovidScreenLib.scans.blanks import filled_levels, find_padding
+from CovidScreenLib.scans.gaps import filled_levels, find_padding
 
 SHORTEST_LUNGS_MM = 120
 LUNGS_ML = (1_000, 10_000)

@@ -7,7 +7,7 @@ import click
 
 from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.scans.scratch import TemporaryFolderError
+from CovidScreenLib.scans.itk_files import TemporaryFolderError
 
 REFUSED = 2
 COMMANDS = {

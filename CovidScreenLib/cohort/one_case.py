@@ -20,8 +20,8 @@ from CovidScreenLib.export.review_marks import ReviewState, result_digest, revie
 from CovidScreenLib.output.folder import Claim
 from CovidScreenLib.output.lock import WAIT_FOR_A_WRITE_SECONDS, locked
 from CovidScreenLib.scans.dicom.identity import patient_identity
+from CovidScreenLib.scans.itk_files import TemporaryFolderError
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.scans.scratch import TemporaryFolderError
 
 IN_THE_TABLE = ("ID", "Study date", "Age", "Sex")
 """The only identifiers that a record keeps."""

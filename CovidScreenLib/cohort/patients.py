@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from CovidScreenLib.cohort.case import Case
-from CovidScreenLib.scans.dicom.patient_check import patient_check
+from CovidScreenLib.scans.dicom.identity import patient_check
 
 _YEAR, _PART = r"(19|20)\d\d", r"[0-3]\d"
 _DATE = re.compile(rf"({_YEAR}[-_.]?{_PART}[-_.]?{_PART}|{_PART}[-_.]{_PART}[-_.]{_YEAR})(?!\d)")

@@ -13,7 +13,7 @@ from CovidScreenLib.core.vocabulary import Lobe, Opacity, Side
 from CovidScreenLib.export.mask_files import LUNGS, OPACITIES, SEGMENTATION
 from CovidScreenLib.scans.masks.reading import read_mask
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.scans.volume_files import read_volume
+from CovidScreenLib.scans.volume import read_volume
 
 ROUNDING_ML = 0.06
 """Volumes are stored to 0.1 mL, and a mask's spacing in single precision."""

@@ -17,7 +17,7 @@ from CovidScreenLib.follow_up.comparison import Comparison, compare_visits
 from CovidScreenLib.follow_up.legend import Change
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.output.folder import OutputFolder
-from CovidScreenLib.scans.volume_files import read_volume
+from CovidScreenLib.scans.volume import read_volume
 
 FORMAT = 2
 

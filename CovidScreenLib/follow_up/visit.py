@@ -10,7 +10,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels, Opacity, Side, Spacing
 from CovidScreenLib.export.folder import LUNGS, OPACITIES, RESULT, read_findings
 from CovidScreenLib.scans.scan import Grid, reoriented
-from CovidScreenLib.scans.volume_files import read_volume, refusing_unreadable
+from CovidScreenLib.scans.volume import read_volume, refusing_unreadable
 
 MASKS_AGREE_WITHIN_POINTS = 0.5
 MASKS_AGREE_WITHIN_SHARE = 0.03

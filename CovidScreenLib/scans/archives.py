@@ -10,7 +10,7 @@ from typing import BinaryIO, cast
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.scans.scratch import writing_scratch
+from CovidScreenLib.scans.itk_files import writing_scratch
 from CovidScreenLib.scans.volume import cut_off
 
 MOST_UNPACKED_GB = 10

@@ -13,7 +13,7 @@ from PIL import Image
 from CovidScreenLib.core.resampling import linear_weights, plane_at
 from CovidScreenLib.core.threads import side_by_side
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Hounsfield, Labels, Mask, Spacing
-from CovidScreenLib.scans.blanks import filled_levels
+from CovidScreenLib.scans.gaps import filled_levels
 
 MERGED_SLICE_MM = 3.0
 """Thinner slices are averaged, in whole numbers, to at most this."""

@@ -16,8 +16,7 @@ import numpy as np
 from CovidScreenLib.gui.child_process import CHILD
 from CovidScreenLib.gui.jobs.volumes import data_of
 from CovidScreenLib.gui.scene.volumes import add_volume
-from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.scans.phantom_anatomy import FIELD_OF_VIEW_MM
+from CovidScreenLib.scans.phantom import FIELD_OF_VIEW_MM, make_phantom
 from CovidScreenLib.scans.reading import read_scan
 from Testing.benchmarks.conditions import as_installed
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from CovidScreenLib.scans.blanks import find_padding, with_blanks_filled
+from CovidScreenLib.scans.gaps import find_padding, with_blanks_filled
 from Testing.phantoms import phantom, positions_mm
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from CovidScreenLib.scans.dicom.patient_check import patient_check
+from CovidScreenLib.scans.dicom.identity import patient_check
 from CovidScreenLib.scans.reading import read_scan
 from Testing.dicom_writer import write_dicom_series
 from Testing.scans.chest import PHANTOM

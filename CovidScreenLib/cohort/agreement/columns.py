@@ -10,8 +10,8 @@ from CovidScreenLib.cohort.agreement.table import CASE_HEADINGS, Column, Table
 from CovidScreenLib.cohort.table import is_our_column
 from CovidScreenLib.core.grades import NUMBERS_READ_AS, grade_named
 from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.spreadsheets import plain_heading
 from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
-from CovidScreenLib.tables import plain_heading
 
 CASE, IGNORE = "case", "ignore"
 KINDS = (*Measure, CASE, IGNORE)

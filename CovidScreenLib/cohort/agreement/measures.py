@@ -8,9 +8,9 @@ from enum import StrEnum
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.core.grades import EXPECTED, grade_named
 from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.spreadsheets import NO_VALUE
 from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.networks.grader.trained import CLASSES
-from CovidScreenLib.tables import NO_VALUE
 
 HIGHEST_SCORE = 25
 AGREEING_SHARE_OF_SCALE = 0.1

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.tables import Sheet, plain_heading, sheets_of
+from CovidScreenLib.core.spreadsheets import Sheet, plain_heading, sheets_of
 
 CASE_HEADINGS = (
     *("case", "caseid", "casename", "caseno", "casenumber"),

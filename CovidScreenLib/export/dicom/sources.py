@@ -18,7 +18,7 @@ from CovidScreenLib.scans.dicom.headers import Damaged, Frame, read_frames
 from CovidScreenLib.scans.dicom.series import Series
 from CovidScreenLib.scans.scan import Grid, Source
 from CovidScreenLib.scans.stacking import stack
-from CovidScreenLib.scans.volume_files import refusing_unreadable
+from CovidScreenLib.scans.volume import refusing_unreadable
 
 
 def read_sources(source: Source) -> tuple[list[Dataset], list[Grid]]:

@@ -1,4 +1,4 @@
-"""What each DICOM file says of its slices. No pixel is read here."""
+"""How a DICOM file stores its pixels."""
 
 import re
 from dataclasses import dataclass
@@ -9,12 +9,56 @@ import pydicom
 from pydicom import uid
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataset import Dataset
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from CovidScreenLib.scans.archives import StoredFile
 from CovidScreenLib.scans.dicom.content import Content, content_of
-from CovidScreenLib.scans.dicom.storage import Storage, storage_of
 from CovidScreenLib.scans.file_kinds import DICOM_START_BYTES, begins_like_dicom, is_blank_dicom
 from CovidScreenLib.scans.volume import LEAST_AXES_DETERMINANT
+
+
+class Layout(NamedTuple):
+    """How pixels are stored, under pydicom's names."""
+
+    rows: int
+    columns: int
+    samples_per_pixel: int
+    bits_allocated: int
+    bits_stored: int
+    pixel_representation: int
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What is needed to read a file's pixels without parsing its header again."""
+
+    syntax: UID
+    offset: int
+    layout: Layout
+    frame_count: int
+    padding: int | None
+
+
+def storage_of(dataset: Dataset, offset: int) -> Storage:
+    assumed = ImplicitVRLittleEndian if dataset.original_encoding[0] else ExplicitVRLittleEndian
+    bits = int(dataset.get("BitsAllocated", 16))
+    layout = Layout(
+        int(dataset.Rows),
+        int(dataset.Columns),
+        int(dataset.get("SamplesPerPixel", 1)),
+        bits,
+        int(dataset.get("BitsStored", bits)),
+        int(dataset.get("PixelRepresentation", 0)),
+    )
+    padding = dataset.get("PixelPaddingValue")
+    return Storage(
+        UID(dataset.file_meta.get("TransferSyntaxUID") or assumed),
+        offset,
+        layout,
+        frame_count=max(int(dataset.get("NumberOfFrames") or 1), 1),
+        padding=padding if isinstance(padding, int) else None,
+    )
+
 
 _KEYWORDS = """
     AcquisitionNumber BitsAllocated Columns ConvolutionKernel ImageOrientationPatient ImagePositionPatient ImageType

@@ -1,5 +1,6 @@
 """Who a scan is of. Nothing calls this unless the user asks for identifiers."""
 
+import hashlib
 import re
 from datetime import date
 
@@ -62,3 +63,20 @@ def _dashed(day: str | None) -> str:
     """Nothing for an anonymiser's zeros."""
     text = str(day or "")
     return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text) if text.strip("0") else ""
+
+
+CHECK_DIGITS = 3
+"""Hexadecimal. One pair of patients in 4,096 passes for the same, and in any archive many patients share each value."""
+_PLACEHOLDER = re.compile(
+    r"(ANON(YM[A-Z]*)?|DEIDENTIFIED|UNKNOWN|NONE|NULL|NA|NO|NOT|REMOVED|REDACTED|EMPTY|BLANK|DUMMY|PATIENT|NAME|ID"
+    r"|FIRST|LAST|X|0)*"
+)
+
+
+def patient_check(patient_id: str, name: str) -> str | None:
+    """Of the ID, since names change and are spelt in many ways; else of the name. None if both are placeholders."""
+    for field in (patient_id, name):
+        letters = re.sub(r"[\W_]", "", field).upper()
+        if not _PLACEHOLDER.fullmatch(letters):
+            return hashlib.sha256(letters.encode()).hexdigest()[:CHECK_DIGITS]
+    return None

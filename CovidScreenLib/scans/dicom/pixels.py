@@ -21,11 +21,9 @@ from pydicom.pixels import get_decoder
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.threads import MOST_THREADS
 from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
-from CovidScreenLib.scans.dicom.headers import Frame
-from CovidScreenLib.scans.dicom.storage import Layout, Storage
+from CovidScreenLib.scans.dicom.headers import Frame, Layout, Storage
 from CovidScreenLib.scans.hounsfield import to_hounsfield
-from CovidScreenLib.scans.itk_files import itk_path
-from CovidScreenLib.scans.scratch import scratch_folder, writing_scratch
+from CovidScreenLib.scans.itk_files import itk_path, scratch_folder, writing_scratch
 from CovidScreenLib.scans.volume import cut_off
 
 DENSE_PADDING_ABOVE_HU = 500

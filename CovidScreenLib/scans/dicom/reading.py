@@ -1,26 +1,27 @@
 """DICOM files to a `Volume` in Hounsfield units."""
 
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion
-from CovidScreenLib.core.vocabulary import Hounsfield
+from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.archives import StoredFile
 from CovidScreenLib.scans.dicom.acquisition import with_acquisition
 from CovidScreenLib.scans.dicom.choice import choose_series
 from CovidScreenLib.scans.dicom.content import Content
-from CovidScreenLib.scans.dicom.fields_of_view import common_field, describe_change, onto_field
-from CovidScreenLib.scans.dicom.gaps import judge_gaps
 from CovidScreenLib.scans.dicom.grouping import group_series
 from CovidScreenLib.scans.dicom.headers import Damaged, Frame, read_frames
-from CovidScreenLib.scans.dicom.patient_check import patient_check
+from CovidScreenLib.scans.dicom.identity import patient_check
 from CovidScreenLib.scans.dicom.pixels import read_slices
 from CovidScreenLib.scans.dicom.series import MOST_CONFLICTING_SHARE, Series
-from CovidScreenLib.scans.scan import Source
+from CovidScreenLib.scans.gaps import judge_gaps
+from CovidScreenLib.scans.scan import Grid, Source
 from CovidScreenLib.scans.stacking import Stacking, stack
 from CovidScreenLib.scans.volume import (
     HEADERS_SHARE,
@@ -140,3 +141,34 @@ def _header_defects(series: Series, damaged: list[Damaged]) -> list[str]:
         more = f" (and {len(suspects) - 1} more)" if len(suspects) > 1 else ""
         defects.append(f"{suspects[0]}{more} is cut off or damaged, and may be a slice. Replace or remove it.")
     return defects
+
+
+def common_field(series: Series) -> tuple[Grid, NDArray]:
+    """One slice's grid that takes in every slice, on the pixels that most of them have; and each slice's origin."""
+    axes = series.plane.axes
+    pixel_mm = Counter(frame.pixel_mm or (1, 1) for frame in series.frames).most_common(1)[0][0]
+    firsts = series.origins @ axes[:, :2]
+    lasts = firsts + [np.subtract(frame.size, 1) * (frame.pixel_mm or 1) for frame in series.frames]
+    anchor = firsts[[frame.pixel_mm for frame in series.frames].index(pixel_mm)]
+    low, high = (np.round((corner - anchor) / pixel_mm) for corner in (firsts.min(axis=0), lasts.max(axis=0)))
+    origins = axes[:, :2] @ (anchor + low * pixel_mm) + np.outer(series.heights, axes[:, 2])
+    return Grid.from_arrays((*(high - low + 1), 1), (*pixel_mm, series.plane.spacing[2]), origins[0], axes), origins
+
+
+def onto_field(pixels: Hounsfield, frame: Frame, field: Grid) -> Hounsfield:
+    offset = np.subtract(field.origin, frame.position or field.origin) @ field.axes
+    nearest = []
+    for axis, own_mm in enumerate(frame.pixel_mm or (1, 1)):
+        indices = np.round((offset[axis] + np.arange(field.size[axis]) * field.spacing[axis]) / own_mm)
+        nearest.append(np.clip(indices, -1, frame.size[axis]).astype(int) + 1)
+    columns, rows = nearest
+    return np.pad(pixels, 1, constant_values=AIR_HU)[np.ix_(rows, columns)]
+
+
+def describe_change(series: Series) -> str:
+    widths = [frame.size[0] * (frame.pixel_mm or (1,))[0] for frame in series.frames]
+    spacings = [(frame.pixel_mm or (1,))[0] for frame in series.frames]
+    return (
+        f"The field of view changes within the series: it is {min(widths):.0f} to {max(widths):.0f} mm wide, with a "
+        f"pixel spacing of {min(spacings):.3g} to {max(spacings):.3g} mm. Each slice was placed at its true position."
+    )

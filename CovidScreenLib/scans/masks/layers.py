@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.scans.scan import Grid, Scan, regrid
-from CovidScreenLib.scans.volume import Volume
-from CovidScreenLib.scans.volume_files import read_volume, refusing_unreadable, require_path_or_image, volume_of
+from CovidScreenLib.scans.volume import Volume, read_volume, refusing_unreadable, require_path_or_image, volume_of
 
 LEAST_SHARE_INSIDE = 0.9
 SAMPLE_STRIDE = 3

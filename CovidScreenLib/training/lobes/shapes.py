@@ -11,7 +11,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe, Side, Spacing
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 from CovidScreenLib.scans.scan import reoriented
-from CovidScreenLib.scans.volume_files import read_volume, refusing_unreadable
+from CovidScreenLib.scans.volume import read_volume, refusing_unreadable
 from CovidScreenLib.segmentation.morphology import bounding_box
 
 SHAPE_MM = 1.5
