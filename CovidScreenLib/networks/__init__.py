@@ -1,1 +1,1 @@
-"""Torch modules, weight files and inference."""
+"""Model files, and the two runtimes that run them. Each network has a folder: its torch modules and its ONNX graph."""

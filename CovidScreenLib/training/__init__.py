@@ -1,1 +1,1 @@
-"""Data sets, augmentation, simulation, the training loop and metrics."""
+"""Training and evaluation. Each model's recipe has a folder, and they share the engine, the data and the figures."""

@@ -18,7 +18,7 @@ from scipy.stats import sem
 from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.segmenter.before_and_after import FIGURES
 from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
@@ -82,8 +82,8 @@ def report(pairs):
 def with_another_seed(base, fold, data, run):
     cases = TrainingSet.of(data / NEW_COLLECTION, run / "cache", silent, print)
     left_out = {patient for patient in cases.labelled_patients if not has_seen(fold, patient)}
-    folder, team = run.with_name("another seed"), join_team()
-    network = tune_opacity_network(base, cases.stacks, left_out, EPOCHS, 1, folder, team, silent)
+    folder, group = run.with_name("another seed"), join_process_group()
+    network = tune_opacity_network(base, cases.stacks, left_out, EPOCHS, 1, folder, group, silent)
     return replace(fold, tensors=fold.tensors | stored_tensors(Network.OPACITY, network), sha256="")
 
 

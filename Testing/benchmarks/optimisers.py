@@ -14,7 +14,7 @@ import click
 from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
 from CovidScreenLib.training.engine.loop import fit
-from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.recipe import Optimiser, Recipe
 from CovidScreenLib.training.segmenter import fitting
 from CovidScreenLib.training.segmenter.train import PARTS_OF_ONE_SPLIT
@@ -30,7 +30,7 @@ def with_adamw(base, work, rate, folder):
     network = fitting.new_network(KIND, seed=0)
     task = fitting.task_of(KIND, SPECS[KIND], cases.stacks, left_out, asdict(SPECS[KIND]))
     recipe = replace(Recipe.with_muon(BASE_EPOCHS, rate, seed=0), optimiser=Optimiser.ADAMW)
-    fit(network, task, recipe, folder, join_team())
+    fit(network, task, recipe, folder, join_process_group())
     return replace(base, tensors=base.tensors | fitting.stored_tensors(KIND, network), sha256="")
 
 

@@ -5,7 +5,7 @@ import torch
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import silent
 from CovidScreenLib.training.data.cache import Example, prepare_all
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 
 
 def run(folder, patients, settings="", cache="cache"):
@@ -20,7 +20,7 @@ def run(folder, patients, settings="", cache="cache"):
 
     examples = [Example(folder / name, "class", patient) for name, patient in patients.items()]
     entries = prepare_all(
-        examples, prepare, settings, folder / cache, Team(torch.device("cpu")), 2, silent, told.append
+        examples, prepare, settings, folder / cache, ProcessGroup(torch.device("cpu")), 2, silent, told.append
     )
     return entries, sorted(read), told
 

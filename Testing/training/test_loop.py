@@ -7,8 +7,7 @@ import torch
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.engine import loop
-from CovidScreenLib.training.engine import process_group as team
+from CovidScreenLib.training.engine import loop, process_group
 from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
 from Testing.training.toy_task import make, train
 
@@ -94,12 +93,12 @@ def test_a_gpu_gets_the_workers_that_there_is_room_for(
     tmp_path, monkeypatch, device, cores, processes, shared_mb, workers
 ):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(team.os, "sched_getaffinity", lambda _: range(cores), raising=False)
-    monkeypatch.setattr(team, "SHARED_MEMORY", tmp_path)
-    monkeypatch.setattr(team.shutil, "disk_usage", lambda _: SimpleNamespace(free=shared_mb * 1e6))
+    monkeypatch.setattr(process_group.os, "sched_getaffinity", lambda _: range(cores), raising=False)
+    monkeypatch.setattr(process_group, "SHARED_MEMORY", tmp_path)
+    monkeypatch.setattr(process_group.shutil, "disk_usage", lambda _: SimpleNamespace(free=shared_mb * 1e6))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", str(processes))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert team.join_team(device).workers == workers
+    assert process_group.join_process_group(device).workers == workers
 
 
 def test_more_processes_than_gpus_are_refused(monkeypatch):
@@ -108,7 +107,7 @@ def test_more_processes_than_gpus_are_refused(monkeypatch):
     for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
         monkeypatch.setenv(name, "4")
     with pytest.raises(Refusal, match=r"4 processes.*has 2"):
-        team.join_team()
+        process_group.join_process_group()
 
 
 def test_a_finished_run_can_be_given_more_epochs(tmp_path):

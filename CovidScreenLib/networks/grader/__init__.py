@@ -1,1 +1,1 @@
-"""TODO"""
+"""The 3D-CNN, which gives the probability of each grade."""

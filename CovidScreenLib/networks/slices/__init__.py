@@ -1,1 +1,1 @@
-"""TODO"""
+"""The two-dimensional classifiers of X-rays and CT slices."""

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Labelled data: listed, prepared into a cache, and split by patient."""

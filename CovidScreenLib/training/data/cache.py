@@ -18,7 +18,7 @@ from safetensors.numpy import save
 from CovidScreenLib.atomic import replacing
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 
 FORMAT = 1
 MOST_WORKERS = 8
@@ -93,7 +93,7 @@ def prepare_all(
     prepare: Callable[[Example], Prepared],
     settings: object,
     folder: Path,
-    team: Team,
+    group: ProcessGroup,
     workers: int | None,
     progress: Progress,
     notify: Notify,
@@ -129,10 +129,10 @@ def prepare_all(
             pool.shutdown(cancel_futures=True)
         return entries
 
-    if team.size > 1:
-        run(team.share(examples), progress if team.leads else silent, lambda _: None)
-        team.wait()
-    entries = run(examples, progress if team.size == 1 else silent, notify)
+    if group.size > 1:
+        run(group.share(examples), progress if group.is_main else silent, lambda _: None)
+        group.barrier()
+    entries = run(examples, progress if group.size == 1 else silent, notify)
     if not entries:
         raise Refusal("None of the images can be used.")
     return _without_copies(entries, notify)

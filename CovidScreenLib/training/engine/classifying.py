@@ -14,7 +14,7 @@ from torch.optim.swa_utils import update_bn
 
 from CovidScreenLib.training.data.cache import Entry, digest
 from CovidScreenLib.training.engine.loop import SCORE, Task
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.evaluation.scores import balanced_log_loss, class_weights, macro_auc
 
 # A small validation set soon reaches an AUC of 1. The loss then decides which epoch is best.
@@ -30,7 +30,7 @@ class Feed:
     """A view of each entry, as one batch on the device."""
     classes: Sequence[str]
     batch: int
-    team: Team
+    group: ProcessGroup
     views: int = 1
     with_further_loss: Callable[[Any, torch.Tensor], tuple[torch.Tensor, torch.Tensor]] | None = None
     """Runs a network in training, where more is known of an entry than its class. Gives the logits and that loss."""
@@ -40,13 +40,13 @@ class Feed:
 
     @torch.no_grad()
     def predict(self, network: nn.Module, entries: Sequence[Entry]) -> np.ndarray:
-        """Each entry's probabilities, averaged over its views. The team shares the work."""
-        total = torch.zeros(len(entries), len(self.classes), device=self.team.device)
-        for start in self.team.share(range(0, len(entries), self.batch)):
+        """Each entry's probabilities, averaged over its views. The process group shares the work."""
+        total = torch.zeros(len(entries), len(self.classes), device=self.group.device)
+        for start in self.group.share(range(0, len(entries), self.batch)):
             some = entries[start : start + self.batch]
             for view in range(self.views):
                 total[start : start + self.batch] += network(self.load(some, [view] * len(some))).float().softmax(1)
-        return (self.team.total(total) / self.views).cpu().numpy()
+        return (self.group.total(total) / self.views).cpu().numpy()
 
     def _settle_batch_norm(self, network: nn.Module, training: Sequence[Entry]) -> None:
         """Running averages lag far behind the weights in a short run, and describe augmented images in any."""
@@ -63,7 +63,7 @@ class Feed:
         strength: float = 1.0,
         weigh_classes: bool = True,
     ) -> Task[np.ndarray]:
-        truth, device = self.truth(training), self.team.device
+        truth, device = self.truth(training), self.group.device
         weights = class_weights(truth, len(self.classes)) if weigh_classes else np.ones(len(self.classes))
         weight = torch.tensor(weights, dtype=torch.float32, device=device)
         samples = len(training) * self.views

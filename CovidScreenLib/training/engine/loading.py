@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from CovidScreenLib.core.threads import one_blas_thread
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 
 Make = Callable[[Any], Sequence[torch.Tensor]]
 WORKERS_ENVIRONMENT = {
@@ -28,27 +28,27 @@ class Step(NamedTuple):
     batches: list[Any]
     seeds: list[int]
     """Of torch's generator, for each batch."""
-    batches_of_team: int
+    batches_in_all: int
     """0 marks the end of an epoch."""
 
 
-def made(steps: Iterable[Step], make: Make, team: Team) -> Iterator[Step]:
+def made(steps: Iterable[Step], make: Make, group: ProcessGroup) -> Iterator[Step]:
     """`steps` in their order, with each batch replaced by its tensors on the device."""
-    is_cuda = team.device.type == "cuda"
+    is_cuda = group.device.type == "cuda"
     loader = DataLoader(
         _Maker(make),
         batch_size=None,
         sampler=steps,
-        num_workers=team.workers,
+        num_workers=group.workers,
         collate_fn=_unchanged,
         pin_memory=is_cuda,
         # A fork of a process that has run CUDA or ONNX Runtime's threads is not safe, and Windows has none.
-        multiprocessing_context="spawn" if team.workers else None,
+        multiprocessing_context="spawn" if group.workers else None,
     )
     with _starting_workers():
         ready = iter(loader)
     for step in ready:
-        moved = [[tensor.to(team.device, non_blocking=is_cuda) for tensor in batch] for batch in step.batches]
+        moved = [[tensor.to(group.device, non_blocking=is_cuda) for tensor in batch] for batch in step.batches]
         yield step._replace(batches=moved)
 
 

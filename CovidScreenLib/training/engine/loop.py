@@ -19,7 +19,7 @@ from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.weights import tensors_of
 from CovidScreenLib.training.engine.checkpoints import Checkpoint, History, draw_curves, load_weights, write_history
 from CovidScreenLib.training.engine.loading import Step, made
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.recipe import Recipe
 
 Batch = TypeVar("Batch")
@@ -50,20 +50,20 @@ def generators(batches: int) -> Callable[[int, np.random.Generator], Iterable[np
 
 
 def fit(
-    network: nn.Module, task: Task, recipe: Recipe, folder: Path, team: Team, progress: Progress = silent
+    network: nn.Module, task: Task, recipe: Recipe, folder: Path, group: ProcessGroup, progress: Progress = silent
 ) -> History:
     """Train `network` in place and leave it in eval mode, resuming from the checkpoint in `folder` if there is one."""
-    run = _Run(network, task, recipe, folder, team)
+    run = _Run(network, task, recipe, folder, group)
     history = run.position.history
     if len(history) > recipe.epochs:
         raise Refusal(f"{folder} holds a run of {len(history)} epochs already. Choose another output folder.")
     with closing(run.steps()) as steps:
         while len(history) < recipe.epochs and not _has_stalled(history, recipe.patience):
-            run.train_epoch(steps, progress if team.leads else silent)
+            run.train_epoch(steps, progress if group.is_main else silent)
             run.close_epoch()
     if run.position.best_weights:
         load_weights(network, run.position.best_weights)
-    if team.leads:
+    if group.is_main:
         write_history(history, folder)
         draw_curves(history, folder)
     network.eval()
@@ -79,39 +79,39 @@ def _has_stalled(history: History, patience: int | None) -> bool:
 
 
 class _Run:
-    def __init__(self, network: nn.Module, task: Task, recipe: Recipe, folder: Path, team: Team) -> None:
-        self.network, self.task, self.recipe, self.folder, self.team = network, task, recipe, folder, team
-        network.to(team.device)
+    def __init__(self, network: nn.Module, task: Task, recipe: Recipe, folder: Path, group: ProcessGroup) -> None:
+        self.network, self.task, self.recipe, self.folder, self.group = network, task, recipe, folder, group
+        network.to(group.device)
         self.optimiser = recipe.make_optimiser(network.parameters())
-        identity = asdict(recipe) | task.identity | {"processes": team.size}
+        identity = asdict(recipe) | task.identity | {"processes": group.size}
         if recipe.can_be_extended:
             del identity["epochs"]
         self.checkpoint = Checkpoint(folder / "checkpoint.safetensors", identity, network, self.optimiser)
         self.position = self.checkpoint.restore()
         self.saved_at = time.monotonic()
-        self.half = recipe.precision.half_type(team.device)
+        self.half = recipe.precision.half_type(group.device)
         if hasattr(torch.amp, "GradScaler"):
-            self.scaler = torch.amp.GradScaler(team.device.type, enabled=self.half is torch.float16)
+            self.scaler = torch.amp.GradScaler(group.device.type, enabled=self.half is torch.float16)
         else:  # torch 2.2
             self.scaler = torch.cuda.amp.GradScaler(enabled=self.half is torch.float16)
         if self.position.scaler:
             self.scaler.load_state_dict(self.position.scaler)
-        self.parallel = DistributedDataParallel(network) if team.size > 1 else None
+        self.parallel = DistributedDataParallel(network) if group.size > 1 else None
 
     def steps(self) -> Generator[Step, None, None]:
         """All that are left of the run, so that workers start once and do not pause between epochs."""
         planned = self._planned(len(self.position.history), self.position.steps)
-        yield from made(planned, self.task.make, self.team) if self.task.make else planned
+        yield from made(planned, self.task.make, self.group) if self.task.make else planned
 
     def train_epoch(self, steps: Iterator[Step], progress: Progress) -> None:
         position, epoch, epochs = self.position, len(self.position.history), self.recipe.epochs
         self.network.train()
-        for step in takewhile(lambda step: step.batches_of_team, steps):
-            done = epoch + min((position.batches + step.batches_of_team / 2) / self.task.batches_per_epoch, 1)
+        for step in takewhile(lambda step: step.batches_in_all, steps):
+            done = epoch + min((position.batches + step.batches_in_all / 2) / self.task.batches_per_epoch, 1)
             self.optimiser.param_groups[0]["lr"] = self.recipe.rate_at(done)
             position.loss_sum += self._step(step)
             position.steps += 1
-            position.batches += step.batches_of_team
+            position.batches += step.batches_in_all
             if not math.isfinite(position.loss_sum):
                 raise Refusal(f"Training diverged in epoch {epoch + 1}: the loss is not a number. Lower the rate.")
             if time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
@@ -127,7 +127,7 @@ class _Run:
         if self.recipe.patience is not None and _epochs_since_best(position.history) == 0:
             position.best_weights = {name: array.copy() for name, array in tensors_of(self.network).items()}
         self._save()
-        if self.team.leads:
+        if self.group.is_main:
             write_history(position.history, self.folder)
 
     def _seed(self, *place: int) -> int:
@@ -136,31 +136,33 @@ class _Run:
 
     def _planned(self, first_epoch: int, steps_done: int) -> Iterator[Step]:
         for epoch in range(first_epoch, self.recipe.epochs):
-            for group in islice(self._groups(epoch), steps_done if epoch == first_epoch else 0, None):
+            for together in islice(self._batches_by_step(epoch), steps_done if epoch == first_epoch else 0, None):
                 # A process left without a batch at the end of an epoch must still join in the exchange of gradients.
-                own = self.team.share(group) or group[:1]
-                yield Step([batch for _, batch in own], [self._seed(epoch, 2, number) for number, _ in own], len(group))
+                own = self.group.share(together) or together[:1]
+                yield Step(
+                    [batch for _, batch in own], [self._seed(epoch, 2, number) for number, _ in own], len(together)
+                )
             yield Step([], [], 0)
 
-    def _groups(self, epoch: int) -> Iterator[list[tuple[int, Any]]]:
-        """The numbered batches of each optimiser step, for the whole team."""
+    def _batches_by_step(self, epoch: int) -> Iterator[list[tuple[int, Any]]]:
+        """The numbered batches of each optimiser step, for all processes."""
         torch.manual_seed(self._seed(epoch, 0, 0))
         batches = enumerate(self.task.batches(epoch, np.random.default_rng([self.recipe.seed, epoch])))
         for step in count():
             torch.manual_seed(self._seed(epoch, 1, step))
-            if not (group := list(islice(batches, self.recipe.accumulate * self.team.size))):
+            if not (together := list(islice(batches, self.recipe.accumulate * self.group.size))):
                 return
-            yield group
+            yield together
 
     def _step(self, step: Step) -> float:
-        has_batches = self.team.rank < step.batches_of_team
-        weight = has_batches * self.team.size / step.batches_of_team
-        loss_sum = torch.zeros((), device=self.team.device)
+        has_batches = self.group.rank < step.batches_in_all
+        weight = has_batches * self.group.size / step.batches_in_all
+        loss_sum = torch.zeros((), device=self.group.device)
         self.optimiser.zero_grad()
         for number, (batch, seed) in enumerate(zip(step.batches, step.seeds, strict=True), 1):
             torch.manual_seed(seed)
             with self.parallel.no_sync() if self.parallel and number < len(step.batches) else nullcontext():
-                with torch.autocast(self.team.device.type, self.half) if self.half else nullcontext():
+                with torch.autocast(self.group.device.type, self.half) if self.half else nullcontext():
                     loss = self.task.loss(self.parallel or self.network, batch)
                 self.scaler.scale(loss * weight).backward()
             loss_sum += loss.detach() * has_batches
@@ -169,21 +171,21 @@ class _Run:
             nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.largest_gradient_norm)
         self.scaler.step(self.optimiser)
         self.scaler.update()
-        return self.team.total(loss_sum).item()
+        return self.group.total(loss_sum).item()
 
     def _validate(self) -> dict[str, float]:
-        self.team.adopt_leaders(self.network.buffers())
+        self.group.broadcast(self.network.buffers())
         if self.task.validate is None:
             return {}
         with torch.no_grad():
             figures = self.task.validate(self.network.eval())
         # All processes must stop in the same epoch, however their devices round.
-        values = torch.tensor(list(figures.values()), dtype=torch.float32, device=self.team.device)
-        self.team.adopt_leaders([values])
+        values = torch.tensor(list(figures.values()), dtype=torch.float32, device=self.group.device)
+        self.group.broadcast([values])
         return dict(zip(figures, values.tolist(), strict=True))
 
     def _save(self) -> None:
-        if self.team.leads:
+        if self.group.is_main:
             self.position.scaler = self.scaler.state_dict()
             self.checkpoint.save(self.position)
         self.saved_at = time.monotonic()

@@ -25,7 +25,7 @@ SHARED_MEMORY, SHARED_BYTES_A_WORKER = Path("/dev/shm"), 40e6
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -33,7 +33,7 @@ class Team:
     """Further processes, which make this one's batches."""
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the one process that writes results."""
         return self.rank == 0
 
@@ -46,17 +46,17 @@ class Team:
             distributed.all_reduce(tensor)
         return tensor
 
-    def adopt_leaders(self, tensors: Iterable[torch.Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
         if self.size > 1:
             for tensor in tensors:
                 distributed.broadcast(tensor, 0)
 
-    def wait(self) -> None:
+    def barrier(self) -> None:
         if self.size > 1:
             distributed.barrier()
 
 
-def join_team(device_name: str = "auto", workers: int | None = None) -> Team:
+def join_process_group(device_name: str = "auto", workers: int | None = None) -> ProcessGroup:
     """By default only a GPU gets workers: on a CPU they would take their cores from the network."""
     if workers is not None and workers < 0:
         raise Refusal("The number of workers cannot be negative.")
@@ -64,7 +64,7 @@ def join_team(device_name: str = "auto", workers: int | None = None) -> Team:
     if workers is None:
         workers = 0 if device.type == "cpu" else _workers_with_room()
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        return Team(device, workers=workers)
+        return ProcessGroup(device, workers=workers)
     if device.type == "cuda":
         # Every process refuses, since the others would wait for one that had.
         if (processes := _processes_here()) > (gpus := torch.cuda.device_count()):
@@ -77,7 +77,7 @@ def join_team(device_name: str = "auto", workers: int | None = None) -> Team:
         backend = "nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo"
         distributed.init_process_group(backend, timeout=LONGEST_WAIT)
         atexit.register(distributed.destroy_process_group)
-    return Team(device, distributed.get_rank(), distributed.get_world_size(), workers)
+    return ProcessGroup(device, distributed.get_rank(), distributed.get_world_size(), workers)
 
 
 def _processes_here() -> int:

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Calibration and figures, from patients that a model never saw."""

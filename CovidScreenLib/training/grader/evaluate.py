@@ -18,7 +18,7 @@ from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import unseen
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.run_folder import EVALUATION_FILES, run_folder
 from CovidScreenLib.training.evaluation.metrics import Predictions
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
@@ -44,15 +44,15 @@ def evaluate_grader(
 ) -> Scorecard:
     """Score `model`, or the shipped one, on the patients of `data` that it was not trained on."""
     require("train", "Evaluation")
-    file, team = read_model(model or SHIPPED_GRADER, "grader"), Team(choose_device(device))
+    file, group = read_model(model or SHIPPED_GRADER, "grader"), ProcessGroup(choose_device(device))
     spec, methods = TrainedGrader(file).spec, {"lungs": lungs, "opacities": opacities}
     with run_folder(out, overwrite, [data, model], EVALUATION_FILES) as folder:
         preparing = portion(progress, 0, PREPARING_SHARE)
         entries = load_studies(
-            Path(data), spec, methods, Path(cache or folder / "cache"), team, workers, preparing, notify
+            Path(data), spec, methods, Path(cache or folder / "cache"), group, workers, preparing, notify
         )
         fair, remarks = unseen(entries, file.provenance)
-        card = score_trials([(file.path, fair)], team.device, portion(progress, PREPARING_SHARE, 1))
+        card = score_trials([(file.path, fair)], group.device, portion(progress, PREPARING_SHARE, 1))
         if not card.figures:
             raise Refusal(" ".join(card.remarks))
         card.remarks[:0] = [*remarks, file.provenance.get("summary", "")]

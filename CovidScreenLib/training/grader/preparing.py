@@ -18,7 +18,7 @@ from CovidScreenLib.scans.dicom.identity import patient_identity
 from CovidScreenLib.segmentation.segmenting import Masks, segment
 from CovidScreenLib.training.data.cache import Entry, Example, Notify, Prepared, digest, prepare_all
 from CovidScreenLib.training.data.listing import list_studies
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 
 
 def prepare_studies(
@@ -27,7 +27,7 @@ def prepare_studies(
     preparation: dict[str, object],
     methods: dict[str, Any],
     cache: Path,
-    team: Team,
+    group: ProcessGroup,
     workers: int | None,
     progress: Progress,
     notify: Notify,
@@ -36,8 +36,8 @@ def prepare_studies(
     require("train", "Preparing studies")
 
     def prepare(example: Example) -> Prepared:
-        inputs = api.read(example.path, Options(device=team.device.type, **methods), silent)
-        masks = segment(inputs.scan, inputs.methods, team.device.type)
+        inputs = api.read(example.path, Options(device=group.device.type, **methods), silent)
+        masks = segment(inputs.scan, inputs.methods, group.device.type)
         if not masks.lungs.any():
             raise Refusal(f"{example.path} shows no lung.")
         arrays, facts = prepared_study(spec, inputs, masks)
@@ -46,7 +46,7 @@ def prepare_studies(
 
     segmenter = read_model(SHIPPED_SEGMENTER, "segmenter").sha256
     settings = [segmenter, methods, preparation]
-    entries = prepare_all(list_studies(data, notify), prepare, settings, cache, team, workers, progress, notify)
+    entries = prepare_all(list_studies(data, notify), prepare, settings, cache, group, workers, progress, notify)
     if ungraded := [entry.facts["not_graded_because"] for entry in entries if entry.facts["grade"] is None]:
         notify(
             f"The analysis would not grade {len(ungraded)} of the {len(entries)} studies. Of one it says: {ungraded[0]}"

@@ -19,7 +19,7 @@ from CovidScreenLib.networks.weights import tensors_of, write_model
 from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.engine.classifying import OF_THE_PAPER, Augmentation, Feed
 from CovidScreenLib.training.engine.loop import fit
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
 from CovidScreenLib.training.evaluation.calibration import Calibration
 from CovidScreenLib.training.grader.studies import TRUTH
@@ -145,7 +145,7 @@ OUTLINE_WEIGHT = 4
 class Trainer:
     settings: GraderSettings
     classes: Sequence[str]
-    team: Team
+    group: ProcessGroup
     has_truth: bool = False
     """Whether the entries say where their disease lies."""
 
@@ -165,7 +165,7 @@ class Trainer:
 
         load = recall if stage.views == 1 and math.prod(stage.size) <= MOST_VOXELS_KEPT else read
         further = _with_outline_loss if self.has_truth else None
-        return Feed(load, self.classes, self.settings.batch or stage.batch, self.team, stage.views, further)
+        return Feed(load, self.classes, self.settings.batch or stage.batch, self.group, stage.views, further)
 
     def _stacked(self, entries: Sequence[Entry]) -> torch.Tensor:
         """Bytes cross to the device; they become floats, views and augmentations there."""
@@ -174,7 +174,7 @@ class Trainer:
             arrays = [
                 np.concatenate([own, entry.array(TRUTH)[None]]) for own, entry in zip(arrays, entries, strict=True)
             ]
-        batch, device = torch.from_numpy(np.stack(arrays)), self.team.device
+        batch, device = torch.from_numpy(np.stack(arrays)), self.group.device
         return batch.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else batch.to(device)
 
     def train(self, training: Sequence[Entry], validation: Sequence[Entry], folder: Path, progress: Progress) -> Grader:
@@ -199,7 +199,7 @@ class Trainer:
             )
             recipe = settings.recipe(stage) if validation else replace(settings.recipe(stage), patience=None)
             share = portion(progress, number / len(stages), (number + 1) / len(stages))
-            fit(network, task, recipe, folder / stage.name, self.team, _named(share, stage.name))
+            fit(network, task, recipe, folder / stage.name, self.group, _named(share, stage.name))
         return network
 
     def save(self, network: Grader, path: Path, calibration: Calibration, provenance: dict[str, Any]) -> Path:
@@ -209,10 +209,10 @@ class Trainer:
             "stages": [stage.size for stage in self.settings.chosen_stages],
             **asdict(calibration),
         }
-        if self.team.leads:
+        if self.group.is_main:
             provenance = provenance | {"version": __version__, "training": asdict(self.settings)}
             write_model(path, "grader", tensors_of(network), settings, provenance)
-        self.team.wait()
+        self.group.barrier()
         return path
 
 

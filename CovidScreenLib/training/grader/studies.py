@@ -10,7 +10,7 @@ from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.training.data.cache import Entry, Notify
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.run_folder import FORMAT, write_json
 
 LIST = "studies.json"
@@ -33,7 +33,7 @@ def load_studies(
     spec: InputSpec,
     methods: dict[str, str | None],
     cache: Path,
-    team: Team,
+    group: ProcessGroup,
     workers: int | None,
     progress: Progress,
     notify: Notify,
@@ -43,10 +43,10 @@ def load_studies(
         return _read_list(data / LIST, spec)
     from CovidScreenLib.training.grader.preparing import prepare_studies  # A bare host cannot import it.
 
-    entries = prepare_studies(data, spec, preparation_of(spec), methods, cache, team, workers, progress, notify)
-    if team.leads:
+    entries = prepare_studies(data, spec, preparation_of(spec), methods, cache, group, workers, progress, notify)
+    if group.is_main:
         _write_list(entries, cache / LIST, spec)
-    team.wait()
+    group.barrier()
     return _read_list(cache / LIST, spec)
 
 

@@ -9,7 +9,7 @@ from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, folds_of, record_of, split
-from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.run_folder import run_folder
 from CovidScreenLib.training.evaluation.calibration import Calibration
 from CovidScreenLib.training.evaluation.scores import fit_temperature
@@ -40,16 +40,16 @@ def train_grader(
     `data` is MosMed, a folder per grade, a table or a cache. `folds` are cross-validated first, and their figures
     written to `out`. `lungs` and `opacities` name `analyze`'s methods. `settings` are the fields of `GraderSettings`.
     """
-    chosen, team = GraderSettings(**settings), join_team(device)
-    notify = notify if team.leads else lambda _: None
+    chosen, group = GraderSettings(**settings), join_process_group(device)
+    notify = notify if group.is_main else lambda _: None
     with run_folder(out, overwrite, [data]) as folder:
         cache, methods = Path(cache or folder / "cache"), {"lungs": lungs, "opacities": opacities}
         preparing = portion(progress, 0, 1 if prepare_only else PREPARING_SHARE)
-        entries = load_studies(Path(data), chosen.spec(), methods, cache, team, workers, preparing, notify)
+        entries = load_studies(Path(data), chosen.spec(), methods, cache, group, workers, preparing, notify)
         if prepare_only:
             return cache
         count = chosen.classes or most_classes(entries)
-        entries, trainer = in_classes(entries, count), Trainer(chosen, CLASSES[count], team)
+        entries, trainer = in_classes(entries, count), Trainer(chosen, CLASSES[count], group)
         if missing := [name for name in trainer.classes if all(entry.label != name for entry in entries)]:
             hint = " With only NOR and disease, use --classes 2." if count > 2 else ""
             raise Refusal(f"No study is graded {' or '.join(missing)}.{hint}")
@@ -63,7 +63,7 @@ def train_grader(
 
         trials = [(run(n, rest, folder / f"fold{n + 1}"), test) for n, (rest, test) in enumerate(parts)]
         model = run(len(parts), entries, folder)
-        if trials and team.leads:
+        if trials and group.is_main:
             if missing_from("train"):
                 notify(
                     "The folds are trained. For their figures, repeat the command where the 'train' extra is installed."
@@ -71,7 +71,7 @@ def train_grader(
             else:
                 from CovidScreenLib.training.grader.evaluate import score_trials
 
-                card = score_trials(trials, team.device, silent)
+                card = score_trials(trials, group.device, silent)
                 card.save(folder)
                 notify(str(card))
     return model

@@ -14,7 +14,7 @@ from CovidScreenLib.networks.grader.modules import Grader
 from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import record_of
-from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.run_folder import run_folder
 from CovidScreenLib.training.evaluation.calibration import Calibration, fit_calibration
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
@@ -56,11 +56,11 @@ def train_on_simulations(
 ) -> Path:
     """Cross-validate in the folds of `segmenters`, then train on all patients and calibrate on the left-out results."""
     require("train", "Simulation")
-    chosen, team = GraderSettings(**settings), join_team(device)
-    if chosen.is_paper or team.size > 1:
+    chosen, group = GraderSettings(**settings), join_process_group(device)
+    if chosen.is_paper or group.size > 1:
         raise Refusal("Simulated chests have few slices. They train the compact preset, in one process.")
     count = chosen.classes or 4
-    trainer = Trainer(chosen, CLASSES[count], team, has_truth=True)
+    trainer = Trainer(chosen, CLASSES[count], group, has_truth=True)
     with run_folder(out, overwrite, [data]) as folder:
         simulating = portion(progress, 0, SIMULATING_SHARE)
         made = simulated_folds(

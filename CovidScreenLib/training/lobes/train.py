@@ -21,7 +21,7 @@ from CovidScreenLib.segmentation.lobes.estimate import LungSample, estimate_fiss
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration, imbalance
 from CovidScreenLib.training.engine.loop import Task, fit, generators
-from CovidScreenLib.training.engine.process_group import Team, join_team
+from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
 from CovidScreenLib.training.lobes.examples import Source, atlas_of, draw_example, source_of
@@ -43,7 +43,7 @@ def train_lobes(
     progress: Progress = silent,
 ) -> Path:
     """`data` holds one label map a person. Returns the model file."""
-    files, team = label_files(Path(data)), join_team(device)
+    files, group = label_files(Path(data)), join_process_group(device)
     with run_folder(out, overwrite, [data]) as folder:
         shapes = {}
         for number, file in enumerate(files):
@@ -63,13 +63,13 @@ def train_lobes(
             fold_folder = folder / f"fold-{fold + 1}"
             fold_folder.mkdir(exist_ok=True)
             network = fit_network(
-                own, epochs, seed + fold, fold_folder, team, portion(progress, *ends[fold : fold + 2])
+                own, epochs, seed + fold, fold_folder, group, portion(progress, *ends[fold : fold + 2])
             )
             tensors |= {f"{fold}.{name}": array for name, array in tensors_of(network).items()}
             tensors[f"atlas.{fold}"] = atlas_of(own.values())
 
         path = folder / MODEL
-        if team.leads:
+        if group.is_main:
             settings = {"widths": WIDTHS, "folds": folds}
             uncalibrated = ModelFile(path, KIND, settings, {}, tensors, sha256="")
             calibration = calibrate(uncalibrated, [[shapes[own] for own in unseen] for unseen in left_out])
@@ -83,7 +83,7 @@ def train_lobes(
             }
             halved = {name: _halved(array) for name, array in tensors.items()}
             write_model(path, KIND, halved, settings | {"calibration": asdict(calibration)}, provenance)
-        team.wait()
+        group.barrier()
     return path
 
 
@@ -96,7 +96,7 @@ CHESTS_A_BATCH, BATCHES_AN_EPOCH = 3, 25
 
 
 def fit_network(
-    sources: dict[str, Source], epochs: int, seed: int, folder: Path, team: Team, progress: Progress
+    sources: dict[str, Source], epochs: int, seed: int, folder: Path, group: ProcessGroup, progress: Progress
 ) -> nn.Module:
     """`sources` are by their fingerprints."""
     torch.manual_seed(seed)
@@ -105,11 +105,11 @@ def fit_network(
     def loss(network: nn.Module, random: np.random.Generator) -> torch.Tensor:
         with torch.autocast("cpu", enabled=False):
             lungs, above = _batch(list(sources.values()), random)
-        channels, targets = (torch.from_numpy(array).to(team.device) for array in (with_coordinates(lungs), above))
+        channels, targets = (torch.from_numpy(array).to(group.device) for array in (with_coordinates(lungs), above))
         return _loss(network(channels).float(), targets, channels[:, :2])
 
     task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss, {"shapes": sorted(sources), "widths": WIDTHS})
-    fit(network, task, Recipe.with_muon(epochs, 8e-3, seed), folder, team, progress)
+    fit(network, task, Recipe.with_muon(epochs, 8e-3, seed), folder, group, progress)
     return network
 
 

@@ -11,7 +11,7 @@ from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.training.data.cache import Notify
-from CovidScreenLib.training.engine.process_group import Team, join_team
+from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
 from CovidScreenLib.training.engine.run_folder import MODEL, TRAINING_FILES, run_folder
 from CovidScreenLib.training.segmenter.before_and_after import Verdict, verdict_of
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy, without_false_precision
@@ -53,20 +53,20 @@ def fine_tune_segmenter(
 ) -> FineTuned:
     """Fine-tune once for each fold, to compare with `start_from` on left-out patients, and then once on everyone."""
     base = read_model(SHIPPED_SEGMENTER if start_from == "shipped" else start_from, "segmenter")
-    team, verdict = join_team(device, workers), Verdict(False, [])
+    group, verdict = join_process_group(device, workers), Verdict(False, [])
     with run_folder(out, overwrite, [data, base.path], (*TRAINING_FILES, BEFORE)) as folder:
         cases = TrainingSet.of(Path(data), folder / "cache", portion(progress, 0, PREPARING_SHARE), notify)
         parts = cases.parts(folds or max(2, min(FOLDS, len(cases.labelled_patients))), each_is_scored=bool(folds))
         plan = {folder / f"fold{number}": part for number, part in enumerate(parts) if part}
         plan[folder] = set()
-        tuning = _Tuning(base, cases, epochs, seed, licence, team)
+        tuning = _Tuning(base, cases, epochs, seed, licence, group)
         training, tuned = portion(progress, PREPARING_SHARE, 1 - SCORING_SHARE), []
         for done, (own_folder, left_out) in enumerate(plan.items()):
             tuned.append(tuning.fit(own_folder, left_out, portion(training, done / len(plan), (done + 1) / len(plan))))
-        if team.leads:
+        if group.is_main:
             verdict = tuning.judge(tuned, folder, portion(progress, 1 - SCORING_SHARE, 1))
             notify("\n".join(verdict.sentences))
-        team.wait()
+        group.barrier()
     return FineTuned(folder / MODEL, verdict.helped, "\n".join(verdict.sentences))
 
 
@@ -77,11 +77,13 @@ class _Tuning:
     epochs: int
     seed: int
     licence: str | None
-    team: Team
+    group: ProcessGroup
 
     def fit(self, folder: Path, left_out: Collection[str], progress: Progress) -> Fold:
         stacks = self.cases.stacks
-        network = tune_opacity_network(self.base, stacks, left_out, self.epochs, self.seed, folder, self.team, progress)
+        network = tune_opacity_network(
+            self.base, stacks, left_out, self.epochs, self.seed, folder, self.group, progress
+        )
         tensors = self.base.tensors | stored_tensors(Network.OPACITY, network)
         model = replace(
             self.base, path=folder / MODEL, provenance=self._provenance(left_out), tensors=tensors, sha256=""
@@ -92,9 +94,9 @@ class _Tuning:
         """Scores the folds, and writes every model with the accuracy that follows."""
         folds, accuracy = [fold for fold in tuned if fold.left_out], Learned(self.base).accuracy
         progress(0, "Scoring the left-out patients, before")
-        before = left_out_scores([replace(fold, model=self.base) for fold in folds], accuracy, self.team.device.type)
+        before = left_out_scores([replace(fold, model=self.base) for fold in folds], accuracy, self.group.device.type)
         progress(0.5, "Scoring the left-out patients, after")
-        after = left_out_scores(folds, accuracy, self.team.device.type)
+        after = left_out_scores(folds, accuracy, self.group.device.type)
         write_scores(out / BEFORE, before)
         write_scores(out / "validation.csv", after)
         accuracy, verdict = _tuned_accuracy(accuracy, after), verdict_of(before, after)

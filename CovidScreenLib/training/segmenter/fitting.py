@@ -15,7 +15,7 @@ from CovidScreenLib.networks.segmenter import AnatomyNetwork, OpacityNetwork
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network, NetworkSpec, spec_of
 from CovidScreenLib.networks.weights import ModelFile, tensors_of
 from CovidScreenLib.training.engine.loop import Task, fit, generators
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.segmenter.anatomy.sampling import ChestSampler
 from CovidScreenLib.training.segmenter.batches import batch_of_chests, batch_of_patches, batch_of_views
@@ -37,11 +37,11 @@ def fit_network(
     epochs: int,
     seed: int,
     folder: Path,
-    team: Team,
+    group: ProcessGroup,
     progress: Progress,
 ) -> nn.Module:
     network, task = new_network(kind, seed), task_of(kind, SPECS[kind], stacks, left_out, asdict(SPECS[kind]))
-    fit(network, task, Recipe.with_muon(epochs, RATE, seed), folder, team, progress)
+    fit(network, task, Recipe.with_muon(epochs, RATE, seed), folder, group, progress)
     return network
 
 
@@ -52,7 +52,7 @@ def tune_opacity_network(
     epochs: int,
     seed: int,
     folder: Path,
-    team: Team,
+    group: ProcessGroup,
     progress: Progress,
 ) -> nn.Module:
     """The base's opacity network, trained a little further and then taken part of the way back."""
@@ -63,7 +63,7 @@ def tune_opacity_network(
     task = task_of(Network.OPACITY, spec, stacks, left_out, {"start": base.sha256})
     # The normalisation keeps the statistics of the base's many scanners.
     task = replace(task, loss=lambda tuned, batch: loss_on_patches(tuned.eval(), batch))
-    fit(network, task, Recipe.with_muon(epochs, TUNING_RATE, seed, weight_decay=0), folder, team, progress)
+    fit(network, task, Recipe.with_muon(epochs, TUNING_RATE, seed, weight_decay=0), folder, group, progress)
     with torch.no_grad():
         for weight, first in zip(network.parameters(), start, strict=True):
             weight.lerp_(first.to(weight.device), SHARE_TAKEN_BACK)

@@ -12,7 +12,7 @@ from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.training.data.cache import Notify
-from CovidScreenLib.training.engine.process_group import Team, join_team
+from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
 from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
 from CovidScreenLib.training.segmenter.calibration import UNMEASURED
 from CovidScreenLib.training.segmenter.fitting import fit_network, stored_tensors
@@ -45,15 +45,15 @@ def train_segmenter(
 
     The left-out patients set the model's confidence and error range. Returns the model file.
     """
-    team = join_team(device, workers)
+    group = join_process_group(device, workers)
     with run_folder(out, overwrite, [data]) as folder:
         cases = TrainingSet.of(Path(data), folder / "cache", portion(progress, 0, PREPARING_SHARE), notify)
-        _train(_Run(cases, epochs, seed, licence, team), folds, folder, progress, notify)
+        _train(_Run(cases, epochs, seed, licence, group), folds, folder, progress, notify)
     return folder / MODEL
 
 
 def _train(run: "_Run", folds: int | None, out: Path, progress: Progress, notify: Notify) -> None:
-    team, parts = run.team, run.cases.parts(folds or PARTS_OF_ONE_SPLIT, each_is_scored=bool(folds))
+    group, parts = run.group, run.cases.parts(folds or PARTS_OF_ONE_SPLIT, each_is_scored=bool(folds))
     if Network.ANATOMY not in run.networks:
         notify(f"With under {FEWEST_CHESTS_FOR_ANATOMY} whole chests, the model will use the shipped anatomy network.")
 
@@ -64,13 +64,13 @@ def _train(run: "_Run", folds: int | None, out: Path, progress: Progress, notify
     for number, (folder, left_out) in enumerate(plan.items()):
         start = PREPARING_SHARE + number * share
         trained.append(run.fit(folder, left_out, portion(progress, start, start + share)))
-    if team.leads:
+    if group.is_main:
         progress(1, "Scoring the left-out patients")
-        validation = validate([fold for fold in trained if fold.left_out], team.device.type)
+        validation = validate([fold for fold in trained if fold.left_out], group.device.type)
         _report(validation, out, notify)
         for fold in trained:
             fold.write(validation.accuracy)
-    team.wait()
+    group.barrier()
 
 
 def _report(validation: Validation, out: Path, notify: Notify) -> None:
@@ -95,7 +95,7 @@ class _Run:
     epochs: int
     seed: int
     licence: str | None
-    team: Team
+    group: ProcessGroup
 
     @property
     def networks(self) -> list[Network]:
@@ -108,7 +108,7 @@ class _Run:
         for number, kind in enumerate(self.networks):
             own_folder = folder if kind is Network.OPACITY else folder / kind
             own_progress = portion(progress, number / len(self.networks), (number + 1) / len(self.networks))
-            network = fit_network(kind, stacks, left_out, self.epochs, self.seed, own_folder, self.team, own_progress)
+            network = fit_network(kind, stacks, left_out, self.epochs, self.seed, own_folder, self.group, own_progress)
             tensors |= stored_tensors(kind, network)
         settings = {"networks": {kind: asdict(SPECS[kind]) for kind in self.networks}, "accuracy": asdict(UNMEASURED)}
         recipe = {"epochs": self.epochs, "seed": self.seed, "licence": self.licence, "version": __version__}

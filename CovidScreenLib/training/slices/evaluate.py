@@ -16,7 +16,7 @@ from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, folds_of, split, unseen
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.run_folder import EVALUATION_FILES, run_folder
 from CovidScreenLib.training.evaluation.metrics import Predictions, pooled
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
@@ -57,19 +57,19 @@ def evaluate_slices(
     holds CT scans and masks, as for a segmenter, no model means the shipped one, and `model` may be a run's folder.
     """
     require("train", "Evaluation")
-    team, card = Team(choose_device(device)), Scorecard()
+    group, card = ProcessGroup(choose_device(device)), Scorecard()
     chosen = SliceSettings(**settings)
     if holds_scans(Path(data)):
         if folds or outside or replace(chosen, modality=None) != SliceSettings():
             raise Refusal("On scans, only a trained model is scored. 'covidscreen train slices' takes the settings.")
         with run_folder(out, overwrite, [data, model], EVALUATION_FILES) as folder:
-            card = evaluate_on_scans(Path(data), model, team.device.type, progress, notify)
+            card = evaluate_on_scans(Path(data), model, group.device.type, progress, notify)
             if out:
                 card.save(folder)
         return card
     if model and (folds or chosen != SliceSettings(modality=chosen.modality)):
         raise Refusal("A trained model has its own settings. Give either a model or settings to train with.")
-    given = classifier_of(read_model(model, "slices"), team.device.type) if model else None
+    given = classifier_of(read_model(model, "slices"), group.device.type) if model else None
     if isinstance(given, CellClassifier):
         raise Refusal(f"{model} learnt from scans, and is scored on scans with masks, in ct/ and opacities/.")
     size, modality = (
@@ -79,7 +79,7 @@ def evaluate_slices(
 
         def prepared(images: str | Path) -> list[Entry]:
             preparing = portion(progress, 0, PREPARING_SHARE)
-            return prepare_pictures(Path(images), size, modality, folder / "cache", team, preparing, notify)
+            return prepare_pictures(Path(images), size, modality, folder / "cache", group, preparing, notify)
 
         entries, foreign = prepared(data), prepared(outside) if outside else []
         trials: dict[str, list[Trial]] = {}
@@ -90,9 +90,9 @@ def evaluate_slices(
             plans = _plans(entries, chosen, folds)
             for number, (title, training, validation, test) in enumerate(plans):
                 share = portion(portion(progress, PREPARING_SHARE, 1), number / len(plans), (number + 1) / len(plans))
-                path = train_on(training, validation, chosen, folder / f"run{number + 1}", team, share, notify)
+                path = train_on(training, validation, chosen, folder / f"run{number + 1}", group, share, notify)
                 trials.setdefault(title, []).append(
-                    (SliceClassifier(read_model(path, "slices"), team.device.type), test)
+                    (SliceClassifier(read_model(path, "slices"), group.device.type), test)
                 )
         for title, own in trials.items():
             parts = [_predict(*trial) for trial in own]

@@ -23,7 +23,7 @@ from CovidScreenLib.training.data.listing import list_class_folders
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, record_of, split
 from CovidScreenLib.training.engine.classifying import Feed
 from CovidScreenLib.training.engine.loop import fit
-from CovidScreenLib.training.engine.process_group import Team, join_team
+from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
 from CovidScreenLib.training.engine.run_folder import run_folder
 from CovidScreenLib.training.evaluation.scores import fit_temperature
 from CovidScreenLib.training.slices.evaluate_on_scans import holds_scans
@@ -52,23 +52,23 @@ def train_slices(
     `data` is a folder of pictures per class, of whose patients `test_share` stay unseen, for `evaluate_slices`. Or it
     holds CT scans and masks, as for a segmenter; `folds` then cross-validates, before training on all patients.
     """
-    chosen, team = SliceSettings(**settings), join_team(device)
-    notify = notify if team.leads else lambda _: None
+    chosen, group = SliceSettings(**settings), join_process_group(device)
+    notify = notify if group.is_main else lambda _: None
     if holds_scans(Path(data)):
         if test_share is not None:
             raise Refusal("Of scans, a fifth of the patients are left out, or each in turn with --folds.")
         with run_folder(out, overwrite, [data]) as folder:
-            return train_on_scans(Path(data), folder, chosen, folds, licence, team, progress, notify)
+            return train_on_scans(Path(data), folder, chosen, folds, licence, group, progress, notify)
     if folds:
         raise Refusal("Pictures are cross-validated by 'covidscreen evaluate slices --folds'.")
     test_share = TEST_SHARE if test_share is None else test_share
     with run_folder(out, overwrite, [data]) as folder:
         preparing = portion(progress, 0, PREPARING_SHARE)
-        entries = prepare_pictures(Path(data), chosen.side, chosen.modality, folder / "cache", team, preparing, notify)
+        entries = prepare_pictures(Path(data), chosen.side, chosen.modality, folder / "cache", group, preparing, notify)
         shares = [(1 - test_share) * (1 - VALIDATION_SHARE), (1 - test_share) * VALIDATION_SHARE, test_share]
         training, validation, *_ = split(entries, shares if test_share else shares[:2], chosen.seed)
         fitting = portion(progress, PREPARING_SHARE, 1)
-        return train_on(training, validation, chosen, folder, team, fitting, notify, licence)
+        return train_on(training, validation, chosen, folder, group, fitting, notify, licence)
 
 
 def train_on(
@@ -76,7 +76,7 @@ def train_on(
     validation: Sequence[Entry],
     chosen: SliceSettings,
     folder: Path,
-    team: Team,
+    group: ProcessGroup,
     progress: Progress,
     notify: Notify,
     licence: str | None = None,
@@ -98,18 +98,18 @@ def train_on(
     }
 
     def load(entries: Sequence[Entry], views: Sequence[int]) -> torch.Tensor:
-        return torch.from_numpy(network_input(*squares_of(entries), settings)).to(team.device)
+        return torch.from_numpy(network_input(*squares_of(entries), settings)).to(group.device)
 
-    feed = Feed(load, classes, chosen.batch, team)
+    feed = Feed(load, classes, chosen.batch, group)
     task = feed.task(
         training, validation, settings, () if chosen.paper_recipe else AUGMENTATIONS, AUGMENTATION_STRENGTH
     )
     torch.manual_seed(chosen.seed)
-    network = build_slice_network(settings).to(team.device)
+    network = build_slice_network(settings).to(group.device)
     if chosen.is_gilanie and not chosen.paper_recipe:
         some = training[:: max(len(training) // chosen.batch, 1)][: chosen.batch]
         network.centre_on(feed.load(some, [0] * len(some)))
-    history = fit(network, task, chosen.recipe, folder, team, progress)
+    history = fit(network, task, chosen.recipe, folder, group, progress)
     patients = len({entry.patient for entry in validation})
     settings["temperature"] = fit_temperature(feed.truth(validation), feed.predict(network, validation), patients)
     counts = ", ".join(f"{count} {name}" for name, count in sorted(Counter(e.label for e in training).items()))
@@ -121,9 +121,9 @@ def train_on(
         "last_epoch": history[-1],
     } | record_of(training, validation)
     path = folder / "model.safetensors"
-    if team.leads:
+    if group.is_main:
         write_model(path, "slices", tensors_of(network), settings, provenance)
-    team.wait()
+    group.barrier()
     return path
 
 
@@ -136,7 +136,7 @@ def _landmarks(training: Sequence[Entry]) -> dict[str, list[float]]:
 
 
 def prepare_pictures(
-    data: Path, size: int, modality: str | None, cache: Path, team: Team, progress: Progress, notify: Notify
+    data: Path, size: int, modality: str | None, cache: Path, group: ProcessGroup, progress: Progress, notify: Notify
 ) -> list[Entry]:
     """With a `modality`, a picture that is known to have the other one is skipped."""
     stated = modality_named(modality)
@@ -149,7 +149,7 @@ def prepare_pictures(
         return {"square": picture.square(size).astype(np.float16)}, facts
 
     examples = list_class_folders(data, _pictures_in, notify)
-    entries = prepare_all(examples, prepare, [size, stated], cache, team, None, progress, notify)
+    entries = prepare_all(examples, prepare, [size, stated], cache, group, None, progress, notify)
     if all(entry.patient == entry.facts["fingerprint"] for entry in entries):
         notify(
             f"Nothing in {data} names the patients, so each image counts as one. If a patient has several, the scores "

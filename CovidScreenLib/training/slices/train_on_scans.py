@@ -29,7 +29,7 @@ from CovidScreenLib.networks.slices.trained import Calibration, CellClassifier
 from CovidScreenLib.networks.weights import ModelFile, tensors_of, write_model
 from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.engine.loop import Task, fit, generators
-from CovidScreenLib.training.engine.process_group import Team
+from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run_folder import MODEL
 from CovidScreenLib.training.segmenter.batches import batch_of_patches
@@ -55,7 +55,7 @@ def train_on_scans(
     chosen: SliceSettings,
     folds: int | None,
     licence: str | None,
-    team: Team,
+    group: ProcessGroup,
     progress: Progress,
     notify: Notify,
 ) -> Path:
@@ -74,12 +74,12 @@ def train_on_scans(
     recipe = {"summary": SUMMARY, "epochs": epochs, "seed": chosen.seed, "licence": licence, "version": __version__}
     for number, (folder, left_out) in enumerate(plan.items()):
         share = portion(portion(progress, PREPARED, FITTED), number / len(plan), (number + 1) / len(plan))
-        network = fit_cell_network(kind, cases.stacks, left_out, epochs, chosen.seed, folder, team, share)
+        network = fit_cell_network(kind, cases.stacks, left_out, epochs, chosen.seed, folder, group, share)
         provenance = cases.provenance(left_out) | recipe
         models.append(ModelFile(folder / MODEL, "slices", settings, provenance, tensors_of(network), sha256=""))
-    if team.leads:
-        _finish(cases, models, team.device.type, out, portion(progress, FITTED, 1), notify)
-    team.wait()
+    if group.is_main:
+        _finish(cases, models, group.device.type, out, portion(progress, FITTED, 1), notify)
+    group.barrier()
     return out / MODEL
 
 
@@ -125,7 +125,7 @@ def fit_cell_network(
     epochs: int,
     seed: int,
     folder: Path,
-    team: Team,
+    group: ProcessGroup,
     progress: Progress,
 ) -> nn.Module:
     settings, make = {"network": kind, "form": FORM}, partial(batch_of_cells, PatchSampler(stacks, left_out))
@@ -135,7 +135,7 @@ def fit_cell_network(
         network.centre_on(make(np.random.default_rng(seed))[0])
     identity = {"stacks": [stack.fingerprint for stack in stacks], "left out": sorted(left_out)} | settings
     task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss_on_cells, identity, make=make)
-    fit(network, task, Recipe.with_muon(epochs, RATES[kind], seed), folder, team, progress)
+    fit(network, task, Recipe.with_muon(epochs, RATES[kind], seed), folder, group, progress)
     return network
 
 

@@ -13,7 +13,7 @@ import torch
 from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.training.engine import loop
-from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.run_folder import MODEL
 from Testing.benchmarks.gpu import checks
 from Testing.benchmarks.gpu.trainings import FULL, SMALL, Trainings
@@ -72,7 +72,7 @@ def main(device, full):
     device = choose_device(device).type
     size = FULL if (device == "cuda" if full is None else full) else SMALL
     name = torch.cuda.get_device_name() if device == "cuda" else "the CPU, so CUDA itself is not checked"
-    click.echo(f"torch {torch.__version__} on {name}; {join_team(device).workers} loader workers")
+    click.echo(f"torch {torch.__version__} on {name}; {join_process_group(device).workers} loader workers")
     click.echo(f"{'':41}{'Time  Busy':>16}")
     with TemporaryDirectory() as work, mock.patch.object(loop, "draw_curves"):
         passed = [report(*check) for check in all_checks(Trainings(device, size, Path(work)))]

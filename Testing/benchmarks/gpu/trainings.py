@@ -16,7 +16,7 @@ from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.segmentation.lobes.finding import find_lobes
-from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.lobes import train as lobes
 from CovidScreenLib.training.lobes.examples import source_of
 from CovidScreenLib.training.lobes.shapes import Shape
@@ -55,17 +55,17 @@ class Trainings:
 
     def segmenter(self, kind, folder, progress, workers=None):
         with self._segmenter_sized():
-            team = join_team(self.device, workers)
-            segmenter.fit_network(kind, self.stacks, (), EPOCHS, 0, folder, team, progress)
+            group = join_process_group(self.device, workers)
+            segmenter.fit_network(kind, self.stacks, (), EPOCHS, 0, folder, group, progress)
 
     def fine_tuning(self, folder, progress):
-        base, team = read_model(SHIPPED_SEGMENTER, "segmenter"), join_team(self.device)
+        base, group = read_model(SHIPPED_SEGMENTER, "segmenter"), join_process_group(self.device)
         with self._segmenter_sized():
-            segmenter.tune_opacity_network(base, self.stacks, (), EPOCHS, 0, folder, team, progress)
+            segmenter.tune_opacity_network(base, self.stacks, (), EPOCHS, 0, folder, group, progress)
 
     def lobes(self, folder, progress):
         with mock.patch.multiple(lobes, BATCHES_AN_EPOCH=self.size.steps, CHESTS_A_BATCH=self.size.chests):
-            lobes.fit_network(self.lobe_sources, EPOCHS, 0, folder, join_team(self.device), progress)
+            lobes.fit_network(self.lobe_sources, EPOCHS, 0, folder, join_process_group(self.device), progress)
 
     def grader(self, settings, folder, progress):
         options = {"cache": self.work / "studies", "epochs": EPOCHS, "device": self.device, "notify": _ignore}

@@ -13,7 +13,7 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.training.engine.loading import Step, made
-from CovidScreenLib.training.engine.process_group import join_team
+from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.segmenter import fitting, train
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy
 from CovidScreenLib.training.segmenter.cases import find_cases, has_unrelated_slices
@@ -45,7 +45,7 @@ def test_batches_are_the_same_with_a_workers_one_thread_as_with_several(tmp_path
     def batch(make, threads):
         with threadpool_limits(threads):
             assert torch.get_num_threads() == threads
-            return next(made([Step([np.random.default_rng(0)], [0], 1)], make, join_team("cpu"))).batches[0]
+            return next(made([Step([np.random.default_rng(0)], [0], 1)], make, join_process_group("cpu"))).batches[0]
 
     stacks = [prepare_phantom(0, tmp_path)]
     for kind in Network:
