@@ -25,6 +25,12 @@ BODY_HU = -500
 SMALLEST_SIDE = 16
 LARGEST_SIDE = 8192
 WHOLE = (slice(None), slice(None))
+CODES_THAT_SAY_NOTHING = ("", "OT", "SC")
+LEAST_LUNG_MM2 = 2000
+"""Below this a slice only grazes an apex or a base, and is not classified."""
+NOMINAL_WIDTH_MM = 330
+NOMINAL_SLICE_MM = 5.0
+ESTIMATED = "The picture has no Hounsfield units, so the SPCNN mask assumes a lung window and is approximate."
 
 
 class Modality(StrEnum):
@@ -33,7 +39,6 @@ class Modality(StrEnum):
 
 
 MODALITY_OF_CODE = {"CT": Modality.CT} | dict.fromkeys(("CR", "DX", "RG"), Modality.XRAY)
-CODES_THAT_SAY_NOTHING = ("", "OT", "SC")
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,13 +144,6 @@ def _read_dicom(path: Path, stated: Modality | None) -> Picture:
 def _check_size(sides: tuple[int, ...], name: object) -> None:
     if not SMALLEST_SIDE <= min(sides) <= max(sides) <= LARGEST_SIDE:
         raise Refusal(f"{name} has {sides[0]} x {sides[1]} pixels; a side must have {SMALLEST_SIDE} to {LARGEST_SIDE}.")
-
-
-LEAST_LUNG_MM2 = 2000
-"""Below this a slice only grazes an apex or a base, and is not classified."""
-NOMINAL_WIDTH_MM = 330
-NOMINAL_SLICE_MM = 5.0
-ESTIMATED = "The picture has no Hounsfield units, so the SPCNN mask assumes a lung window and is approximate."
 
 
 def unsupervised_masks(scan: Scan) -> Masks:

@@ -15,6 +15,17 @@ from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.output.folder import STAGING, OutputFolder
 from CovidScreenLib.scans.scan import Scan
 
+HEAT_COLOUR = (255, 60, 0)
+TINT = 0.55
+_PNG, _GZIP, _CURVE = b"\x89PNG", b"\x1f\x8b", "\ufeffslice,z_mm,suspicion".encode()
+_BEGINNINGS = {
+    "gradcam.png": _PNG,
+    "spcnn.png": _PNG,
+    "gradcam.nii.gz": _GZIP,
+    "spcnn.nii.gz": _GZIP,
+    "curve.csv": _CURVE,
+}
+
 
 @dataclass(frozen=True)
 class SliceScore:
@@ -55,18 +66,6 @@ class Classification:
     @property
     def most_suspicious(self) -> SliceScore | None:
         return max(self.curve, key=lambda score: score.suspicion, default=None)
-
-
-HEAT_COLOUR = (255, 60, 0)
-TINT = 0.55
-_PNG, _GZIP, _CURVE = b"\x89PNG", b"\x1f\x8b", "\ufeffslice,z_mm,suspicion".encode()
-_BEGINNINGS = {
-    "gradcam.png": _PNG,
-    "spcnn.png": _PNG,
-    "gradcam.nii.gz": _GZIP,
-    "spcnn.nii.gz": _GZIP,
-    "curve.csv": _CURVE,
-}
 
 
 @dataclass

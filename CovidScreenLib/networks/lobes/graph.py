@@ -22,16 +22,14 @@ CHANNELS = 5
 """The share of each voxel that is right lung and left lung, and its z, y and x from -1 to 1."""
 OUTPUTS = 3
 """The log odds of lying on the upper side of the right oblique, the horizontal and the left oblique fissure."""
+ATLAS_SHARE = 0.25
+"""Networks that learnt from 30 people are too sure of unusual shapes. From 0.2 to 0.35 does equally well."""
 
 
 def with_coordinates(lungs: NDArray) -> NDArray[np.float32]:
     """The network's input for `[chest, side, z, y, x]`."""
     coordinates = np.stack(np.meshgrid(*(np.linspace(-1, 1, count) for count in INPUT_SHAPE), indexing="ij"))
     return np.concatenate([lungs, np.broadcast_to(coordinates, (len(lungs), 3, *INPUT_SHAPE))], 1, dtype=np.float32)
-
-
-ATLAS_SHARE = 0.25
-"""Networks that learnt from 30 people are too sure of unusual shapes. From 0.2 to 0.35 does equally well."""
 
 
 def fissure_sides(model: ModelFile, lungs: NDArray, folds: Sequence[int] | None = None) -> NDArray[np.float32]:

@@ -16,19 +16,6 @@ SMALLEST_SIZE = 32
 LARGEST_SIZE = 2048
 GILANIE_GRID = (4, 8)
 """Its last maps are averaged to this, which gives the paper's 4096 features at any size."""
-
-
-class Architecture(StrEnum):
-    ALGARNI = "algarni"
-    GILANIE = "gilanie"
-
-
-def checked_size(settings: dict[str, Any]) -> int:
-    if not SMALLEST_SIZE <= settings["size"] <= LARGEST_SIZE:
-        raise ValueError(f"size {settings['size']}")
-    return settings["size"]
-
-
 FORM = "cells"
 CLASSES = ("normal", "opacity")
 INPUTS = (Input.HU, Input.HU_BELOW, Input.HU_ABOVE, Input.ANATOMY, Input.INFLATION)
@@ -44,6 +31,18 @@ GILANIE_PIXEL = 4
 """Working pixels a side. At 6 mm its 5 x 5 kernels still cost ten times Algarni's at 1.5 mm."""
 OUTLINE_BLUR_MM = 1.5
 """Hides whether a reader or a network drew it."""
+PERCENTILES = (1, *range(10, 100, 10), 99)
+
+
+class Architecture(StrEnum):
+    ALGARNI = "algarni"
+    GILANIE = "gilanie"
+
+
+def checked_size(settings: dict[str, Any]) -> int:
+    if not SMALLEST_SIZE <= settings["size"] <= LARGEST_SIZE:
+        raise ValueError(f"size {settings['size']}")
+    return settings["size"]
 
 
 def scores_cells(settings: Mapping[str, Any]) -> bool:
@@ -69,9 +68,6 @@ def cell_channels(hu: Plane, below: Plane, above: Plane, lung: Plane, inflation:
         (above.clamp(-1024, 100) - tissue) / 250,
         inflation,
     ]
-
-
-PERCENTILES = (1, *range(10, 100, 10), 99)
 
 
 def learn_landmarks(images: Iterable[np.ndarray]) -> list[float]:

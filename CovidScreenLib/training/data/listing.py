@@ -13,6 +13,9 @@ from CovidScreenLib.scans.file_kinds import files_under, image_extension, image_
 from CovidScreenLib.training.data.cache import Example, Notify
 from CovidScreenLib.training.engine.run_folder import MARK
 
+MOSMED_REGISTRY = "dataset_registry.xlsx"
+MOSMED_STUDIES = "studies"
+
 
 def labels_table(folder: Path) -> Path | None:
     tables = sorted(f for f in folder.iterdir() if f.stem.lower() == "labels" and f.suffix.lower() in TABLE_SUFFIXES)
@@ -81,10 +84,6 @@ def _described(
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
-
-
-MOSMED_REGISTRY = "dataset_registry.xlsx"
-MOSMED_STUDIES = "studies"
 
 
 def list_studies(data: Path, notify: Notify) -> list[Example]:

@@ -17,6 +17,7 @@ from CovidScreenLib.networks.weights import read_model, tensors_of, write_model
 KIND = "checkpoint"
 History = list[dict[str, float]]
 """One row an epoch: epoch, rate, loss, and whatever validation returned."""
+PANEL_INCHES = 3.2
 
 
 @dataclass
@@ -80,9 +81,6 @@ def _laid_out_like(parameter: torch.Tensor, array: np.ndarray) -> torch.Tensor:
     """Another memory layout takes other kernels, which round differently."""
     tensor = torch.tensor(array)
     return torch.empty_like(parameter).copy_(tensor) if tensor.shape == parameter.shape else tensor
-
-
-PANEL_INCHES = 3.2
 
 
 def write_history(history: History, folder: Path) -> None:

@@ -27,6 +27,9 @@ _MARKS = {
     "studies.json": b'\n "preparation": {',
 }
 _MARK_OF_A_PLOT = b"Software\0Matplotlib"
+FORMAT = 1
+MARK = ".covidscreen-run"
+"""Keeps an output folder inside the data from being taken for a class."""
 
 
 @dataclass
@@ -46,11 +49,6 @@ class RunFiles(OutputFolder):
             start = file.read(START_BYTES)
         mark = _MARK_OF_A_PLOT if name.endswith(".png") else _MARKS.get(name)
         return mark is not None and mark in start
-
-
-FORMAT = 1
-MARK = ".covidscreen-run"
-"""Keeps an output folder inside the data from being taken for a class."""
 
 
 def write_text(path: Path, text: str) -> None:

@@ -24,6 +24,16 @@ from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
 from CovidScreenLib.training.evaluation.calibration import Calibration
 from CovidScreenLib.training.grader.studies import TRUTH
 
+DEFAULT_STAGES = {"paper": ("P4", "P5", "P6"), "compact": ("C1", "C2", "C3")}
+# Shifts and turns would push a part of a closely boxed lung out of view, and with it a part of the grade.
+COMPACT_AUGMENTATION_STRENGTH = 0.2
+PAPER_PATIENCE = 15
+PAPER_DECAY = 0.98
+MOST_VOXELS_KEPT = 1000
+"""A stage so small spends longer reading its views than learning from them, and they take 60 kB a study to keep."""
+OUTLINE_WEIGHT = 4
+"""Brings the mean loss of a voxel to that of the grade. More drowns the question of NOR in the large lesions."""
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -51,11 +61,6 @@ STAGES = {
         Stage("C3", (32, 48, 32), 1, 16, 1, 3e-4),
     ),
 }
-DEFAULT_STAGES = {"paper": ("P4", "P5", "P6"), "compact": ("C1", "C2", "C3")}
-# Shifts and turns would push a part of a closely boxed lung out of view, and with it a part of the grade.
-COMPACT_AUGMENTATION_STRENGTH = 0.2
-PAPER_PATIENCE = 15
-PAPER_DECAY = 0.98
 
 
 @dataclass(frozen=True)
@@ -133,12 +138,6 @@ class GraderSettings:
             patience=PAPER_PATIENCE,
             **shared,
         )
-
-
-MOST_VOXELS_KEPT = 1000
-"""A stage so small spends longer reading its views than learning from them, and they take 60 kB a study to keep."""
-OUTLINE_WEIGHT = 4
-"""Brings the mean loss of a voxel to that of the grade. More drowns the question of NOR in the large lesions."""
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ SMOOTHING_MM = 5.0
 PATCH_MM, PATCH_LEVELS = 35.0, (0.5, 2.0)
 """Simulated opacities are where smooth noise is over a level: from a third of the lungs to a fiftieth."""
 LOBECTOMIES_A_LOBE = 25
+REFILLED = (0.2, 0.6)
+"""The share of the lost lobe's room that the rest of its lung swells into. Assumed, as is the next."""
+TAKEN_BY_THE_OTHER_LUNG = (0.05, 0.25)
+"""As the mediastinum shifts. The diaphragm and the ribs take what is left."""
 
 
 class Evidence(StrEnum):
@@ -126,12 +130,6 @@ def _within(value: float, span: tuple[float, float]) -> bool:
 
 def _share(outcomes: list[bool]) -> float:
     return sum(outcomes) / len(outcomes)
-
-
-REFILLED = (0.2, 0.6)
-"""The share of the lost lobe's room that the rest of its lung swells into. Assumed, as is the next."""
-TAKEN_BY_THE_OTHER_LUNG = (0.05, 0.25)
-"""As the mediastinum shifts. The diaphragm and the ribs take what is left."""
 
 
 def lungs_without(lost: Lobe, lobe_ml: dict[Lobe, float], random: np.random.Generator) -> dict[Side, float]:

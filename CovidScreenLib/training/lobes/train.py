@@ -28,6 +28,10 @@ from CovidScreenLib.training.lobes.examples import Source, atlas_of, draw_exampl
 from CovidScreenLib.training.lobes.shapes import Shape, label_files, read_shape
 
 PREPARING_SHARE = 0.05
+CHESTS_A_BATCH, BATCHES_AN_EPOCH = 3, 25
+COVERAGE = 0.9
+LEAST_IMBALANCE_DEVIATION = 3.0
+"""A little under that of 40 people. A few may be alike by chance, and then everyone else would have lost a lobe."""
 
 
 def train_lobes(
@@ -92,9 +96,6 @@ def _halved(array: np.ndarray) -> np.ndarray:
     return array.astype(np.float16) if array.ndim > 1 else array
 
 
-CHESTS_A_BATCH, BATCHES_AN_EPOCH = 3, 25
-
-
 def fit_network(
     sources: dict[str, Source], epochs: int, seed: int, folder: Path, group: ProcessGroup, progress: Progress
 ) -> nn.Module:
@@ -124,11 +125,6 @@ def _loss(logits: torch.Tensor, above: torch.Tensor, lungs: torch.Tensor) -> tor
     right, left = functional.avg_pool3d(lungs, 2).unbind(1)
     weights = torch.stack([right, right * above[:, 0], left], 1)
     return functional.binary_cross_entropy_with_logits(logits, above, weights, reduction="sum") / weights.sum()
-
-
-COVERAGE = 0.9
-LEAST_IMBALANCE_DEVIATION = 3.0
-"""A little under that of 40 people. A few may be alike by chance, and then everyone else would have lost a lobe."""
 
 
 def calibrate(model: ModelFile, left_out: Sequence[Sequence[Shape]]) -> Calibration:

@@ -29,6 +29,58 @@ HEIGHTS = 10
 """Bands from the base to the apex, of about 2 cm."""
 
 
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """The arrays have a value for each working slice that shows lung, from the feet."""
+
+    case: Case
+    patient: str
+    classifier: CellClassifier
+    evidence: NDArray
+    opaque: NDArray[np.bool_]
+    chest_evidence: float | None
+    """None unless the lungs are whole."""
+    is_diseased: bool
+    """Anywhere, even in a slice that shows too little lung to be scored."""
+
+
+def holds_scans(data: Path) -> bool:
+    """Whether it is laid out for a segmenter. A folder named ct is not enough, since a class of pictures may be one."""
+
+    def is_collection(folder: Path) -> bool:
+        if (folder / "ct").is_dir():
+            return (folder / "opacities").is_dir() or (folder / "cases.csv").is_file()
+        return (folder / "cases.csv").is_file() and any(map(is_image_file, folder.iterdir()))
+
+    return data.is_dir() and (is_batch_output(data) or any(map(is_collection, (data, *data.iterdir()))))
+
+
+def score_unseen(
+    cases: Sequence[Case], models: Sequence[ModelFile], device: str, progress: Progress, notify: Notify
+) -> tuple[list[Scored], set[str]]:
+    """Each patient by the first of `models` that never saw them; and the patients that all have seen."""
+    labelled, scans, seen = [case for case in cases if case.opacities or case.healthy], [], set()
+    for subjects in readable_subjects(labelled, progress, notify):
+        for subject in subjects:
+            if not (fair := [model for model in models if not has_seen(model, subject.patient)]):
+                seen.add(subject.patient)
+            elif (slices := LungSlices.of(subject.scan, device)).levels:
+                scans.append(_scored(subject, slices, CellClassifier(fair[0], device)))
+            else:
+                notify(f"Skipped: no slice of {subject.case.name} ({subject.patient}) shows lung.")
+    return scans, seen
+
+
+def _scored(subject: Subject, slices: LungSlices, classifier: CellClassifier) -> Scored:
+    marked = np.zeros(len(subject.scan.hu), bool)
+    if subject.opacities is not None:
+        marked |= subject.opacities.any((1, 2))
+    opaque = np.array([marked[slices.in_scan(level)].any() for level in slices.levels])
+    evidence = np.array([classifier.evidence(slices.inputs(level)).max() for level in slices.levels])
+    of_chest = chest_evidence(evidence, slices.chest.volume.slice_mm) if slices.is_whole else None
+    return Scored(subject.case, subject.patient, classifier, evidence, opaque, of_chest, bool(marked.any()))
+
+
 def evaluate_on_scans(
     data: Path, model: str | Path | None, device: str, progress: Progress, notify: Notify
 ) -> Scorecard:
@@ -101,55 +153,3 @@ def _line(chest: Scored, chance: float) -> str:
         f"{chest.case.name}: {CLASSES[chest.is_diseased]}, called {CLASSES[int(chance > 0.5)]} (score {chance:.2f}); "
         f"of {len(chest.opaque)} slices, {chest.opaque.sum()} have opacity and {called} are called so"
     )
-
-
-@dataclass(frozen=True, eq=False)
-class Scored:
-    """The arrays have a value for each working slice that shows lung, from the feet."""
-
-    case: Case
-    patient: str
-    classifier: CellClassifier
-    evidence: NDArray
-    opaque: NDArray[np.bool_]
-    chest_evidence: float | None
-    """None unless the lungs are whole."""
-    is_diseased: bool
-    """Anywhere, even in a slice that shows too little lung to be scored."""
-
-
-def holds_scans(data: Path) -> bool:
-    """Whether it is laid out for a segmenter. A folder named ct is not enough, since a class of pictures may be one."""
-
-    def is_collection(folder: Path) -> bool:
-        if (folder / "ct").is_dir():
-            return (folder / "opacities").is_dir() or (folder / "cases.csv").is_file()
-        return (folder / "cases.csv").is_file() and any(map(is_image_file, folder.iterdir()))
-
-    return data.is_dir() and (is_batch_output(data) or any(map(is_collection, (data, *data.iterdir()))))
-
-
-def score_unseen(
-    cases: Sequence[Case], models: Sequence[ModelFile], device: str, progress: Progress, notify: Notify
-) -> tuple[list[Scored], set[str]]:
-    """Each patient by the first of `models` that never saw them; and the patients that all have seen."""
-    labelled, scans, seen = [case for case in cases if case.opacities or case.healthy], [], set()
-    for subjects in readable_subjects(labelled, progress, notify):
-        for subject in subjects:
-            if not (fair := [model for model in models if not has_seen(model, subject.patient)]):
-                seen.add(subject.patient)
-            elif (slices := LungSlices.of(subject.scan, device)).levels:
-                scans.append(_scored(subject, slices, CellClassifier(fair[0], device)))
-            else:
-                notify(f"Skipped: no slice of {subject.case.name} ({subject.patient}) shows lung.")
-    return scans, seen
-
-
-def _scored(subject: Subject, slices: LungSlices, classifier: CellClassifier) -> Scored:
-    marked = np.zeros(len(subject.scan.hu), bool)
-    if subject.opacities is not None:
-        marked |= subject.opacities.any((1, 2))
-    opaque = np.array([marked[slices.in_scan(level)].any() for level in slices.levels])
-    evidence = np.array([classifier.evidence(slices.inputs(level)).max() for level in slices.levels])
-    of_chest = chest_evidence(evidence, slices.chest.volume.slice_mm) if slices.is_whole else None
-    return Scored(subject.case, subject.patient, classifier, evidence, opaque, of_chest, bool(marked.any()))

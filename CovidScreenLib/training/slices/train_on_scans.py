@@ -47,6 +47,19 @@ SUMMARY = (
     "from a tumour or scar. Normal does not rule out infection, an effusion or a pneumothorax."
 )
 UNCALIBRATED = "The model is not calibrated: its left-out slices lacked a class, or it failed on them."
+PATCHES_A_BATCH, BATCHES_AN_EPOCH = 16, 100
+RATES = {Architecture.ALGARNI: 1e-2, Architecture.GILANIE: 1e-3}
+"""Gilanie's has no batch norm to take up large steps."""
+OPAQUE_CELL_PIXELS = 12
+"""A spot of 6 mm. A cell with less opacity counts as opaque in proportion."""
+LEAST_KNOWN = 0.25
+"""The weight from which a cell has a say in its patch's class."""
+PATCH_EMPHASIS = 0.3
+LESION_LOG_CELLS = 1.5
+"""A lesion fills some four cells, whose odds add up."""
+LEFT_OUT_LOG_ODDS = -30
+OUTLINE_ERROR, OUTLINE_ERROR_KNOTS = 1.2, 8
+"""Moves the lungs' edge by about half a pixel, smoothly, so that its exact course gives no label away."""
 
 
 def train_on_scans(
@@ -101,21 +114,6 @@ def _finish(
 
         calibrated = CellClassifier(replace(models[0], settings=settings))
         scorecard_of([replace(own, classifier=calibrated) for own in scans]).save(out)
-
-
-PATCHES_A_BATCH, BATCHES_AN_EPOCH = 16, 100
-RATES = {Architecture.ALGARNI: 1e-2, Architecture.GILANIE: 1e-3}
-"""Gilanie's has no batch norm to take up large steps."""
-OPAQUE_CELL_PIXELS = 12
-"""A spot of 6 mm. A cell with less opacity counts as opaque in proportion."""
-LEAST_KNOWN = 0.25
-"""The weight from which a cell has a say in its patch's class."""
-PATCH_EMPHASIS = 0.3
-LESION_LOG_CELLS = 1.5
-"""A lesion fills some four cells, whose odds add up."""
-LEFT_OUT_LOG_ODDS = -30
-OUTLINE_ERROR, OUTLINE_ERROR_KNOTS = 1.2, 8
-"""Moves the lungs' edge by about half a pixel, smoothly, so that its exact course gives no label away."""
 
 
 def fit_cell_network(
