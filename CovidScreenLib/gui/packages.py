@@ -13,17 +13,18 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.child_process import CHILD
 
 REQUESTER = "CovidScreen"
-FOR_ANY_WORK = [
+REQUIREMENTS = [
     "filelock>=3.15",
     "loky>=3.7",
     "nibabel>=5.2",
     "onnxruntime>=1.19",
     "openpyxl>=3.1",
     "psutil>=5.9",
+    "reportlab>=4",
     "safetensors>=0.4",
     "threadpoolctl>=3.5",
+    "weblate-fonts==2026.1",
 ]
-FOR_PDFS = ["reportlab>=4", "weblate-fonts==2026.1"]
 """The only dependencies that Slicer does not bundle."""
 TORCH_VERSIONS = ">=2.2"
 # Under Slicer's folder, some of this version's paths are longer than Windows allows.
@@ -32,11 +33,11 @@ NOT_ON_WINDOWS = "!=2.13.*"
 NUMPY_FOR_TORCH = "numpy<2; sys_platform == 'darwin' and platform_machine == 'x86_64'"
 
 
-def ensure_for_job(needs_pdfs: bool) -> None:
-    requirements = FOR_ANY_WORK + FOR_PDFS if needs_pdfs else FOR_ANY_WORK
-    if not slicer.packaging.pip_check(requirements):
+def ensure_for_job() -> None:
+    """Everything at once, so that no job depends on which ones came before it."""
+    if not slicer.packaging.pip_check(REQUIREMENTS):
         with _installing("The Python packages that CovidScreen needs"):
-            slicer.packaging.pip_ensure(requirements, requester=REQUESTER)
+            slicer.packaging.pip_ensure(REQUIREMENTS, requester=REQUESTER)
 
 
 def has_torch() -> bool:

@@ -72,7 +72,7 @@ class Task:
         self._awaits_child = False
         try:
             question = self._steps.throw(refusal) if refusal else self._steps.send(answer)
-            packages.ensure_for_job(question.request.needs_pdfs)
+            packages.ensure_for_job()
             CHILD.send(question.request, self._on_reply)
         except StopIteration as finished:
             self.outcome = finished.value

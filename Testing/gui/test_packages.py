@@ -27,8 +27,7 @@ def test_only_what_is_missing_is_installed_and_only_after_asking(panel, tmp_path
     assert panel.analyze(False) is None
     assert "not installed" in panel.error()
     assert panel.analyze(True).findings.grade == "MiNCP"
-    assert panel.user.installed == ["nibabel", "onnxruntime"]
-    panel.click("exportButton", tmp_path, True)
+    panel.click("exportButton", tmp_path)
     assert panel.user.installed == ["nibabel", "onnxruntime", "reportlab"]
 
 
@@ -80,5 +79,5 @@ def test_the_panel_installs_every_dependency_that_slicer_lacks():
     bundled, added = requirements.split("# What the panel installs")
     present = {*re.findall(r"(?m)^([\w-]+)==", bundled), *OF_THE_COMMAND_LINE}
     lacking = {line for line in dependencies if re.split("[>=]", line)[0].lower() not in present}
-    assert lacking == {*packages.FOR_ANY_WORK, *packages.FOR_PDFS} == set(added.splitlines()[1:])
+    assert lacking == set(packages.REQUIREMENTS) == set(added.splitlines()[1:])
     assert ">={}.{}".format(*extras.OLDEST_TORCH) == packages.TORCH_VERSIONS

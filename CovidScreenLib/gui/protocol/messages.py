@@ -19,10 +19,6 @@ class Message:
 class Request(Message, Generic[Answer]):
     """One job for the child process, and the type of its answer."""
 
-    @property
-    def needs_pdfs(self) -> bool:
-        return False
-
 
 @dataclass(frozen=True)
 class Order(Message):

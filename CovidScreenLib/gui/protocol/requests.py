@@ -86,20 +86,12 @@ class Export(Request[str | None]):
     folder: str
     outputs: Keywords
 
-    @property
-    def needs_pdfs(self) -> bool:
-        return self.outputs.get("report", True)
-
 
 @dataclass(frozen=True)
 class RunBatch(Request[CohortTable]):
     folder: str
     out: str
     options: Keywords
-
-    @property
-    def needs_pdfs(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True)
@@ -121,20 +113,12 @@ class CorrectCase(Request[tuple[Saved, Measured]]):
     case: Case
     corrected: list[str]
 
-    @property
-    def needs_pdfs(self) -> bool:
-        return True
-
 
 @dataclass(frozen=True)
 class MarkCase(Request[Saved]):
     address: Address
     mark: Mark
     note: str
-
-    @property
-    def needs_pdfs(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True)
@@ -153,10 +137,6 @@ class Compare(Request[Compared]):
     later: Case
     out: str | None
     overwrite: bool
-
-    @property
-    def needs_pdfs(self) -> bool:
-        return True
 
 
 @dataclass(frozen=True)
