@@ -1,13 +1,7 @@
-set(MODULE_SCRIPTS
-  CovidScreen.py
-  )
-set(MODULE_RESOURCES
-  Resources/Icons/CovidScreen.png
-  Resources/UI/CovidScreen.ui
-  )
+file(GLOB_RECURSE MODULE_RESOURCES RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS Resources/*)
 slicerMacroBuildScriptedModule(
   NAME CovidScreen
-  SCRIPTS ${MODULE_SCRIPTS}
+  SCRIPTS CovidScreen.py
   RESOURCES ${MODULE_RESOURCES}
   WITH_GENERIC_TESTS
   )

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 
-import pytest
 import SimpleITK as sitk
 import slicer
 from PySide6 import QtWidgets
@@ -16,7 +15,6 @@ from CovidScreenLib.export.segments import OWN_CONTEXT, SEGMENTS
 from CovidScreenLib.gui.actions.follow_up import change_segments
 from CovidScreenLib.gui.scene.segmentations import load_terminology
 from Testing.gui.scenes import phantom, true_result
-from Testing.slicer_harness import cmake_lists
 from Testing.slicer_harness.application import CHECKOUT, MODULE
 from Testing.slicer_harness.qt_adapter import unwrap
 from Testing.slicer_harness.scripted_module import ModuleDescription
@@ -64,17 +62,10 @@ print(*sorted(name for name in sys.modules if name.startswith("CovidScreenLib.")
 """
 
 
-@pytest.mark.parametrize("name", cmake_lists.LISTS)
-def test_cmake_lists_every_file(name):
-    assert cmake_lists.listed(name) == cmake_lists.on_disk(name), "run Testing/slicer_harness/cmake_lists.py"
-
-
 def test_installed_the_module_starts_light_and_passes_its_self_test_without_importing_torch(tmp_path):
     installed = tmp_path / "qt-scripted-modules"
-    for name, (folder, _) in cmake_lists.LISTS.items():
-        for file in cmake_lists.on_disk(name):
-            (installed / file).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(folder / file, installed / file)
+    for folder, place in (("CovidScreen", ""), ("CovidScreenLib", "CovidScreenLib"), ("Resources", "Resources")):
+        shutil.copytree(CHECKOUT / folder, installed / place, dirs_exist_ok=True)
     command = [sys.executable, "-c", FIRST_SESSION, installed, tmp_path, CHECKOUT / "Testing/released/0.1.0/scene.mrb"]
     session = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert session.returncode == 0, session.stderr
@@ -96,7 +87,7 @@ def test_the_module_describes_itself_as_the_catalog_does(app):
     assert (
         f'set(EXTENSION_DEPENDS "{";".join(entry["build_dependencies"])}")' in (CHECKOUT / "CMakeLists.txt").read_text()
     )
-    assert cmake_lists.on_disk("MODULE_SCRIPTS") == ["CovidScreen.py"]
+    assert list(MODULE.parent.glob("*.py")) == [MODULE]
 
 
 def test_the_form_sets_no_unknown_property_and_shows_no_markup_from_results(panel):
