@@ -13,8 +13,7 @@ import slicer
 import CovidScreenLib
 from CovidScreenLib.atomic import replacing
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Mailbox
-from CovidScreenLib.gui.protocol.messages import Order, Progressed, Refused, Reply, Request
+from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Mailbox, Order, Progressed, Refused, Reply, Request
 
 IDLE_MINUTES = 20
 """The child then gives back its memory, and the GPU's."""

@@ -7,17 +7,10 @@ from typing import Any
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.gui.actions import (
-    analysing,
-    classifying,
-    cohorts,
-    deleting,
-    follow_up,
-    loading,
-    measuring,
-    results,
-    reviewing,
-)
+from CovidScreenLib.gui.actions import analysing, deleting, loading, measuring, results, reviewing
+from CovidScreenLib.gui.actions import analysing as classifying
+from CovidScreenLib.gui.actions import results as follow_up
+from CovidScreenLib.gui.actions import reviewing as cohorts
 from CovidScreenLib.gui.protocol.contents import Row
 from CovidScreenLib.gui.scene.belongings import Node, read_record
 from CovidScreenLib.gui.scene.drawings import Drawing

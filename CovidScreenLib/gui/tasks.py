@@ -12,7 +12,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.child_process import CHILD
-from CovidScreenLib.gui.protocol.messages import Answer, Answered, Progressed, Refused, Reply, Request
+from CovidScreenLib.gui.protocol.mailbox import Answer, Answered, Progressed, Refused, Reply, Request
 from CovidScreenLib.gui.scene.belongings import Node
 
 WAIT_SECONDS = 0.01

@@ -12,7 +12,7 @@ import slicer
 from PySide6 import QtWidgets
 
 from CovidScreenLib.export.segments import OWN_CONTEXT, SEGMENTS
-from CovidScreenLib.gui.actions.follow_up import change_segments
+from CovidScreenLib.gui.actions.results import change_segments
 from CovidScreenLib.gui.scene.segmentations import load_terminology
 from Testing.gui.scenes import phantom, true_result
 from Testing.slicer_harness.application import CHECKOUT, MODULE

@@ -7,8 +7,8 @@ import pytest
 import slicer
 from PySide6 import QtCore, QtWidgets
 
-from CovidScreenLib.gui.panel.keys import Key
 from CovidScreenLib.gui.panel.result_text import show_findings
+from CovidScreenLib.gui.panel.session import Key
 from Testing.gui.scenes import TO_RAS, crossing_of_the_slice_views, phantom, slice_views, true_result, voxels_of
 from Testing.slicer_harness.qt_adapter import unwrap
 

@@ -8,7 +8,7 @@ import torch
 
 import CovidScreenLib
 from CovidScreenLib.classification.pictures import as_bytes, in_lung_window
-from CovidScreenLib.gui.panel.curve import CALLED, WIDTH, curve_markup, curve_picture
+from CovidScreenLib.gui.panel.classifier import CALLED, WIDTH, curve_markup, curve_picture
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Role, find, read_record
 from CovidScreenLib.networks.attention import grader_attention

@@ -14,7 +14,7 @@ from CovidScreenLib.cohort.review import open_review
 from CovidScreenLib.core.progress import silent
 from CovidScreenLib.gui import tasks
 from CovidScreenLib.gui.jobs import dispatch
-from CovidScreenLib.gui.protocol.messages import Answered
+from CovidScreenLib.gui.protocol.mailbox import Answered
 from CovidScreenLib.training.segmenter import fine_tuning
 from Testing.dicom_writer import write_dicom_series
 from Testing.gui.scenes import TO_RAS, UNSUPERVISED, count, crossing_of_the_slice_views, phantom, voxels_of

@@ -1,15 +1,15 @@
 """A volume to lungs, opacities and a grade, at once or step by step."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions.loading import checked
-from CovidScreenLib.gui.actions.measuring import keep_findings
-from CovidScreenLib.gui.actions.options import with_nodes_as_files
+from CovidScreenLib.gui.actions.measuring import keep_findings, with_nodes_as_files
 from CovidScreenLib.gui.protocol.contents import FindingsJson, Keywords, Masks, Segmented
-from CovidScreenLib.gui.protocol.requests import Analyze
-from CovidScreenLib.gui.scene import belongings, views, volumes
-from CovidScreenLib.gui.scene.belongings import Node, Role
+from CovidScreenLib.gui.protocol.requests import Analyze, Classify
+from CovidScreenLib.gui.scene import belongings, heat_maps, views, volumes
+from CovidScreenLib.gui.scene.belongings import Node, Role, write_record
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, OPACITY_SEGMENTS
 from CovidScreenLib.gui.tasks import Steps, ask
@@ -82,3 +82,21 @@ def _segment(volume: Node, role: Role, options: Keywords, overwrite_edits: bool)
 
 def _contents(drawing: Drawing | None) -> object:
     return drawing and (drawing.state(), drawing.added_segment_names())
+
+
+def classify(volume: Node, model: str | Path | None, options: Keywords) -> Steps[Node]:
+    """Returns the overlay, whose record is the classification."""
+    volumes.require_voxels(volume)
+    is_one_image = volume.GetImageData().GetDimensions()[2] == 1
+    if not is_one_image:
+        volume = yield from checked(volume)
+    origin = volumes.origin_of(volume) if is_one_image else None
+    answer = yield from ask(
+        Classify(volumes.data_of(volume), origin, None if model is None else str(model), options), volume
+    )
+    overlay = heat_maps.add_and_show(volume, Role.CLASSIFIER, answer.heat)
+    write_record(overlay, {name: value for name, value in vars(answer).items() if name != "heat"})
+    if position := answer.most_suspicious_lps_mm:
+        views.use_lung_window(volume)
+        views.jump_to(volume, position)
+    return overlay

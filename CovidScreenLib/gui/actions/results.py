@@ -1,13 +1,23 @@
 """What can be made of a result: its folder, and a map of where the 3D-CNN looked."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import slicer
 
 from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import Labels
+from CovidScreenLib.export.segments import Code, Segment
+from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, LUNG_OUTLINE_COLOUR, Change
 from CovidScreenLib.gui.actions.measuring import current_case, result_of
-from CovidScreenLib.gui.protocol.requests import Export, InspectFolder, MapAttention
-from CovidScreenLib.gui.scene import heat_maps
+from CovidScreenLib.gui.protocol.contents import Case
+from CovidScreenLib.gui.protocol.requests import Compare, Export, InspectFolder, MapAttention
+from CovidScreenLib.gui.scene import heat_maps, side_by_side, views
 from CovidScreenLib.gui.scene.belongings import Node, Role
+from CovidScreenLib.gui.scene.drawings import Drawing
+from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, OPACITY_SEGMENTS
 from CovidScreenLib.gui.tasks import Steps, ask
 
 
@@ -36,3 +46,46 @@ def attention(volume: Node) -> Steps[Node]:
     options = result_of(volume).record["options"]
     heat = yield from ask(MapAttention(case, options), volume)
     return heat_maps.add_and_show(volume, Role.ATTENTION, heat)
+
+
+ANY_OPACITY = Code("DCM", "112033", "Abnormal opacity")
+
+
+def compare(
+    earlier: Node | str | Path, later: Node, out: str | Path | None, overwrite: bool = False
+) -> Steps[dict[str, Any]]:
+    if earlier is later:
+        raise Refusal("The earlier CT is the current one. Choose another.")
+    first = str(earlier) if isinstance(earlier, str | Path) else (yield from current_case(earlier))
+    second = yield from current_case(later)
+    answer = yield from ask(Compare(first, second, str(out) if out else None, overwrite), later)
+    outlines = [replace(lung, colour=_as_shares(LUNG_OUTLINE_COLOUR)) for lung in LUNG_SEGMENTS]
+    layers = [(second.masks.lungs, outlines), (answer.change_map, change_segments())]
+    drawing = Drawing.draw(later, Role.CHANGE, layers)
+    name = Path(earlier).name if isinstance(earlier, str | Path) else earlier.GetName()
+    drawing.remember(comparison=answer.comparison, earlier=name)
+    drawing.segmentation.SetNodeReferenceID(side_by_side.EARLIER, None)
+    if isinstance(first, Case) and slicer.mrmlScene.IsNodePresent(earlier):
+        _pair(drawing, earlier, first.masks.lungs, second.masks.lungs)
+    views.show_only(later, Role.CHANGE)
+    return answer.comparison
+
+
+def change_segments() -> list[Segment]:
+    segments = []
+    for change in Change:
+        name, colour = change.name.lower(), _as_shares(CHANGE_COLOURS[change])
+        segments.append(replace(OPACITY_SEGMENTS[0], id=name, name=name.title(), colour=colour, type=ANY_OPACITY))
+    return segments
+
+
+def _pair(change: Drawing, earlier: Node, lungs_then: Labels, lungs_now: Labels) -> None:
+    """So that the two can be shown side by side."""
+    change.segmentation.SetNodeReferenceID(side_by_side.EARLIER, earlier.GetID())
+    then, now = side_by_side.landmarks_of(earlier, lungs_then), side_by_side.landmarks_of(change.volume, lungs_now)
+    change.remember(landmarks={"earlier": then, "later": now})
+
+
+def _as_shares(colour: tuple[int, int, int]) -> tuple[float, float, float]:
+    red, green, blue = colour
+    return red / 255, green / 255, blue / 255

@@ -8,8 +8,18 @@ from pathlib import Path
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions import analysing, loading, measuring
-from CovidScreenLib.gui.protocol.contents import Address, Case, Keywords, Listing, Mark, Row, Saved
-from CovidScreenLib.gui.protocol.requests import CorrectCase, ListCases, MarkCase, OpenCase
+from CovidScreenLib.gui.protocol.contents import (
+    Address,
+    Case,
+    CohortTable,
+    Keywords,
+    Listing,
+    Mark,
+    NewModel,
+    Row,
+    Saved,
+)
+from CovidScreenLib.gui.protocol.requests import CorrectCase, FineTune, ListCases, MarkCase, OpenCase, RunBatch
 from CovidScreenLib.gui.scene import belongings, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role, all_with, owner_of
 from CovidScreenLib.gui.scene.drawings import Drawing
@@ -97,3 +107,11 @@ def _require_address(drawing: Drawing) -> Address:
     if address := address_of(drawing):
         return address
     raise Refusal(f"The result of '{drawing.volume.GetName()}' was not opened from a folder. Export it instead.")
+
+
+def analyze_folder(folder: str | Path, out: str | Path, options: Keywords) -> Steps[CohortTable]:
+    return ask(RunBatch(str(folder), str(out), options))
+
+
+def fine_tune(batch: str | Path, out: str | Path, model: str | None, device: str) -> Steps[NewModel]:
+    return ask(FineTune(str(batch), str(out), model, device))

@@ -12,8 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Mailbox
-from CovidScreenLib.gui.protocol.messages import Answered, Order, Progressed, Refused, Reply
+from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Answered, Mailbox, Order, Progressed, Refused, Reply
 
 ORDER_POLL_SECONDS = 0.03
 HEARTBEAT_SECONDS = 0.25

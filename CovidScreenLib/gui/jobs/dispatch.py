@@ -5,7 +5,7 @@ from typing import Any
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs import analysis, classifier, cohort, export, fine_tuning, review, scans
 from CovidScreenLib.gui.protocol import requests
-from CovidScreenLib.gui.protocol.messages import Answer, Request
+from CovidScreenLib.gui.protocol.mailbox import Answer, Request
 
 JOBS: dict[type[Request[Any]], Any] = {
     requests.LoadScan: scans.load,

@@ -10,17 +10,15 @@ import slicer
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE
 from CovidScreenLib.gui.child_process import CHILD
-from CovidScreenLib.gui.panel.analysis_section import AnalysisSection
-from CovidScreenLib.gui.panel.batch_section import BatchSection
-from CovidScreenLib.gui.panel.classifier_section import ClassifierSection
-from CovidScreenLib.gui.panel.controls import Controls
-from CovidScreenLib.gui.panel.fine_tuning_section import FineTuningSection
-from CovidScreenLib.gui.panel.follow_up_section import FollowUpSection
-from CovidScreenLib.gui.panel.opacity_stepper import OpacityStepper
-from CovidScreenLib.gui.panel.result_section import ResultSection
-from CovidScreenLib.gui.panel.review_section import ReviewSection
+from CovidScreenLib.gui.panel.classifier import ClassifierSection
+from CovidScreenLib.gui.panel.cohort import BatchSection, FineTuningSection
+from CovidScreenLib.gui.panel.correcting import OpacityStepper
+from CovidScreenLib.gui.panel.follow_up import FollowUpSection
+from CovidScreenLib.gui.panel.result import ResultSection
+from CovidScreenLib.gui.panel.review import ReviewSection
 from CovidScreenLib.gui.panel.session import Session
-from CovidScreenLib.gui.panel.settings import Settings
+from CovidScreenLib.gui.panel.settings import Controls, Settings
+from CovidScreenLib.gui.panel.start import AnalysisSection
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, find
 

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.gui.protocol.messages import Message
+from CovidScreenLib.gui.protocol.mailbox import Message
 
 Keywords = dict[str, Any]
 """The user's keyword arguments for a function of the public API, passed on as they are."""

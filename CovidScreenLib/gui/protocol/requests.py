@@ -23,7 +23,7 @@ from CovidScreenLib.gui.protocol.contents import (
     Segmented,
     VolumeData,
 )
-from CovidScreenLib.gui.protocol.messages import Request
+from CovidScreenLib.gui.protocol.mailbox import Request
 
 
 @dataclass(frozen=True)

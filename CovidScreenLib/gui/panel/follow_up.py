@@ -5,7 +5,7 @@ from typing import Any
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.follow_up.identity import NOT_CHECKED
 from CovidScreenLib.follow_up.legend import CHANGE_MEANINGS
-from CovidScreenLib.gui.actions import follow_up
+from CovidScreenLib.gui.actions import results as follow_up
 from CovidScreenLib.gui.panel.messages import legend, say
 from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.scene import side_by_side, views

@@ -6,12 +6,11 @@ import slicer
 from CovidScreenLib.export.segments import LOBE_SEGMENTS
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.actions import measuring, results
-from CovidScreenLib.gui.panel.analysis_section import offer_torch_for_gpu, spcnn_overlay
-from CovidScreenLib.gui.panel.corrections import measure_corrections
-from CovidScreenLib.gui.panel.keys import Key
+from CovidScreenLib.gui.panel.correcting import measure_corrections
 from CovidScreenLib.gui.panel.messages import confirm, legend, say
 from CovidScreenLib.gui.panel.result_text import show_findings
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Key, Session
+from CovidScreenLib.gui.panel.start import offer_torch_for_gpu, spcnn_overlay
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Node, Role, drawn_on, find
 from CovidScreenLib.gui.scene.drawings import Drawing

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from CovidScreenLib.analysis.findings import Lesion
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.gui.actions import deleting, measuring
-from CovidScreenLib.gui.panel.corrections import measure_corrections
-from CovidScreenLib.gui.panel.keys import Key
+from CovidScreenLib.gui.actions import deleting, measuring, reviewing
+from CovidScreenLib.gui.panel.case_list import CaseList
 from CovidScreenLib.gui.panel.result_text import opacity_in_words
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Key, Session
+from CovidScreenLib.gui.protocol.contents import Keywords, Saved
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Node
 from CovidScreenLib.gui.scene.drawings import Drawing
@@ -80,3 +80,25 @@ class OpacityStepper:
         deleting.restore_opacity(measuring.result_of(self._volume), self._deleted[-1])
         views.jump_to(self._volume, self._deleted.pop().position_lps_mm)
         yield from measure_corrections(self._session, {})
+
+
+def measure_corrections(session: Session, options: Keywords) -> Steps[None]:
+    drawing = measuring.result_of(session.volume)
+    if reviewing.unsaved_masks(drawing):
+        yield from save_corrections(session, drawing)
+    else:
+        yield from measuring.recompute(drawing.volume, options)
+
+
+def save_corrections(session: Session, drawing: Drawing) -> Steps[None]:
+    if not reviewing.unsaved_masks(drawing):
+        return
+    warnings = measuring.warnings_of_edits(drawing)
+    if saved := (yield from reviewing.save_corrections(drawing.volume)):
+        session.say_also(f"The corrections to {saved.address.name} are saved.", *warnings)
+        note_saved(session, saved)
+
+
+def note_saved(session: Session, saved: Saved) -> None:
+    CaseList(session.settings).update(saved)
+    session.say_also(saved.trouble)

@@ -5,13 +5,11 @@ import slicer
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions import measuring, reviewing
-from CovidScreenLib.gui.panel.analysis_section import SCAN_FILES
-from CovidScreenLib.gui.panel.case_list import CaseList
-from CovidScreenLib.gui.panel.corrections import note_saved, save_corrections
-from CovidScreenLib.gui.panel.keys import Key
+from CovidScreenLib.gui.panel.case_list import CaseList, ReviewTable, summary_of
+from CovidScreenLib.gui.panel.correcting import note_saved, save_corrections
 from CovidScreenLib.gui.panel.messages import confirm, for_the_panel, say
-from CovidScreenLib.gui.panel.review_table import ReviewTable, summary_of
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Key, Session
+from CovidScreenLib.gui.panel.start import SCAN_FILES
 from CovidScreenLib.gui.protocol.contents import Mark, Row
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps
