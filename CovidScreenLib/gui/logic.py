@@ -8,9 +8,6 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions import analysing, deleting, loading, measuring, results, reviewing
-from CovidScreenLib.gui.actions import analysing as classifying
-from CovidScreenLib.gui.actions import results as follow_up
-from CovidScreenLib.gui.actions import reviewing as cohorts
 from CovidScreenLib.gui.protocol.contents import Row
 from CovidScreenLib.gui.scene.belongings import Node, read_record
 from CovidScreenLib.gui.scene.drawings import Drawing
@@ -76,7 +73,7 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def analyze_folder(self, folder: str | Path, out: str | Path, **options: Any) -> list[Row]:
         """`CovidScreenLib.run_batch`, with its options. Returns the rows of cohort.csv."""
-        return wait_for(cohorts.analyze_folder(folder, out, options)).rows
+        return wait_for(reviewing.analyze_folder(folder, out, options)).rows
 
     def compare(
         self, earlier: Node | str | Path, later: Node, out: str | Path | None = None, *, overwrite: bool = False
@@ -85,11 +82,11 @@ class Logic(ScriptedLoadableModuleLogic):
 
         Both volumes have been analyzed; `earlier` may also be a result folder. `out` gets the comparison's files.
         """
-        return wait_for(follow_up.compare(earlier, later, out, overwrite))
+        return wait_for(results.compare(earlier, later, out, overwrite))
 
     def classify(self, volume: Node, model: str | Path | None = None, **options: Any) -> dict[str, Any]:
         """Run an image classifier, by default the shipped one for CT, and show its overlay.
 
         The result has `probabilities`, `provenance` and `warnings`; and for a volume, `curve` and `curve_lps_mm`.
         """
-        return read_record(wait_for(classifying.classify(volume, model, options)))
+        return read_record(wait_for(analysing.classify(volume, model, options)))

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image, ImageDraw, ImageFont
 
 from CovidScreenLib.gui import packages
-from CovidScreenLib.gui.actions import analysing as classifying
+from CovidScreenLib.gui.actions import analysing
 from CovidScreenLib.gui.panel.messages import say, show_rich_text
 from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.panel.start import offer_torch_for_gpu
@@ -57,7 +57,7 @@ class ClassifierSection:
             self._declined_torch = self._declined_torch or not packages.offer_torch("The classifier's Grad-CAM")
         if settings["pictureIsCt"] and self._is_picture:
             options["modality"] = "ct"
-        overlay = yield from classifying.classify(self._image, model, options)
+        overlay = yield from analysing.classify(self._image, model, options)
         if settings["classifierImage"]:
             settings["classifierImage"] = owner_of(overlay)
 

@@ -6,7 +6,6 @@ import slicer
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.actions import reviewing
-from CovidScreenLib.gui.actions import reviewing as cohorts
 from CovidScreenLib.gui.panel.case_list import CaseList
 from CovidScreenLib.gui.panel.messages import confirm, say
 from CovidScreenLib.gui.panel.review import save_open_cases
@@ -32,7 +31,7 @@ class BatchSection:
         if not (yield from save_open_cases(session)):
             return
         options = settings.options()
-        table = yield from cohorts.analyze_folder(folder, out, options | settings.outputs("batch"))
+        table = yield from reviewing.analyze_folder(folder, out, options | settings.outputs("batch"))
         CaseList.start(settings, (yield from reviewing.list_cases(out, folder)), options, table.passed_over)
         session.ui.reviewSection.collapsed = False
 
@@ -65,7 +64,7 @@ class FineTuningSection:
             return
         out = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), "Choose an empty folder for the new model")
         if out and (yield from save_open_cases(session)):
-            made = yield from cohorts.fine_tune(batch, out, settings["model"] or None, settings["device"])
+            made = yield from reviewing.fine_tune(batch, out, settings["model"] or None, settings["device"])
             settings["newModel"] = vars(made)
 
     def _use_model(self) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.follow_up.identity import NOT_CHECKED
 from CovidScreenLib.follow_up.legend import CHANGE_MEANINGS
-from CovidScreenLib.gui.actions import results as follow_up
+from CovidScreenLib.gui.actions import results
 from CovidScreenLib.gui.panel.messages import legend, say
 from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.scene import side_by_side, views
@@ -43,7 +43,7 @@ class FollowUpSection:
         earlier = settings["earlier"] or settings["earlierFolder"]
         if not earlier:
             raise Refusal("Choose an earlier CT of the scene, or the folder to which its result was exported.")
-        yield from follow_up.compare(earlier, later, settings["comparisonFolder"] or None)
+        yield from results.compare(earlier, later, settings["comparisonFolder"] or None)
         self._session.turn_to(later)
         side_by_side.begin(later)
 
