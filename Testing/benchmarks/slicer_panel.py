@@ -14,7 +14,7 @@ from Testing.slicer_harness.application import Application
 import numpy as np
 
 from CovidScreenLib.gui.child_process import CHILD
-from CovidScreenLib.gui.jobs.volumes import data_of
+from CovidScreenLib.gui.jobs.scans import data_of
 from CovidScreenLib.gui.scene.volumes import add_volume
 from CovidScreenLib.scans.phantom import FIELD_OF_VIEW_MM, make_phantom
 from CovidScreenLib.scans.reading import read_scan

@@ -1,6 +1,7 @@
 """The jobs that analyse a volume, and those that take its result further."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from numpy.typing import NDArray
 
@@ -15,11 +16,12 @@ from CovidScreenLib.core.installation import trouble_with_torch
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.export.folder import findings_as_json, findings_from_json
-from CovidScreenLib.gui.jobs.volumes import grid_of, image_of, on_volume, scan_of, with_reading
-from CovidScreenLib.gui.protocol.contents import Case, Keywords, Masks, Measured, Segmented, VolumeData
-from CovidScreenLib.gui.protocol.requests import Analyze, MapAttention, Measure
+from CovidScreenLib.export.folder import MASKS, RESULT, ResultFolder, findings_as_json, findings_from_json
+from CovidScreenLib.gui.jobs.scans import grid_of, image_of, on_volume, scan_of, with_reading
+from CovidScreenLib.gui.protocol.contents import Case, Keywords, Masks, Measured, Occupancy, Segmented, VolumeData
+from CovidScreenLib.gui.protocol.requests import Analyze, Export, InspectFolder, MapAttention, Measure
 from CovidScreenLib.networks.grader.trained import TrainedGrader
+from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import regrid
 from CovidScreenLib.segmentation.segmenting import segment
 
@@ -92,3 +94,30 @@ def _read(volume: VolumeData, options: Keywords, progress: Progress, earlier: Fi
 def _as_options(volume: VolumeData, masks: Masks) -> Keywords:
     grid = grid_of(volume)
     return {"lungs": grid.image(masks.lungs), "opacities": grid.image(masks.opacities)}
+
+
+def inspect(request: InspectFolder, progress: Progress) -> Occupancy:
+    """Refuses what no consent allows."""
+    folder = Path(request.folder)
+    destination = ResultFolder(folder, overwrite=True, inputs=_scans_named_like_masks(folder))
+    claims = destination.require_consent()
+    return Occupancy(has_result=(folder / RESULT).exists(), at_stake=destination.in_words(claims) if claims else None)
+
+
+def write(request: Export, progress: Progress) -> str | None:
+    progress(0.2, "Writing the result")
+    result = replace(restored(request.case), input_files=_scans_named_like_masks(Path(request.folder)))
+    return result.save(request.folder, **request.outputs)
+
+
+def _scans_named_like_masks(folder: Path) -> tuple[Path, ...]:
+    """A volume of the scene need not know its file, so any CT in a mask's place counts as the input."""
+    return tuple(folder / name for name in MASKS if _is_a_ct(folder / name))
+
+
+def _is_a_ct(path: Path) -> bool:
+    try:
+        read_scan(path)
+    except Refusal:
+        return False
+    return True

@@ -9,7 +9,7 @@ import CovidScreenLib
 from CovidScreenLib.classification.pictures import CODES_THAT_SAY_NOTHING, MODALITY_OF_CODE, read_picture
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
-from CovidScreenLib.gui.jobs.volumes import grid_of, image_of
+from CovidScreenLib.gui.jobs.scans import grid_of, image_of
 from CovidScreenLib.gui.protocol.contents import Classified, Origin
 from CovidScreenLib.gui.protocol.requests import Classify
 from CovidScreenLib.scans.file_kinds import is_dicom_file

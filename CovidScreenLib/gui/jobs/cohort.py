@@ -6,11 +6,14 @@ from pathlib import Path
 import SimpleITK as sitk
 
 import CovidScreenLib
+from CovidScreenLib.core.installation import trouble_with_torch
+from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs.analysis import restored
-from CovidScreenLib.gui.jobs.volumes import grid_of
-from CovidScreenLib.gui.protocol.contents import Case, CohortTable, Compared
-from CovidScreenLib.gui.protocol.requests import Compare, RunBatch
+from CovidScreenLib.gui.jobs.scans import grid_of
+from CovidScreenLib.gui.protocol.contents import Case, CohortTable, Compared, NewModel
+from CovidScreenLib.gui.protocol.requests import Compare, FineTune, RunBatch
+from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.scan import resample_labels
 
 
@@ -36,3 +39,18 @@ def _folder_of(visit: Case | str, scratch: Path) -> Path:
         return Path(visit)
     restored(visit).save(scratch, report=False)
     return scratch
+
+
+def fine_tune(request: FineTune, progress: Progress) -> NewModel:
+    progress(0, "Loading PyTorch")
+    if trouble := trouble_with_torch():
+        raise Refusal(f"Fine-tuning needs PyTorch, but {trouble}.")
+    from CovidScreenLib.training.segmenter.fine_tuning import fine_tune_segmenter
+
+    own = read_model(request.model, "grader", "segmenter") if request.model else None
+    start = own.path if own and own.kind == "segmenter" else "shipped"
+    notices: list[str] = []
+    tuned = fine_tune_segmenter(
+        request.batch, request.out, start_from=start, device=request.device, progress=progress, notify=notices.append
+    )
+    return NewModel(str(tuned.model), tuned.helped, "\n".join(dict.fromkeys([*notices, tuned.verdict])))

@@ -3,7 +3,9 @@
 from typing import Any
 
 from CovidScreenLib.core.progress import Progress
-from CovidScreenLib.gui.jobs import analysis, classifier, cohort, export, fine_tuning, review, scans
+from CovidScreenLib.gui.jobs import analysis, classifier, cohort, review, scans
+from CovidScreenLib.gui.jobs import analysis as export
+from CovidScreenLib.gui.jobs import cohort as fine_tuning
 from CovidScreenLib.gui.protocol import requests
 from CovidScreenLib.gui.protocol.mailbox import Answer, Request
 

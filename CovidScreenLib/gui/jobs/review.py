@@ -10,7 +10,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.export.batch_index import is_batch_output
 from CovidScreenLib.export.folder import findings_as_json, read_masks
-from CovidScreenLib.gui.jobs.volumes import data_of, grid_of, on_volume, scan_of
+from CovidScreenLib.gui.jobs.scans import data_of, grid_of, on_volume, scan_of
 from CovidScreenLib.gui.protocol.contents import Address, Case, Listing, Mark, Masks, Measured, Opened, Row, Saved
 from CovidScreenLib.gui.protocol.requests import CorrectCase, ListCases, MarkCase, OpenCase
 from CovidScreenLib.scans.file_kinds import is_dicom_file

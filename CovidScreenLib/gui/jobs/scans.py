@@ -1,21 +1,91 @@
-"""The jobs that read scans."""
+"""A volume node's data as an image, and a scan as such data."""
 
 import shutil
 import tempfile
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+import SimpleITK as sitk
+from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
-from CovidScreenLib.gui.jobs.volumes import data_of, is_same_grid, reading_of, scan_of
 from CovidScreenLib.gui.protocol.contents import Reading, VolumeData
 from CovidScreenLib.gui.protocol.requests import CheckFiles, LoadScan, MakePhantom
 from CovidScreenLib.scans.file_kinds import is_dicom_file, is_image_file
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.reading import read_scan
-from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.scans.scan import Grid, Scan, Source, regrid
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+SAME_PLACE_MM = 0.05
+
+
+def grid_of(volume: VolumeData) -> Grid:
+    matrix = LPS_TO_RAS @ np.array(volume.ijk_to_ras)
+    spacing = np.linalg.norm(matrix[:3, :3], axis=0)
+    if not spacing.all():
+        raise Refusal("The volume has a voxel spacing of 0.")
+    return Grid.from_arrays(volume.voxels.shape[2::-1], spacing, matrix[:3, 3], matrix[:3, :3] / spacing)
+
+
+def image_of(volume: VolumeData) -> sitk.Image:
+    return grid_of(volume).image(volume.voxels)
+
+
+def scan_of(volume: VolumeData) -> Scan:
+    return with_reading(read_scan(image_of(volume)), volume)
+
+
+def with_reading(scan: Scan, volume: VolumeData) -> Scan:
+    """`scan`, which was made from the volume's voxels, with all that only its files could tell."""
+    scan = replace(scan, warnings=(*scan.warnings, *volume.warnings))
+    reading = volume.reading
+    if reading is None:
+        return scan
+    scan = replace(
+        scan,
+        warnings=tuple(dict.fromkeys([*reading["warnings"], *scan.warnings])),
+        defects=tuple(dict.fromkeys([*reading["defects"], *scan.defects])),
+    )
+    grid, source = Grid.from_arrays(**reading["grid"]), reading["source"]
+    if not is_same_grid(scan.grid, grid):
+        return scan
+    return replace(
+        scan,
+        grid=grid,
+        input_grid=Grid.from_arrays(**reading["input_grid"]),
+        input_dimension=reading["input_dimension"],
+        source=replace(Source(**source), dicom_files=tuple(map(Path, source["dicom_files"]))),
+    )
+
+
+def reading_of(scan: Scan) -> Reading:
+    return Reading(
+        grid=asdict(scan.grid),
+        input_grid=asdict(scan.input_grid),
+        input_dimension=scan.input_dimension,
+        source=asdict(scan.source),
+        warnings=list(scan.warnings),
+        defects=list(scan.defects),
+    )
+
+
+def data_of(scan: Scan) -> VolumeData:
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = scan.grid.steps, scan.grid.origin
+    return VolumeData(scan.hu, (LPS_TO_RAS @ matrix).tolist(), reading_of(scan))
+
+
+def on_volume(array: NDArray, scan: Scan, volume: VolumeData) -> NDArray:
+    return regrid(array, scan.grid, grid_of(volume))
+
+
+def is_same_grid(one: Grid, other: Grid) -> bool:
+    corners = np.vstack([np.zeros(3), np.diag(one.size[::-1])])
+    return one.size == other.size and np.allclose(one.position(corners), other.position(corners), 0, SAME_PLACE_MM)
+
 
 FILES_NOT_FOUND = "The DICOM files are not in Slicer's database, so the series was not checked for missing slices."
 
