@@ -1,4 +1,4 @@
-"""A volume to lungs, opacities and a grade, at once or step by step."""
+"""A volume to lungs, opacities and a grade, at once or step by step; or through an image classifier."""
 
 from dataclasses import replace
 from pathlib import Path

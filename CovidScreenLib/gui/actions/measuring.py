@@ -1,4 +1,4 @@
-"""The options of `analyze`, among which a mask may be a node of the scene."""
+"""A result measured again, from its segments as they are now."""
 
 import tempfile
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What can be made of a result: its folder, and a map of where the 3D-CNN looked."""
+"""What can be made of a result: its folder, a map of where the 3D-CNN looked, and the change since an earlier one."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -4,8 +4,6 @@ from typing import Any
 
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs import analysis, classifier, cohort, review, scans
-from CovidScreenLib.gui.jobs import analysis as export
-from CovidScreenLib.gui.jobs import cohort as fine_tuning
 from CovidScreenLib.gui.protocol import requests
 from CovidScreenLib.gui.protocol.mailbox import Answer, Request
 
@@ -16,14 +14,14 @@ JOBS: dict[type[Request[Any]], Any] = {
     requests.Analyze: analysis.analyze,
     requests.Measure: analysis.measure,
     requests.MapAttention: analysis.attention,
-    requests.InspectFolder: export.inspect,
-    requests.Export: export.write,
+    requests.InspectFolder: analysis.inspect,
+    requests.Export: analysis.write,
     requests.RunBatch: cohort.batch,
     requests.ListCases: review.list_cases,
     requests.OpenCase: review.open_case,
     requests.CorrectCase: review.correct,
     requests.MarkCase: review.mark,
-    requests.FineTune: fine_tuning.fine_tune,
+    requests.FineTune: cohort.fine_tune,
     requests.Compare: cohort.compare,
     requests.Classify: classifier.classify,
 }

@@ -1,4 +1,4 @@
-"""A volume node's data as an image, and a scan as such data."""
+"""The jobs that read scans, and the way between a volume node's data and a scan."""
 
 import shutil
 import tempfile

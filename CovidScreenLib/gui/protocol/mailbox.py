@@ -1,4 +1,4 @@
-"""The kinds of message, and those that frame every exchange."""
+"""The private folder through which Slicer and its child process talk, and the messages that frame every exchange."""
 
 import json
 import shutil
