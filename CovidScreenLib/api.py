@@ -13,11 +13,11 @@ from CovidScreenLib.analysis.pipeline import analyze_scan
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.dicom import require_dicom_source
-from CovidScreenLib.export.folder import ResultFolder, read_findings, read_masks, write_result
-from CovidScreenLib.export.recognition import is_result_of
 from CovidScreenLib.inputs import read_inputs
-from CovidScreenLib.output.folder import paths_among
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.storage.folder import paths_among
+from CovidScreenLib.storage.recognition import is_result_of
+from CovidScreenLib.storage.results import ResultFolder, read_findings, read_masks, write_result
 
 READING_SHARE = 0.25
 

@@ -12,8 +12,8 @@ from PIL import Image
 from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.export.overlays import OPACITY_COLOURS
 from CovidScreenLib.export.tables import write_table
-from CovidScreenLib.output.folder import STAGING, OutputFolder
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.storage.folder import STAGING, OutputFolder
 
 HEAT_COLOUR = (255, 60, 0)
 TINT = 0.55

@@ -18,7 +18,7 @@ def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, ov
     from CovidScreenLib import api
     from CovidScreenLib.analysis.options import Options
     from CovidScreenLib.export.dicom import require_dicom_source
-    from CovidScreenLib.export.folder import ResultFolder
+    from CovidScreenLib.storage.results import ResultFolder
 
     options = Options(**choices)
     files = api.input_files(scan, options)
@@ -49,10 +49,10 @@ DEMO_SPACING = (2.5, 1.25, 1.25)
 @overwrite_option
 def demo(out: Path, right: float, left: float, diffuse: bool, overwrite: bool) -> None:
     """Analyse a generated chest phantom. Needs no data."""
-    from CovidScreenLib.export.demo_folder import PHANTOM, DemoFolder
-    from CovidScreenLib.export.folder import write_result
     from CovidScreenLib.export.mask_files import write_compressed
     from CovidScreenLib.scans.phantom import make_phantom
+    from CovidScreenLib.storage.demo_folder import PHANTOM, DemoFolder
+    from CovidScreenLib.storage.results import write_result
 
     folder = DemoFolder(out, overwrite=overwrite)
     folder.check()

@@ -42,7 +42,7 @@ def command(
     from CovidScreenLib.core.progress import portion
     from CovidScreenLib.export.tables import write_rows
     from CovidScreenLib.networks.runtimes import device_for
-    from CovidScreenLib.output.folder import paths_among
+    from CovidScreenLib.storage.folder import paths_among
 
     file = slice_model(model)
     device_for(options["device"], [])  # An absent device is refused once, not for each image.

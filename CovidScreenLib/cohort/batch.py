@@ -6,25 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.cohort.case import Case
-from CovidScreenLib.cohort.cases import Survey, survey
-from CovidScreenLib.cohort.jobs import Job, Outcome, Outcomes, mask_paths, plan_jobs
-from CovidScreenLib.cohort.names import name_cases, names_by_input
-from CovidScreenLib.cohort.overview import write_overview
+from CovidScreenLib.cohort.discovery.case import Case
+from CovidScreenLib.cohort.discovery.names import name_cases, names_by_input, patients_of
+from CovidScreenLib.cohort.discovery.survey import Survey, survey
 from CovidScreenLib.cohort.overview_folder import OVERVIEW_FILES, OverviewFolder
 from CovidScreenLib.cohort.paths_in_text import without_absolute_paths
-from CovidScreenLib.cohort.patients import patients_of
-from CovidScreenLib.cohort.pool import run_in_turn, run_side_by_side
-from CovidScreenLib.cohort.records import Record, clear_cases, prepare_output, read_records, write_record
-from CovidScreenLib.cohort.resuming import settled_outcome
-from CovidScreenLib.cohort.table import Row
+from CovidScreenLib.cohort.running.jobs import Job, Outcome, Outcomes, mask_paths, plan_jobs, settled_outcome
+from CovidScreenLib.cohort.running.pool import run_in_turn, run_side_by_side
+from CovidScreenLib.cohort.table.overview import write_overview
+from CovidScreenLib.cohort.table.rows import Row
 from CovidScreenLib.core import installation as extras
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
-from CovidScreenLib.export.batch_index import TABLE, BatchIndex, Entry, names_in_table, relative_path, write_index
-from CovidScreenLib.export.review_marks import result_digest
-from CovidScreenLib.output.folder import STAGING, real_path
-from CovidScreenLib.output.lock import WAIT_FOR_A_RUN_SECONDS, locked
+from CovidScreenLib.storage.batch_index import TABLE, BatchIndex, Entry, names_in_table, relative_path, write_index
+from CovidScreenLib.storage.folder import STAGING, real_path
+from CovidScreenLib.storage.history import result_digest
+from CovidScreenLib.storage.lock import WAIT_FOR_A_RUN_SECONDS, locked
+from CovidScreenLib.storage.records import Record, clear_cases, prepare_output, read_records, write_record
 
 ANALYSIS_SHARE = 0.98
 MOST_PASSED_OVER_NAMED = 5
@@ -170,7 +168,7 @@ def _run(jobs: list[Job], workers: int, scheduler: str | None, progress: Progres
     if not jobs:
         return
     if scheduler:
-        from CovidScreenLib.cohort.cluster import run_on_cluster
+        from CovidScreenLib.cohort.running.cluster import run_on_cluster
 
         yield from _counted(run_on_cluster(jobs, scheduler), len(jobs), progress)
     elif workers > 1:

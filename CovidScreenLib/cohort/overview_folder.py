@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from CovidScreenLib.cohort.records import read_records
-from CovidScreenLib.cohort.table import Status, analysed_row, is_our_column
-from CovidScreenLib.export import recognition
-from CovidScreenLib.export.batch_index import TABLE
-from CovidScreenLib.export.folder import RESULT, read_findings
-from CovidScreenLib.output.folder import OutputFolder
+from CovidScreenLib.cohort.table.rows import Status, analysed_row, is_our_column
+from CovidScreenLib.storage import recognition
+from CovidScreenLib.storage.batch_index import TABLE
+from CovidScreenLib.storage.folder import OutputFolder
+from CovidScreenLib.storage.records import read_records
+from CovidScreenLib.storage.results import RESULT, read_findings
 
 WORKBOOK, DICTIONARY, PASSED_OVER = "cohort.xlsx", "data_dictionary.csv", "passed_over.csv"
 SUMMARY, CONTACT_SHEET, METHODS = "summary.pdf", "contact_sheet.pdf", "methods.txt"

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, case_of
-from CovidScreenLib.cohort.rows import rows_of
-from CovidScreenLib.cohort.table import Row
-from CovidScreenLib.export.batch_index import RECORDS, BatchIndex
-from CovidScreenLib.export.folder import RESULT
+from CovidScreenLib.cohort.table.rows import Row, rows_of
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES
-from CovidScreenLib.export.review_marks import MARK
+from CovidScreenLib.storage.batch_index import RECORDS, BatchIndex
+from CovidScreenLib.storage.history import MARK
+from CovidScreenLib.storage.results import RESULT
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,16 @@ from CovidScreenLib import api
 from CovidScreenLib.analysis.options import MaskSource
 from CovidScreenLib.cohort.agreement import AGREEMENT
 from CovidScreenLib.cohort.agreement import FORMAT as AGREEMENT_FORMAT
-from CovidScreenLib.cohort.contact_sheet import save_preview
 from CovidScreenLib.cohort.corrections import measure_correction, without_opacity_at
-from CovidScreenLib.cohort.overview import update_overview
-from CovidScreenLib.cohort.records import read_record, write_record
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, case_of, read_case, worst_first
 from CovidScreenLib.cohort.rewriting import outputs_in, require_our_masks, rewrite
-from CovidScreenLib.cohort.rows import rows_of
-from CovidScreenLib.cohort.table import Row
+from CovidScreenLib.cohort.table.contact_sheet import save_preview
+from CovidScreenLib.cohort.table.overview import update_overview
+from CovidScreenLib.cohort.table.rows import Row, rows_of
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
-from CovidScreenLib.export.batch_index import (
+from CovidScreenLib.scans.reading import read_scan
+from CovidScreenLib.storage.batch_index import (
     BatchIndex,
     Entry,
     find_scans,
@@ -30,13 +29,13 @@ from CovidScreenLib.export.batch_index import (
     scans_not_found,
     write_index,
 )
-from CovidScreenLib.export.folder import RESULT
-from CovidScreenLib.export.recognition import is_result_of
-from CovidScreenLib.export.review_marks import read_mark, remove_mark, write_mark
-from CovidScreenLib.export.reviewed_cases import series_of
-from CovidScreenLib.output.folder import real_path
-from CovidScreenLib.output.lock import WAIT_FOR_A_WRITE_SECONDS, locked
-from CovidScreenLib.scans.reading import read_scan
+from CovidScreenLib.storage.folder import real_path
+from CovidScreenLib.storage.history import read_mark, remove_mark, write_mark
+from CovidScreenLib.storage.lock import WAIT_FOR_A_WRITE_SECONDS, locked
+from CovidScreenLib.storage.recognition import is_result_of
+from CovidScreenLib.storage.records import read_record, write_record
+from CovidScreenLib.storage.results import RESULT
+from CovidScreenLib.storage.reviewed_cases import series_of
 
 WAIT_FOR_A_REVIEWER_SECONDS = 30
 """Enough for a colleague's correction to be saved. A batch that is running holds the folder for much longer."""

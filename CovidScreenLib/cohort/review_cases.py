@@ -6,9 +6,9 @@ from pathlib import Path
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.cohort.priority import Priority, priority_of
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.batch_index import Entry, read_index
-from CovidScreenLib.export.folder import read_findings
-from CovidScreenLib.export.review_marks import ReviewState, result_digest, review_of
+from CovidScreenLib.storage.batch_index import Entry, read_index
+from CovidScreenLib.storage.history import ReviewState, result_digest, review_of
+from CovidScreenLib.storage.results import read_findings
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from CovidScreenLib import api
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.folder import DICOM_OBJECTS, REPORT, RESULT, ResultFolder, write_result
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES
-from CovidScreenLib.output.folder import Claim
+from CovidScreenLib.storage.folder import Claim
+from CovidScreenLib.storage.results import DICOM_OBJECTS, REPORT, RESULT, ResultFolder, write_result
 
 
 @dataclass

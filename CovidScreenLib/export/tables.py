@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 """The beginnings that make a spreadsheet run a cell, by OWASP's list for CSV injection."""

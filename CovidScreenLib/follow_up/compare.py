@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from CovidScreenLib.core.progress import Progress, portion, silent
-from CovidScreenLib.export import recognition
 from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.follow_up.changes import RegionChange
 from CovidScreenLib.follow_up.comparison import Comparison, compare_visits
 from CovidScreenLib.follow_up.legend import Change
 from CovidScreenLib.follow_up.visit import read_visit
-from CovidScreenLib.output.folder import OutputFolder
 from CovidScreenLib.scans.volume import read_volume
+from CovidScreenLib.storage import recognition
+from CovidScreenLib.storage.folder import OutputFolder
 
 FORMAT = 2
 

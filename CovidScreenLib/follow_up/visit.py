@@ -8,9 +8,9 @@ import numpy as np
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels, Opacity, Side, Spacing
-from CovidScreenLib.export.folder import LUNGS, OPACITIES, RESULT, read_findings
 from CovidScreenLib.scans.scan import Grid, reoriented
 from CovidScreenLib.scans.volume import read_volume, refusing_unreadable
+from CovidScreenLib.storage.results import LUNGS, OPACITIES, RESULT, read_findings
 
 MASKS_AGREE_WITHIN_POINTS = 0.5
 MASKS_AGREE_WITHIN_SHARE = 0.03

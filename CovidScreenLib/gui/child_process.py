@@ -11,7 +11,7 @@ import qt
 import slicer
 
 import CovidScreenLib
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Mailbox, Order, Progressed, Refused, Reply, Request
 

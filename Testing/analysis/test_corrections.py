@@ -11,9 +11,9 @@ from CovidScreenLib.analysis.revisiting import revisit
 from CovidScreenLib.analysis.wording import corrections_in_words
 from CovidScreenLib.core.progress import silent
 from CovidScreenLib.core.vocabulary import Lobe, Side
-from CovidScreenLib.export.folder import read_findings
 from CovidScreenLib.export.segments import LOBE_SEGMENTS, SEGMENTS, algorithm_type
 from CovidScreenLib.segmentation.lobes import finding
+from CovidScreenLib.storage.results import read_findings
 from Testing.phantoms import UNSUPERVISED
 from Testing.released.stored import STORED
 from Testing.scans.chest import PHANTOM, image_of

@@ -8,10 +8,9 @@ import pytest
 from CovidScreenLib import analyze
 from CovidScreenLib.analysis.measurements import BY_KEY, LOBES, MEASUREMENTS, Group, Part, in_group, parts_of
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
-from CovidScreenLib.cohort.dictionary import dictionary_rows
-from CovidScreenLib.cohort.table import analysed_row, columns_of, refused_row
-from CovidScreenLib.export.folder import read_findings
+from CovidScreenLib.cohort.table.rows import analysed_row, columns_of, dictionary_rows, refused_row
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
+from CovidScreenLib.storage.results import read_findings
 from Testing.released.stored import STORED
 from Testing.scans.chest import PHANTOM, image_of, lobes_of
 

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import CovidScreenLib
-from CovidScreenLib.cohort.pool import THREAD_LIMITS
+from CovidScreenLib.cohort.running.pool import THREAD_LIMITS
 from CovidScreenLib.core.threads import usable_cores
 
 

@@ -11,10 +11,10 @@ from pathlib import Path
 import SimpleITK as sitk
 
 import CovidScreenLib
-from CovidScreenLib.cohort.records import preview_path, read_record, write_record
-from CovidScreenLib.export.batch_index import read_index, write_index
-from CovidScreenLib.export.review_marks import write_mark
 from CovidScreenLib.scans.phantom import make_phantom
+from CovidScreenLib.storage.batch_index import read_index, write_index
+from CovidScreenLib.storage.history import write_mark
+from CovidScreenLib.storage.records import preview_path, read_record, write_record
 
 
 def made_up_batch(root, cases):

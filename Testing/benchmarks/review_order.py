@@ -19,10 +19,10 @@ from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
 from CovidScreenLib.cohort.priority import priority_of
-from CovidScreenLib.export.folder import findings_as_json, findings_from_json
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.segmenting import Methods
+from CovidScreenLib.storage.results import findings_as_json, findings_from_json
 from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.segmenter.hard_cases import hard_cases

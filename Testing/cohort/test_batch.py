@@ -5,7 +5,7 @@ import pytest
 import SimpleITK as sitk
 
 from CovidScreenLib import Refusal, open_review
-from CovidScreenLib.cohort import pool
+from CovidScreenLib.cohort.running import pool
 from CovidScreenLib.core.threads import usable_cores
 from Testing.cohort.batches import result, run, run_command, table
 from Testing.dicom_writer import write_dicom_series

@@ -10,12 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from CovidScreenLib import Refusal
-from CovidScreenLib.cohort.case import Case
-from CovidScreenLib.cohort.case_masks import MaskFolder
-from CovidScreenLib.cohort.cases import survey
+from CovidScreenLib.cohort.discovery.case import Case
+from CovidScreenLib.cohort.discovery.masks import MaskFolder
+from CovidScreenLib.cohort.discovery.names import folded, name_cases, patients_of
+from CovidScreenLib.cohort.discovery.survey import survey
 from CovidScreenLib.cohort.folder_tree import DEEPEST_LEVEL
-from CovidScreenLib.cohort.names import folded, name_cases
-from CovidScreenLib.cohort.patients import patients_of
 from Testing.dicom_writer import write_dicom_series
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from CovidScreenLib.cohort.dictionary import DICTIONARY_COLUMNS, dictionary_rows
-from CovidScreenLib.cohort.table import columns_of
+from CovidScreenLib.cohort.table.rows import DICTIONARY_COLUMNS, columns_of, dictionary_rows
 from CovidScreenLib.export.tables import write_table
 
 PAGE = Path(__file__).resolve().parents[2] / "docs/cohorts.md"

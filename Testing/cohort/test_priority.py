@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 from CovidScreenLib import api
-from CovidScreenLib.cohort.contact_sheet import PREVIEW_PIXELS, RING_COLOUR, preview
 from CovidScreenLib.cohort.priority import NOTHING_STANDS_OUT, priority_of
+from CovidScreenLib.cohort.table.contact_sheet import PREVIEW_PIXELS, RING_COLOUR, preview
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Grade
-from CovidScreenLib.export.folder import read_findings
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.doubt import doubt_of
 from CovidScreenLib.segmentation.protocol import Lungs, OpacityChances
+from CovidScreenLib.storage.results import read_findings
 from Testing.released.stored import CHEST, STORED
 
 LESION = {"lung": "left", "volume_ml": 2.0, "position_lps_mm": [1, 2, 3], "confidence": 1.0}

@@ -11,13 +11,13 @@ import pytest
 
 from CovidScreenLib import Refusal
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.cohort import jobs
-from CovidScreenLib.cohort.cases import survey
-from CovidScreenLib.cohort.records import read_records, write_record
-from CovidScreenLib.export.review_marks import result_digest
+from CovidScreenLib.cohort.discovery.survey import survey
+from CovidScreenLib.cohort.running import jobs
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.networks.weights import write_model
-from CovidScreenLib.output.folder import STAGING
+from CovidScreenLib.storage.folder import STAGING
+from CovidScreenLib.storage.history import result_digest
+from CovidScreenLib.storage.records import read_records, write_record
 from Testing.cohort.batches import command, finished, result, run, table
 from Testing.pdf_reading import pages_of
 

@@ -13,13 +13,14 @@ import SimpleITK as sitk
 from openpyxl import load_workbook
 
 from CovidScreenLib import Refusal, open_review
-from CovidScreenLib.cohort import jobs, remembered
+from CovidScreenLib.cohort import remembered
 from CovidScreenLib.cohort import review as review_module
 from CovidScreenLib.cohort.review import StaleOverview
 from CovidScreenLib.cohort.review_cases import batch_cases, case_of
-from CovidScreenLib.export.review_marks import write_mark
-from CovidScreenLib.export.reviewed_cases import reviewed_cases
-from CovidScreenLib.output.lock import locked
+from CovidScreenLib.cohort.running import jobs
+from CovidScreenLib.storage.history import write_mark
+from CovidScreenLib.storage.lock import locked
+from CovidScreenLib.storage.reviewed_cases import reviewed_cases
 from Testing.cohort.batches import finished, result, run, table
 from Testing.dicom_writer import write_dicom_series
 from Testing.output.snapshots import change, snapshot

@@ -12,8 +12,8 @@ from distributed import Client
 from joblib.externals.loky.backend.context import LokyContext as JoblibContext
 
 from CovidScreenLib import Refusal
-from CovidScreenLib.cohort import cluster
-from CovidScreenLib.cohort.pool import ATTEMPTS
+from CovidScreenLib.cohort.running import cluster
+from CovidScreenLib.cohort.running.pool import ATTEMPTS
 from Testing.cohort.batches import finished, in_workers, run
 
 

@@ -10,7 +10,7 @@ import pytest
 import SimpleITK as sitk
 
 from CovidScreenLib import Refusal, api
-from CovidScreenLib.export.folder import findings_as_json, promised_files, read_findings
+from CovidScreenLib.storage.results import findings_as_json, promised_files, read_findings
 from Testing.phantoms import phantom, with_true_masks
 
 

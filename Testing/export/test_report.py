@@ -9,13 +9,13 @@ from CovidScreenLib import analyze
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import MEASUREMENTS, Group
 from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE, Opacity, Side
-from CovidScreenLib.export.folder import read_findings, read_masks
 from CovidScreenLib.export.overlays import LUNG_COLOURS, OPACITY_COLOURS, Overlay, Plane
 from CovidScreenLib.export.pdf.key_images import axial_slices
 from CovidScreenLib.export.pdf.report import write_report
 from CovidScreenLib.export.wording import findings_paragraph
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.reading import read_scan
+from CovidScreenLib.storage.results import read_findings, read_masks
 from Testing.dicom_writer import dicom_slices, save_slices, write_dicom_series
 from Testing.pdf_reading import fonts_left_to_the_viewer, pages_of
 from Testing.phantoms import ball

@@ -7,9 +7,9 @@ import numpy as np
 import SimpleITK as sitk
 import slicer
 
-from CovidScreenLib.export.folder import findings_as_json
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.scan import Grid
+from CovidScreenLib.storage.results import findings_as_json
 
 UNSUPERVISED = {"lungs": "unsupervised", "opacities": "spcnn"}
 TO_RAS = np.array([-1, -1, 1])

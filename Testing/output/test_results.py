@@ -20,12 +20,13 @@ import CovidScreenLib
 from CovidScreenLib import Refusal, api
 from CovidScreenLib.cli import analyze as demo
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.export import dicom, folder
+from CovidScreenLib.export import dicom
 from CovidScreenLib.export.dicom import OVERLAY_IMAGES
-from CovidScreenLib.export.folder import DICOM_OBJECTS, RESULT_FILES, read_findings
 from CovidScreenLib.follow_up.compare import COMPARISON_FILES
 from CovidScreenLib.follow_up.visit import read_visit
-from CovidScreenLib.output.folder import STAGING
+from CovidScreenLib.storage import results as folder
+from CovidScreenLib.storage.folder import STAGING
+from CovidScreenLib.storage.results import DICOM_OBJECTS, RESULT_FILES, read_findings
 from Testing.dicom_writer import write_dicom_series
 from Testing.output.snapshots import change, snapshot
 from Testing.released.stored import CHEST, STORED, copy_of

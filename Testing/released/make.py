@@ -18,9 +18,9 @@ import numpy as np
 import SimpleITK as sitk
 
 import CovidScreenLib
-from CovidScreenLib.export.folder import findings_as_json
 from CovidScreenLib.networks.segmenter import Segmenter
 from CovidScreenLib.scans.phantom import make_phantom
+from CovidScreenLib.storage.results import findings_as_json
 from CovidScreenLib.training.segmenter import fitting, train
 from Testing.classification import phantom_slices
 from Testing.dicom_writer import write_dicom_series

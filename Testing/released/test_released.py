@@ -5,13 +5,13 @@ import pytest
 import SimpleITK as sitk
 
 import CovidScreenLib
-from CovidScreenLib.cohort.records import read_records
-from CovidScreenLib.cohort.table import analysed_row
-from CovidScreenLib.export.folder import MASKS, findings_as_json, promised_files, read_findings
+from CovidScreenLib.cohort.table.rows import analysed_row
 from CovidScreenLib.export.wording import findings_paragraph, methods_sentence
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.accuracy import Accuracy
+from CovidScreenLib.storage.records import read_records
+from CovidScreenLib.storage.results import MASKS, findings_as_json, promised_files, read_findings
 from Testing.phantoms import dice
 from Testing.released.stored import CHEST, STORED, json_of, lost
 

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from CovidScreenLib import Refusal, evaluate_slices, train_slices
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.output import lock
+from CovidScreenLib.storage import lock
 from CovidScreenLib.training.engine import run_folder as module
 from CovidScreenLib.training.engine.run_folder import run_folder, write_text
 from Testing.output.snapshots import change, snapshot

@@ -16,10 +16,10 @@ from CovidScreenLib.cohort.agreement.report import write_report
 from CovidScreenLib.cohort.agreement.table import read_readings
 from CovidScreenLib.cohort.review_cases import ReviewCase, batch_cases
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.batch_index import relative_path
-from CovidScreenLib.export.review_marks import ReviewState
 from CovidScreenLib.export.tables import write_table
-from CovidScreenLib.output.folder import OutputFolder
+from CovidScreenLib.storage.batch_index import relative_path
+from CovidScreenLib.storage.folder import OutputFolder
+from CovidScreenLib.storage.history import ReviewState
 
 
 def agree(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from CovidScreenLib.cohort.agreement.measures import HIGHEST_SCORE, NONE, Measure, Number, is_blank, number_in
 from CovidScreenLib.cohort.agreement.table import CASE_HEADINGS, Column, Table
-from CovidScreenLib.cohort.table import is_our_column
+from CovidScreenLib.cohort.table.rows import is_our_column
 from CovidScreenLib.core.grades import NUMBERS_READ_AS, grade_named
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import plain_heading

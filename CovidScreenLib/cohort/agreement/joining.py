@@ -14,8 +14,8 @@ from CovidScreenLib.cohort.agreement.table import Column, Table
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import plain_name
-from CovidScreenLib.export.review_marks import ReviewState
 from CovidScreenLib.scans.file_kinds import image_stem
+from CovidScreenLib.storage.history import ReviewState
 
 
 class Cause(StrEnum):

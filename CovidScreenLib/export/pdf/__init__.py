@@ -15,7 +15,7 @@ from reportlab.lib.units import mm
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Frame, Image, KeepInFrame, Spacer, Table
 
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE
 from CovidScreenLib.export.pdf.typography import BOLD, FONT, GREY, HEADING, INK, PANEL, SMALL, WARNING, text

@@ -16,7 +16,6 @@ from CovidScreenLib.core.installation import trouble_with_torch
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.export.folder import MASKS, RESULT, ResultFolder, findings_as_json, findings_from_json
 from CovidScreenLib.gui.jobs.scans import grid_of, image_of, on_volume, scan_of, with_reading
 from CovidScreenLib.gui.protocol.contents import Case, Keywords, Masks, Measured, Occupancy, Segmented, VolumeData
 from CovidScreenLib.gui.protocol.requests import Analyze, Export, InspectFolder, MapAttention, Measure
@@ -24,6 +23,7 @@ from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import regrid
 from CovidScreenLib.segmentation.segmenting import segment
+from CovidScreenLib.storage.results import MASKS, RESULT, ResultFolder, findings_as_json, findings_from_json
 
 
 def analyze(request: Analyze, progress: Progress) -> Segmented:

@@ -8,12 +8,12 @@ from CovidScreenLib.cohort.review import Review, StaleOverview, open_review
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, batch_cases
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
-from CovidScreenLib.export.batch_index import is_batch_output
-from CovidScreenLib.export.folder import findings_as_json, read_masks
 from CovidScreenLib.gui.jobs.scans import data_of, grid_of, on_volume, scan_of
 from CovidScreenLib.gui.protocol.contents import Address, Case, Listing, Mark, Masks, Measured, Opened, Row, Saved
 from CovidScreenLib.gui.protocol.requests import CorrectCase, ListCases, MarkCase, OpenCase
 from CovidScreenLib.scans.file_kinds import is_dicom_file
+from CovidScreenLib.storage.batch_index import is_batch_output
+from CovidScreenLib.storage.results import findings_as_json, read_masks
 
 
 def list_cases(request: ListCases, progress: Progress) -> Listing:

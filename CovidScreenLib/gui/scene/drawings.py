@@ -64,7 +64,7 @@ class Drawing:
     @property
     def findings(self) -> Findings:
         """What was last measured: the content of `result.json`."""
-        from CovidScreenLib.export.folder import findings_from_json
+        from CovidScreenLib.storage.results import findings_from_json
 
         return findings_from_json(self.record["findings"])
 

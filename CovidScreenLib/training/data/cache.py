@@ -15,7 +15,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.training.engine.process_group import ProcessGroup

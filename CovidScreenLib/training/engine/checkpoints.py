@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.weights import read_model, tensors_of, write_model
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from CovidScreenLib.atomic import guarding, replacing
-from CovidScreenLib.output.folder import OutputFolder, paths_among
-from CovidScreenLib.output.ledger import LEDGER, read_ledger, write_ledger
-from CovidScreenLib.output.lock import LOCK, WAIT_FOR_A_RUN_SECONDS, locked
+from CovidScreenLib.core.files import guarding, replacing
+from CovidScreenLib.storage.folder import OutputFolder, paths_among
+from CovidScreenLib.storage.ledger import LEDGER, read_ledger, write_ledger
+from CovidScreenLib.storage.lock import LOCK, WAIT_FOR_A_RUN_SECONDS, locked
 
 MODEL, CHECKPOINT, FIGURES = "model.safetensors", "checkpoint.safetensors", "evaluation.json"
 EVALUATION_FILES = ("evaluation.txt", FIGURES)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.training.engine.run_folder import write_json, write_text
 from CovidScreenLib.training.evaluation.metrics import Predictions, measure, reliability
 from CovidScreenLib.training.evaluation.scores import macro_auc

@@ -9,12 +9,12 @@ import numpy as np
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import Row, read_table
 from CovidScreenLib.core.vocabulary import Labels, Mask
-from CovidScreenLib.export.batch_index import is_batch_output
-from CovidScreenLib.export.reviewed_cases import ReviewedCase, reviewed_cases
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 from CovidScreenLib.scans.masks import read_lung_mask, read_opacity_mask
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.storage.batch_index import is_batch_output
+from CovidScreenLib.storage.reviewed_cases import ReviewedCase, reviewed_cases
 
 LEAST_OVERLAP_OF_NEIGHBOURS = 0.75
 

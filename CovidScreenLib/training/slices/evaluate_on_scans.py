@@ -11,11 +11,11 @@ from CovidScreenLib.classification.by_cell import LungSlices, chest_evidence
 from CovidScreenLib.classification.classify import slice_model
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
-from CovidScreenLib.export.batch_index import is_batch_output
 from CovidScreenLib.networks.slices.spec import CLASSES, scores_cells
 from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.file_kinds import is_image_file
+from CovidScreenLib.storage.batch_index import is_batch_output
 from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.engine.run_folder import MODEL
 from CovidScreenLib.training.evaluation.metrics import Predictions, pooled

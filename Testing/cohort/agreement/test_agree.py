@@ -9,7 +9,7 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort.agreement.agree import agree
 from CovidScreenLib.cohort.review import open_review
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.review_marks import write_mark
+from CovidScreenLib.storage.history import write_mark
 from Testing.cohort.agreement.made_batches import CASES, make_batch
 from Testing.pdf_reading import pages_of
 from Testing.released.stored import STORED

@@ -3,10 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from CovidScreenLib.atomic import replacing
-from CovidScreenLib.cohort.dictionary import DICTIONARY_COLUMNS, dictionary_rows
-from CovidScreenLib.cohort.jobs import digest
-from CovidScreenLib.cohort.methods_paragraph import methods_paragraph
+from CovidScreenLib.cohort.discovery.case import stamp
 from CovidScreenLib.cohort.overview_folder import (
     CONTACT_SHEET,
     DICTIONARY,
@@ -17,15 +14,16 @@ from CovidScreenLib.cohort.overview_folder import (
     WORKBOOK,
     OverviewFolder,
 )
-from CovidScreenLib.cohort.records import preview_path, read_records
 from CovidScreenLib.cohort.remembered import cases_and_rows
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, case_of, worst_first
-from CovidScreenLib.cohort.rows import rows_of
-from CovidScreenLib.cohort.stamps import stamp
-from CovidScreenLib.cohort.table import Row, columns_of
+from CovidScreenLib.cohort.running.jobs import digest
+from CovidScreenLib.cohort.table.methods import methods_paragraph
+from CovidScreenLib.cohort.table.rows import DICTIONARY_COLUMNS, Row, columns_of, dictionary_rows, rows_of
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.batch_index import RECORDS, TABLE, BatchIndex
 from CovidScreenLib.export.tables import write_table
+from CovidScreenLib.storage.batch_index import RECORDS, TABLE, BatchIndex
+from CovidScreenLib.storage.records import preview_path, read_records
 
 
 def write_overview(index: BatchIndex, folder: OverviewFolder) -> list[Row]:
@@ -54,8 +52,8 @@ def update_overview(index: BatchIndex, out: Path, *, masks_changed: bool) -> Non
 
 
 def _write(index: BatchIndex, folder: OverviewFolder, cases: list[ReviewCase | RefusedCase], rows: list[Row]) -> None:
-    from CovidScreenLib.cohort.contact_sheet import write_contact_sheet
-    from CovidScreenLib.cohort.summary_plot import write_summary_plot
+    from CovidScreenLib.cohort.table.contact_sheet import write_contact_sheet
+    from CovidScreenLib.cohort.table.summary import write_summary_plot
 
     columns = columns_of(rows)
     others = [{"path": path, "reason": reason} for path, reason in index.passed_over.items()]

@@ -11,8 +11,8 @@ from enum import StrEnum
 from pathlib import Path
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.output.ledger import LEDGER, Ledger, digest_of, read_ledger, write_ledger
-from CovidScreenLib.output.lock import LOCK, WAIT_FOR_A_WRITE_SECONDS, locked
+from CovidScreenLib.storage.ledger import LEDGER, Ledger, digest_of, read_ledger, write_ledger
+from CovidScreenLib.storage.lock import LOCK, WAIT_FOR_A_WRITE_SECONDS, locked
 
 STAGING = "unfinished-covidscreen-output"
 """Not hidden, because what a kill leaves in it may name the patient, and must not be passed on unseen."""

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.batch_index import find_scans, read_index, scans_not_found
-from CovidScreenLib.export.folder import read_findings
 from CovidScreenLib.export.mask_files import LUNGS, OPACITIES
-from CovidScreenLib.export.recognition import is_result_of
-from CovidScreenLib.export.review_marks import review_of
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.storage.batch_index import find_scans, read_index, scans_not_found
+from CovidScreenLib.storage.history import review_of
+from CovidScreenLib.storage.recognition import is_result_of
+from CovidScreenLib.storage.results import read_findings
 
 
 @dataclass(frozen=True)

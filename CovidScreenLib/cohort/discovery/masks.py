@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from itertools import takewhile
 from pathlib import Path
 
-from CovidScreenLib.cohort.case import Case
+from CovidScreenLib.cohort.discovery.case import Case
+from CovidScreenLib.cohort.discovery.names import folded
 from CovidScreenLib.cohort.folder_tree import read_tree
-from CovidScreenLib.cohort.names import folded
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 

@@ -5,19 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from CovidScreenLib.cohort.case import Case, case_at
-from CovidScreenLib.cohort.dicom_cases import dicom_cases, seems_dicom
+from CovidScreenLib.cohort.discovery.case import Case, case_at, sampled_stamp, with_voxel_files
+from CovidScreenLib.cohort.discovery.dicom import dicom_cases, seems_dicom
+from CovidScreenLib.cohort.discovery.names import with_patients_folders
 from CovidScreenLib.cohort.folder_tree import read_tree
-from CovidScreenLib.cohort.patients import with_patients_folders
-from CovidScreenLib.cohort.stamps import sampled_stamp, with_voxel_files
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.folder import RESULT, RESULT_FILES
 from CovidScreenLib.follow_up.compare import COMPARISON, COMPARISON_FILES
-from CovidScreenLib.output.folder import identity_of
-from CovidScreenLib.output.ledger import LEDGER
-from CovidScreenLib.output.lock import LOCK
 from CovidScreenLib.scans.archives import is_zip
 from CovidScreenLib.scans.file_kinds import image_extension, is_image_file
+from CovidScreenLib.storage.folder import identity_of
+from CovidScreenLib.storage.ledger import LEDGER
+from CovidScreenLib.storage.lock import LOCK
+from CovidScreenLib.storage.results import RESULT, RESULT_FILES
 
 MASK_FOLDER = "masks"
 OTHER_ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar", ".iso")

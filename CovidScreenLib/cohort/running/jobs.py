@@ -4,20 +4,23 @@ import hashlib
 import json
 import re
 from collections.abc import Generator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.options import LUNG_METHODS, OPACITY_METHODS, Options
-from CovidScreenLib.cohort.case import Case
-from CovidScreenLib.cohort.case_masks import MASK_OPTIONS, MaskFolder
-from CovidScreenLib.cohort.records import Record
-from CovidScreenLib.cohort.stamps import sampled_stamp, with_voxel_files
+from CovidScreenLib.cohort.discovery.case import Case, sampled_stamp, with_voxel_files
+from CovidScreenLib.cohort.discovery.masks import MASK_OPTIONS, MaskFolder
 from CovidScreenLib.core.installation import SHIPPED_GRADER, SHIPPED_LOBES, SHIPPED_SEGMENTER, __version__
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import DEVICES
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.file_kinds import is_image_file
+from CovidScreenLib.storage.history import result_digest
+from CovidScreenLib.storage.records import Record
+from CovidScreenLib.storage.results import promised_files, read_findings
 
 _METHODS = {"lungs": LUNG_METHODS, "opacities": OPACITY_METHODS, "lobes": ()}
 _SERIES_NUMBER = re.compile(r"\d+(:\d+)?")
@@ -146,3 +149,24 @@ def _software(models: list[str | Path]) -> list[object]:
     shipped = [path for path in (SHIPPED_SEGMENTER, SHIPPED_GRADER, SHIPPED_LOBES) if path.is_file()]
     hashes = [hashlib.sha256(path.read_bytes()).hexdigest() for path in shipped]
     return [__version__, given, hashes]
+
+
+def settled_outcome(job: Job, record: Record | None) -> Outcome | None:
+    """How the case ended, if `record` is of this very job and its outcome is whole."""
+    if record is None or record.fingerprint != job.fingerprint:
+        return None
+    result = result_digest(job.folder)
+    if result and result != record.outdated_result:
+        with suppress(Refusal):
+            findings = read_findings(job.folder)
+            if findings.edited or record.refusal or is_whole(job, findings):
+                return Outcome()
+    if record.refusal:
+        stale = " Its folder still holds the result of an earlier run." if result else ""
+        return Outcome(record.refusal + stale, is_the_scans=True)
+    return None
+
+
+def is_whole(job: Job, findings: Findings) -> bool:
+    promised = promised_files(findings, job.outputs["report"], job.outputs["dicom"])
+    return all((job.folder / name).is_file() for name in promised)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from reportlab.platypus import Flowable
 
-from CovidScreenLib.cohort.table import Row, Status
+from CovidScreenLib.cohort.table.rows import Row, Status
 from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.pdf import charts as pdf_charts

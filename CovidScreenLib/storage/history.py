@@ -8,11 +8,11 @@ from enum import StrEnum
 from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.folder import RESULT
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES
-from CovidScreenLib.output.ledger import digest_of
+from CovidScreenLib.storage.ledger import digest_of
+from CovidScreenLib.storage.results import RESULT
 
 FORMAT = 1
 MARK = "review.json"

@@ -13,8 +13,8 @@ from multiprocessing import Pipe, current_process
 from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.backend.context import LokyContext
 
-from CovidScreenLib.cohort import worker
-from CovidScreenLib.cohort.jobs import Job, Outcome, Outcomes
+from CovidScreenLib.cohort.running import worker
+from CovidScreenLib.cohort.running.jobs import Job, Outcome, Outcomes
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import usable_cores

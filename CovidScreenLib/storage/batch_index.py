@@ -8,11 +8,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.folder import REPORT
-from CovidScreenLib.output.folder import real_path
 from CovidScreenLib.scans.archives import is_zip
+from CovidScreenLib.storage.folder import real_path
+from CovidScreenLib.storage.results import REPORT
 
 FORMAT = 1
 RECORDS, INDEX, TABLE = ".batch", "index", "cohort.csv"

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from CovidScreenLib.atomic import replacing
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.batch_index import RECORDS
-from CovidScreenLib.output.folder import clear_scratch, scratch_in
-from CovidScreenLib.output.lock import WAIT_FOR_A_RUN_SECONDS, locked
+from CovidScreenLib.storage.batch_index import RECORDS
+from CovidScreenLib.storage.folder import clear_scratch, scratch_in
+from CovidScreenLib.storage.lock import WAIT_FOR_A_RUN_SECONDS, locked
 
 FORMAT = 2
 

@@ -11,14 +11,14 @@ from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.threads import threads
 from CovidScreenLib.core.vocabulary import Grade, Labels
-from CovidScreenLib.export import recognition
 from CovidScreenLib.export.dicom import ALWAYS_WRITTEN, DICOM_FILES
 from CovidScreenLib.export.histogram_file import HISTOGRAM, is_histogram_of, write_histogram
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES, SEGMENTATION, write_masks
-from CovidScreenLib.export.migration import from_format_1
-from CovidScreenLib.output.folder import Claim, OutputFolder
 from CovidScreenLib.scans.masks import read_mask
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.storage import recognition
+from CovidScreenLib.storage.folder import Claim, OutputFolder
+from CovidScreenLib.storage.migration import from_format_1
 
 FORMAT = 2
 RESULT = "result.json"

@@ -6,7 +6,7 @@ import signal
 import threading
 from multiprocessing.connection import Connection
 
-from CovidScreenLib.cohort.jobs import Job, Outcome
+from CovidScreenLib.cohort.running.jobs import Job, Outcome
 
 _batch: Connection
 """Takes progress. Nothing comes back but its end, when the batch's process ends."""
@@ -20,7 +20,7 @@ def start(batch: Connection) -> None:
 
 
 def run(job: Job) -> Outcome:
-    from CovidScreenLib.cohort.one_case import run_case  # Here, so that the batch's own process is spared it.
+    from CovidScreenLib.cohort.running.analysing import run_case  # Here, so that the batch's own process is spared it.
 
     _report(0, "Starting")
     outcome = run_case(job, _report)

@@ -6,8 +6,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from distributed import Client, KilledWorker, as_completed
 
-from CovidScreenLib.cohort.jobs import Job, Outcome, Outcomes
-from CovidScreenLib.cohort.pool import Pool
+from CovidScreenLib.cohort.running.jobs import Job, Outcome, Outcomes
+from CovidScreenLib.cohort.running.pool import Pool
 from CovidScreenLib.core.notices import Refusal
 
 CONNECT_SECONDS = 10

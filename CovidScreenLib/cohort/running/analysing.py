@@ -7,21 +7,20 @@ from pathlib import Path
 
 from CovidScreenLib import api
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.cohort.contact_sheet import save_preview
-from CovidScreenLib.cohort.jobs import Job, Outcome
-from CovidScreenLib.cohort.records import Record, read_record, write_record
-from CovidScreenLib.cohort.resuming import is_whole
 from CovidScreenLib.cohort.rewriting import outputs_in, rewrite
+from CovidScreenLib.cohort.running.jobs import Job, Outcome, is_whole
+from CovidScreenLib.cohort.table.contact_sheet import save_preview
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
-from CovidScreenLib.export.folder import RESULT, ResultFolder, read_findings, write_result
-from CovidScreenLib.export.recognition import is_result_of
-from CovidScreenLib.export.review_marks import ReviewState, result_digest, review_of, write_mark
-from CovidScreenLib.output.folder import Claim
-from CovidScreenLib.output.lock import WAIT_FOR_A_WRITE_SECONDS, locked
 from CovidScreenLib.scans.dicom.identity import patient_identity
 from CovidScreenLib.scans.itk_files import TemporaryFolderError
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.storage.folder import Claim
+from CovidScreenLib.storage.history import ReviewState, result_digest, review_of, write_mark
+from CovidScreenLib.storage.lock import WAIT_FOR_A_WRITE_SECONDS, locked
+from CovidScreenLib.storage.recognition import is_result_of
+from CovidScreenLib.storage.records import Record, read_record, write_record
+from CovidScreenLib.storage.results import RESULT, ResultFolder, read_findings, write_result
 
 IN_THE_TABLE = ("ID", "Study date", "Age", "Sex")
 """The only identifiers that a record keeps."""

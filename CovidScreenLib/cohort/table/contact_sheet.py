@@ -9,14 +9,14 @@ from PIL import Image, ImageDraw
 from reportlab.platypus import Flowable, Spacer
 
 from CovidScreenLib.analysis.findings import Analysis
-from CovidScreenLib.atomic import replacing
 from CovidScreenLib.cohort.priority import priority_of
-from CovidScreenLib.cohort.records import preview_path
-from CovidScreenLib.cohort.table import Row
+from CovidScreenLib.cohort.table.rows import Row
+from CovidScreenLib.core.files import replacing
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.overlays import ASPECT, SEGMENT_COLOURS, Overlay, Plane
 from CovidScreenLib.export.pdf import charts as pdf_charts
 from CovidScreenLib.export.pdf.typography import BODY, SMALL, SMALL_WARNING, TITLE, text
+from CovidScreenLib.storage.records import preview_path
 
 PREVIEW_PIXELS = 280
 RING_PIXELS, RING_COLOUR = 20, (255, 0, 255)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.export.folder import RESULT_FILES, ResultFolder, read_findings
-from CovidScreenLib.export.recognition import is_result_of
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Source
+from CovidScreenLib.storage.recognition import is_result_of
+from CovidScreenLib.storage.results import RESULT_FILES, ResultFolder, read_findings
 
 PHANTOM = "phantom.nii.gz"
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import pydicom
 
-from CovidScreenLib.cohort.case import Case, case_at
-from CovidScreenLib.cohort.stamps import stamp
+from CovidScreenLib.cohort.discovery.case import Case, case_at, stamp
 from CovidScreenLib.scans.file_kinds import is_dicom_file, is_image_file
 
 Level = tuple[str, ...]

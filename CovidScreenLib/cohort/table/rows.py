@@ -1,0 +1,110 @@
+"""The rows of cohort.csv."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.cohort.paths_in_text import without_absolute_paths
+from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
+from CovidScreenLib.cohort.table.columns import COLUMNS, IDENTITY, Column, Kind
+from CovidScreenLib.scans.dicom.identity import age_in_years
+from CovidScreenLib.storage.batch_index import BatchIndex
+from CovidScreenLib.storage.folder import real_path
+from CovidScreenLib.storage.history import ReviewState
+from CovidScreenLib.storage.records import read_record
+from CovidScreenLib.storage.results import NO_DICOM
+
+Row = dict[str, Any]
+
+
+class Status(StrEnum):
+    ANALYSED = "analysed"
+    REFUSED = "refused"
+
+
+def columns_of(rows: list[Row]) -> list[str]:
+    """The same for every cohort, but for the patient's, and then any that only a user's 3D-CNN has."""
+    present = dict.fromkeys(column for row in rows for column in row)
+    ours = [name for name, column in COLUMNS.items() if name in present or column not in IDENTITY]
+    return [*ours, *(name for name in present if name not in COLUMNS)]
+
+
+def is_our_column(name: str) -> bool:
+    return name in COLUMNS
+
+
+def refused_row(name: str, source: str, reason: str) -> Row:
+    return {"case": name, "status": Status.REFUSED, "grade": None, "reason": reason, "input": source}
+
+
+def analysed_row(
+    name: str, source: str, findings: Findings, notes: list[str], identity: Mapping[str, str] | None = None
+) -> Row:
+    """`identity` is `patient_identity`'s, and is given only if the user asked for it."""
+    row: Row = {"case": name, "status": Status.ANALYSED}
+    row |= {column.name: column.read(findings) for column in COLUMNS.values() if column.read}
+    row |= {f"probability_{grade}": value for grade, value in (findings.probabilities or {}).items()}
+    row |= {"warnings": " ".join([*findings.warnings, *notes]), "input": source}
+    return row if identity is None else row | _identity_cells(identity)
+
+
+def _identity_cells(identity: Mapping[str, str]) -> Row:
+    """Neither the name nor the birth date, which no join needs."""
+    return {
+        "patient_id": identity.get("ID"),
+        "study_date": identity.get("Study date"),
+        "age_years": age_in_years(identity["Age"]) if "Age" in identity else None,
+        "sex": identity.get("Sex"),
+    }
+
+
+NOT_DICOM = f"{NO_DICOM} The input is not DICOM."
+REJECTED = "The result was rejected in review."
+_SENTENCES = ("reason", "warnings", "review_reason")
+_SCORES = [name for name in COLUMNS if name.startswith("severity_score") or name.endswith("_lobe_score")]
+
+
+def rows_of(out: Path, index: BatchIndex, cases: Sequence[ReviewCase | RefusedCase]) -> list[Row]:
+    known_folders = [real_path(out / path) for path in (".", index.scans, *index.masks) if path]
+    rows = []
+    for case in cases:
+        if isinstance(case, RefusedCase):
+            row = refused_row(case.name, case.input, case.reason)
+        else:
+            record = read_record(out, case.name)
+            is_dicom = record.outputs["dicom"] if record and record.outputs else True
+            notes = [NOT_DICOM] if index.outputs.get("dicom") and not is_dicom else []
+            identity = record.identity if record and index.outputs.get("identify") else None
+            row = analysed_row(case.name, case.input, case.findings, notes, identity) | _of_the_review(case)
+        rows.append(row | {key: without_absolute_paths(row[key], known_folders) for key in _SENTENCES if row.get(key)})
+    return rows
+
+
+def _of_the_review(case: ReviewCase) -> Row:
+    cells: Row = {
+        "review": case.state,
+        "review_note": case.note,
+        "review_priority": case.priority.score,
+        "review_reason": case.priority.reason,
+    }
+    if case.state is ReviewState.REJECTED:
+        cells |= {"grade": None, "reason": REJECTED, "possible_grades": ""} | dict.fromkeys(_SCORES)
+    return cells
+
+
+DICTIONARY_COLUMNS = ("column", "type", "unit", "description")
+
+
+def dictionary_rows(columns: Sequence[str]) -> list[Row]:
+    described = [COLUMNS.get(name) or _of_a_users_grader(name) for name in columns]
+    return [
+        {"column": own.name, "type": own.kind, "unit": own.unit, "description": own.description} for own in described
+    ]
+
+
+def _of_a_users_grader(name: str) -> Column:
+    """One of two classes has NCP, which is no grade."""
+    assert name.startswith("probability_"), f"The column {name} has no description."
+    return Column(name, f"The 3D-CNN's probability of {name.removeprefix('probability_')}", kind=Kind.NUMBER)

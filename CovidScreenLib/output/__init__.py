@@ -1,1 +1,0 @@
-"""Output folders: we replace only what we wrote, and nobody has changed. Needs only filelock."""
