@@ -10,12 +10,12 @@ from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
+from CovidScreenLib.core.files import paths_among
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.dicom import require_dicom_source
 from CovidScreenLib.inputs import read_inputs
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.storage.folder import paths_among
 from CovidScreenLib.storage.recognition import is_result_of
 from CovidScreenLib.storage.results import ResultFolder, read_findings, read_masks, write_result
 

@@ -39,10 +39,10 @@ def command(
     """
     from CovidScreenLib.classification.classify import classifier_of, classify, slice_model
     from CovidScreenLib.classification.result import OverlayFolder, overlay_names, write_overlays
+    from CovidScreenLib.core.files import paths_among
     from CovidScreenLib.core.progress import portion
     from CovidScreenLib.export.tables import write_rows
     from CovidScreenLib.networks.runtimes import device_for
-    from CovidScreenLib.storage.folder import paths_among
 
     file = slice_model(model)
     device_for(options["device"], [])  # An absent device is refused once, not for each image.

@@ -16,10 +16,11 @@ from CovidScreenLib.cohort.running.pool import run_in_turn, run_side_by_side
 from CovidScreenLib.cohort.table.overview import write_overview
 from CovidScreenLib.cohort.table.rows import Row
 from CovidScreenLib.core import installation as extras
+from CovidScreenLib.core.files import real_path
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.storage.batch_index import TABLE, BatchIndex, Entry, names_in_table, relative_path, write_index
-from CovidScreenLib.storage.folder import STAGING, real_path
+from CovidScreenLib.storage.folder import STAGING
 from CovidScreenLib.storage.history import result_digest
 from CovidScreenLib.storage.lock import WAIT_FOR_A_RUN_SECONDS, locked
 from CovidScreenLib.storage.records import Record, clear_cases, prepare_output, read_records, write_record

@@ -7,7 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from CovidScreenLib.storage.folder import STAGING, identity_of
+from CovidScreenLib.core.files import identity_of
+from CovidScreenLib.storage.folder import STAGING
 
 HIDDEN_PREFIXES = (".", "__MACOSX", "$RECYCLE.BIN", "System Volume Information", "@eaDir", "lost+found")
 DEEPEST_LEVEL = 40

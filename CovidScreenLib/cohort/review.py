@@ -16,6 +16,7 @@ from CovidScreenLib.cohort.rewriting import outputs_in, require_our_masks, rewri
 from CovidScreenLib.cohort.table.contact_sheet import save_preview
 from CovidScreenLib.cohort.table.overview import update_overview
 from CovidScreenLib.cohort.table.rows import Row, rows_of
+from CovidScreenLib.core.files import real_path
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.scans.reading import read_scan
@@ -29,7 +30,6 @@ from CovidScreenLib.storage.batch_index import (
     scans_not_found,
     write_index,
 )
-from CovidScreenLib.storage.folder import real_path
 from CovidScreenLib.storage.history import read_mark, remove_mark, write_mark
 from CovidScreenLib.storage.lock import WAIT_FOR_A_WRITE_SECONDS, locked
 from CovidScreenLib.storage.recognition import is_result_of

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from CovidScreenLib.core.files import replacing
+from CovidScreenLib.core.formats import require_known_format
 from CovidScreenLib.core.notices import Refusal
 
 if TYPE_CHECKING:
@@ -86,8 +87,7 @@ def _parsed(path: Path, sha256: str) -> ModelFile:
     try:
         with safe_open(path, framework="numpy") as file:
             header = json.loads((file.metadata() or {})[METADATA_KEY])
-            if header["format"] > FORMAT:
-                raise Refusal(f"{path} was written by a newer CovidScreen (model format {header['format']}).")
+            require_known_format(header, FORMAT, path)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 - not a dict
         kind, settings, provenance = header["kind"], header["settings"], header["provenance"]
         intact = header["checksum"] == _checksum(header, tensors)

@@ -3,6 +3,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike, NDArray
 
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Spacing
+from CovidScreenLib.scans.fingerprint import fingerprint
 
 SAME_NEAREST_WITHIN_VOXELS = 0.49
 
@@ -97,6 +99,11 @@ class Scan:
     def spacing(self) -> Spacing:
         x, y, z = self.grid.spacing
         return z, y, x
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of the voxels and their grid."""
+        return fingerprint(self.hu, np.append(self.grid.steps, self.grid.origin))
 
     def image_number(self, z: int) -> int | None:
         numbers = self.source.image_numbers

@@ -8,10 +8,9 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from CovidScreenLib.core.files import replacing
+from CovidScreenLib.core.files import real_path, replacing
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.archives import is_zip
-from CovidScreenLib.storage.folder import real_path
 from CovidScreenLib.storage.results import REPORT
 
 FORMAT = 1

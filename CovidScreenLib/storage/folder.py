@@ -4,14 +4,15 @@ import errno
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from CovidScreenLib.core.files import digest_of, identity_of
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.storage.ledger import LEDGER, Ledger, digest_of, read_ledger, write_ledger
+from CovidScreenLib.storage.ledger import LEDGER, Ledger, read_ledger, write_ledger
 from CovidScreenLib.storage.lock import LOCK, WAIT_FOR_A_WRITE_SECONDS, locked
 
 STAGING = "unfinished-covidscreen-output"
@@ -167,21 +168,3 @@ def clear_scratch(folder: Path) -> None:
     for path in scratch_in(folder):
         with suppress(OSError):
             (shutil.rmtree if path.is_dir() else Path.unlink)(path)
-
-
-def paths_among(values: Iterable[object]) -> tuple[Path, ...]:
-    """The existing files and folders among a command's arguments, as `inputs`."""
-    return tuple(real_path(value) for value in values if isinstance(value, str | Path) and os.path.lexists(value))
-
-
-def real_path(path: str | Path) -> Path:
-    """Before Python 3.13, `Path.resolve` raises RuntimeError for a link that loops."""
-    return Path(os.path.realpath(path))
-
-
-def identity_of(path: Path) -> object:
-    """The same by any link or spelling. Some network drives give every file the number 0."""
-    with suppress(OSError):
-        if (status := path.stat()).st_ino:
-            return status.st_dev, status.st_ino
-    return os.path.normcase(os.path.realpath(path))

@@ -8,10 +8,9 @@ from enum import StrEnum
 from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.core.files import replacing
+from CovidScreenLib.core.files import digest_of, replacing
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES
-from CovidScreenLib.storage.ledger import digest_of
 from CovidScreenLib.storage.results import RESULT
 
 FORMAT = 1

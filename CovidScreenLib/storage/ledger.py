@@ -1,6 +1,5 @@
 """A folder's record of the files that CovidScreen wrote there."""
 
-import hashlib
 import json
 from pathlib import Path
 
@@ -26,8 +25,3 @@ def read_ledger(folder: Path) -> Ledger:
 
 def write_ledger(ledger: Ledger, path: Path) -> None:
     path.write_text(json.dumps({"format": FORMAT, "files": ledger}, indent=1), encoding="utf-8")
-
-
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

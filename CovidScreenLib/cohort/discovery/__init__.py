@@ -1,1 +1,1 @@
-"""TODO"""
+"""Which cases a folder holds, what they are called, and which masks are theirs."""

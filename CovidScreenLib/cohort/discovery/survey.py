@@ -9,11 +9,11 @@ from CovidScreenLib.cohort.discovery.case import Case, case_at, sampled_stamp, w
 from CovidScreenLib.cohort.discovery.dicom import dicom_cases, seems_dicom
 from CovidScreenLib.cohort.discovery.names import with_patients_folders
 from CovidScreenLib.cohort.folder_tree import read_tree
+from CovidScreenLib.core.files import identity_of
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.follow_up.compare import COMPARISON, COMPARISON_FILES
 from CovidScreenLib.scans.archives import is_zip
 from CovidScreenLib.scans.file_kinds import image_extension, is_image_file
-from CovidScreenLib.storage.folder import identity_of
 from CovidScreenLib.storage.ledger import LEDGER
 from CovidScreenLib.storage.lock import LOCK
 from CovidScreenLib.storage.results import RESULT, RESULT_FILES

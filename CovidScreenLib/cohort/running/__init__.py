@@ -1,1 +1,1 @@
-"""TODO"""
+"""The jobs of a batch, and the processes that run them."""

@@ -9,9 +9,9 @@ from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.cohort.paths_in_text import without_absolute_paths
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.cohort.table.columns import COLUMNS, IDENTITY, Column, Kind
+from CovidScreenLib.core.files import real_path
 from CovidScreenLib.scans.dicom.identity import age_in_years
 from CovidScreenLib.storage.batch_index import BatchIndex
-from CovidScreenLib.storage.folder import real_path
 from CovidScreenLib.storage.history import ReviewState
 from CovidScreenLib.storage.records import read_record
 from CovidScreenLib.storage.results import NO_DICOM

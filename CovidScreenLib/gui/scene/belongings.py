@@ -6,6 +6,7 @@ from typing import Any
 
 import slicer
 
+from CovidScreenLib.core.formats import require_known_format
 from CovidScreenLib.core.notices import Refusal
 
 Node = Any
@@ -107,8 +108,8 @@ def read_record(node: Node | None) -> dict[str, Any]:
         return {}
     try:
         record = json.loads(node.GetAttribute(RECORD))
-        if record.pop("format") > FORMAT:
-            raise Refusal(f"'{node.GetName()}' was saved by a newer CovidScreen. Update the extension.")
+        require_known_format(record, FORMAT, f"'{node.GetName()}'")
+        del record["format"]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise Refusal(f"What CovidScreen saved with '{node.GetName()}' is damaged. Delete that node.") from error
     return record

@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from CovidScreenLib.core.files import guarding, replacing
-from CovidScreenLib.storage.folder import OutputFolder, paths_among
+from CovidScreenLib.core.files import guarding, paths_among, replacing
+from CovidScreenLib.storage.folder import OutputFolder
 from CovidScreenLib.storage.ledger import LEDGER, read_ledger, write_ledger
 from CovidScreenLib.storage.lock import LOCK, WAIT_FOR_A_RUN_SECONDS, locked
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from CovidScreenLib.core.formats import require_known_format
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
@@ -60,8 +61,7 @@ def _write_list(entries: Sequence[Entry], path: Path, spec: InputSpec) -> None:
 def _read_list(path: Path, spec: InputSpec) -> list[Entry]:
     try:
         content = json.loads(path.read_text(encoding="utf-8"))
-        if content["format"] > FORMAT:
-            raise Refusal(f"{path} was written by a newer CovidScreen.")
+        require_known_format(content, FORMAT, path)
         if other := [key for key, value in preparation_of(spec).items() if content["preparation"][key] != value]:
             raise Refusal(f"{path.parent} was prepared with another {other[0]}. Give it the same options as then.")
         entries = [Entry(path.parent / name, *rest) for name, *rest in content["studies"]]
