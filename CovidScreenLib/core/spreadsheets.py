@@ -1,19 +1,27 @@
-"""Tables of files, labels and patients, as spreadsheets save them."""
+"""The user's tables, as spreadsheet programs save them: CSV and its kin in any usual encoding, and workbooks."""
 
+import codecs
 import csv
 import io
+import locale
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from zipfile import BadZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from CovidScreenLib.core.notices import Refusal
 
 EXCEL_SUFFIXES = (".xlsx", ".xlsm")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *EXCEL_SUFFIXES)
 DELIMITERS = ",;\t|"
+LARGEST_WORKBOOK_MB = 200
+"""Unpacked. A hundred thousand cases with fifty columns take less."""
+MOST_CELLS = 20_000_000
+"""In a sheet, counting the empty ones that lie before a row's last cell. Several times the largest cohort's table."""
 HEADINGS = {
     "file": ("file", "path", "filename", "filepath", "studyfile", "scan", "image", "folder"),
     "label": ("grade", "label", "class", "category", "severity"),
@@ -63,26 +71,63 @@ class Row:
 class Sheet:
     name: str
     """Empty for a text file."""
-    lines: list[list[str]]
+    lines: dict[int, list[str]]
+    """Those that hold anything, by their number from 1."""
+
+
+@dataclass(frozen=True)
+class HeadedSheet(Sheet):
+    """Its `lines` are those below the headings, without any that repeat them."""
+
+    heading_line: int
+    headings: list[str]
+
+    @property
+    def ragged_lines(self) -> int:
+        return sum(len(line) != len(self.headings) for line in self.lines.values())
+
+    def column(self, place: int) -> dict[int, str]:
+        return {number: line[place] if place < len(line) else "" for number, line in self.lines.items()}
 
 
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     """The rows under the first line that has a heading for each of the `required` columns."""
-    for sheet in sheets_of(path):
-        for start, line in enumerate(sheet.lines):
-            columns = _columns(line)
-            if all(name in columns for name in required):
-                return _rows(path, sheet.lines, start, columns)
-    wanted = " and ".join(f"a {name} column ({', '.join(HEADINGS[name][:3])})" for name in required)
-    raise Refusal(f"{path} has no heading line with {wanted}.")
+    found = find_headings(read_sheets(path), lambda line: _columns(line).keys() >= set(required))
+    if not found:
+        wanted = " and ".join(f"a {name} column ({', '.join(HEADINGS[name][:3])})" for name in required)
+        raise Refusal(f"{path} has no heading line with {wanted}.")
+    sheet = found[0]
+    columns = {}
+    for name, (place, *rivals) in _columns(sheet.headings).items():
+        if rivals:
+            raise Refusal(f"{path}, line {sheet.heading_line} has two {name} columns. Rename or remove one.")
+        columns[name] = sheet.column(place)
+    rows = [Row(path, number, {name: cells[number] for name, cells in columns.items()}) for number in sheet.lines]
+    return [row for row in rows if any(row.cells.values())]
 
 
-def sheets_of(path: Path) -> Iterator[Sheet]:
+def read_sheets(path: Path) -> list[Sheet]:
     """Each way to see the file as cells: a workbook's sheets, or a text under each delimiter."""
     try:
-        yield from _workbook_sheets(path) if path.suffix.lower() in EXCEL_SUFFIXES else _text_sheets(path)
-    except (OSError, BadZipFile, csv.Error, KeyError, ValueError, SyntaxError) as error:
-        raise Refusal(f"{path} cannot be read as a table. Save it as CSV or as .xlsx.") from error
+        return list(_workbook_sheets(path) if path.suffix.lower() in EXCEL_SUFFIXES else _text_sheets(path))
+    except (OSError, BadZipFile, zlib.error, EOFError, csv.Error, LookupError, ValueError, SyntaxError) as error:
+        raise Refusal(f"{path} cannot be read as a table. Save it as CSV UTF-8, or as .xlsx.") from error
+
+
+def find_headings(sheets: Iterable[Sheet], are_headings: Callable[[list[str]], bool]) -> list[HeadedSheet]:
+    """Each of a workbook's sheets that has a heading line, or a text under its own delimiter alone."""
+    found = []
+    for sheet in sheets:
+        start = next((number for number, line in sheet.lines.items() if are_headings(line)), None)
+        if start is not None:
+            headings = sheet.lines[start]
+            below = {number: line for number, line in sheet.lines.items() if number > start and line != headings}
+            # In a workbook a cell's column is never in doubt, even where it has no heading.
+            width = max(map(len, below.values()), default=0) if sheet.name else 0
+            found.append(HeadedSheet(sheet.name, below, start, headings + [""] * (width - len(headings))))
+    if found and not found[0].name:
+        return [min(found, key=lambda sheet: sheet.ragged_lines)]
+    return found
 
 
 def plain_heading(cell: str) -> str:
@@ -97,9 +142,30 @@ def plain_name(cell: str) -> str:
 def _workbook_sheets(path: Path) -> Iterator[Sheet]:
     from openpyxl import load_workbook
 
-    for sheet in load_workbook(path, data_only=True).worksheets:
-        lines = [[_tidy(_as_shown(cell.value, cell.number_format)) for cell in line] for line in sheet.iter_rows()]
-        yield Sheet(sheet.title, lines)
+    with ZipFile(path) as archive:
+        parts = archive.infolist()
+    if any(part.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for part in parts):
+        raise BadZipFile("The format allows no other compression.")
+    if sum(part.file_size for part in parts) > LARGEST_WORKBOOK_MB * 1e6:
+        raise Refusal(f"{path} unpacks to over {LARGEST_WORKBOOK_MB} MB. Save the table by itself, or as CSV.")
+    # Unless it only reads, openpyxl makes an object of every cell up to the last one that is coloured or merged.
+    with closing(load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # Or each row would be as wide as the widest.
+            yield Sheet(sheet.title, _filled_lines(sheet.iter_rows(), path))
+
+
+def _filled_lines(rows: Iterable[Sequence], path: Path) -> dict[int, list[str]]:
+    lines, cell_count = {}, 0
+    for number, row in enumerate(rows, 1):
+        cell_count += len(row) or 1
+        if cell_count > MOST_CELLS:
+            raise Refusal(f"{path} has a sheet of over {MOST_CELLS:,} cells. Save the table by itself, or as CSV.")
+        width = max((cell.column for cell in row if cell.value is not None), default=0)
+        line = [_tidy(_as_shown(cell.value, cell.number_format or "")) for cell in row[:width]]
+        if any(line):
+            lines[number] = line
+    return lines
 
 
 def _as_shown(value: object, number_format: str) -> object:
@@ -109,13 +175,24 @@ def _as_shown(value: object, number_format: str) -> object:
 
 
 def _text_sheets(path: Path) -> Iterator[Sheet]:
-    from charset_normalizer import from_path
-
-    if (text := from_path(path).best()) is None:
-        raise ValueError("not text")
+    text = _decoded(path.read_bytes())
     for delimiter in DELIMITERS:
-        lines = csv.reader(io.StringIO(str(text), newline=None), delimiter=delimiter, skipinitialspace=True)
-        yield Sheet("", [[_tidy(cell) for cell in line] for line in lines])
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
+        lines = ([_tidy(cell) for cell in line] for line in reader)
+        yield Sheet("", {number: line for number, line in enumerate(lines, 1) if any(line)})
+
+
+def _decoded(data: bytes) -> str:
+    """Unicode, or else the code page in which this machine's Excel saves, or else the Western one.
+
+    Guessing from the letters is worse: in a few names among ASCII, charset-normalizer takes Muñoz for Muńoz.
+    """
+    is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if is_utf_16 else ("utf-8-sig", locale.getencoding(), "cp1252"):
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (text := data.decode(encoding).rstrip("\0")):
+                return text
+    raise ValueError("It is not text.")
 
 
 def _tidy(cell: object) -> str:
@@ -126,14 +203,3 @@ def _columns(line: list[str]) -> dict[str, list[int]]:
     headings = [plain_heading(cell) for cell in line]
     found = {name: next((word for word in words if word in headings), None) for name, words in HEADINGS.items()}
     return {name: [i for i, heading in enumerate(headings) if heading == word] for name, word in found.items() if word}
-
-
-def _rows(path: Path, grid: list[list[str]], start: int, columns: dict[str, list[int]]) -> list[Row]:
-    if twice := [name for name, places in columns.items() if len(places) > 1]:
-        raise Refusal(f"{path}, line {start + 1} has two {twice[0]} columns. Rename or remove one.")
-    rows = []
-    for number, line in enumerate(grid[start + 1 :], start + 2):
-        cells = {name: line[place] if place < len(line) else "" for name, (place,) in columns.items()}
-        if any(cells.values()) and line != grid[start]:
-            rows.append(Row(path, number, cells))
-    return rows

@@ -1,12 +1,15 @@
 """Zipped studies. They are read where they lie, so that not even a killed run leaves identified files behind."""
 
+import bz2
+import copy
 import lzma
+import threading
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, cast
+from typing import IO, Any, BinaryIO, cast
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from CovidScreenLib.core.notices import Refusal
@@ -22,6 +25,35 @@ _DAMAGE = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError
 _ENCRYPTED_FLAG = 1
 
 
+class _Archive(ZipFile):
+    """zipfile unpacks kilobytes of bzip2 at a time, and one kilobyte can hold a gigabyte. Here bz2 unpacks it."""
+
+    def __init__(self, path: Path) -> None:
+        self.in_use = threading.RLock()
+        """Held while a file is open: threads disturb each other in early Python 3.12 and 3.13 (CPython gh-127847)."""
+        super().__init__(path)
+
+    def open(self, name: str | ZipInfo, *arguments: Any, **options: Any) -> IO[bytes]:
+        if not isinstance(name, ZipInfo) or name.compress_type != ZIP_BZIP2:
+            return super().open(name, *arguments, **options)
+        packed = copy.copy(name)
+        packed.compress_type, packed.file_size = ZIP_STORED, name.compress_size
+        del packed.CRC  # It is that of the unpacked bytes, and bzip2 has checksums of its own.
+        return _Bzip2File(super().open(packed), name.file_size)
+
+
+class _Bzip2File(bz2.BZ2File):
+    """Ends where the archive's index says, as zipfile's own files do."""
+
+    def __init__(self, packed: IO[bytes], size: int) -> None:
+        super().__init__(packed)
+        self.size = size
+
+    def read(self, size: int | None = -1) -> bytes:
+        left = max(self.size - self.tell(), 0)
+        return super().read(left if size is None or size < 0 else min(size, left))
+
+
 @dataclass(frozen=True)
 class PlainFile:
     path: Path
@@ -34,12 +66,12 @@ class PlainFile:
 class ZippedFile:
     path: Path
     """`ARCHIVE/number/name`. By its number in the archive, because names there may repeat, or lead out of it."""
-    archive: ZipFile
+    archive: _Archive
     entry: ZipInfo
 
     @contextmanager
     def open(self) -> Iterator[BinaryIO]:
-        with _refusing_damage(self.path.parents[1]), self.archive.open(self.entry) as file:
+        with self.archive.in_use, _refusing_damage(self.path.parents[1]), self.archive.open(self.entry) as file:
             yield cast(BinaryIO, file)
 
     @property
@@ -47,7 +79,7 @@ class ZippedFile:
         return _name_of(self.entry).parent
 
     def unpack(self, scratch: Path) -> Path:
-        with _refusing_damage(self.path.parents[1]), writing_scratch():
+        with self.archive.in_use, _refusing_damage(self.path.parents[1]), writing_scratch():
             return Path(self.archive.extract(self.entry, scratch))
 
 
@@ -66,7 +98,7 @@ def is_zip(path: Path) -> bool:
 def open_zip(path: Path) -> Iterator[list[ZippedFile]]:
     """The files in it that are not hidden."""
     with _refusing_damage(path):
-        archive = ZipFile(path)
+        archive = _Archive(path)
     with archive:
         _check(archive.infolist(), path.name)
         entries = sorted(filter(_is_visible_file, archive.infolist()), key=_name_of)
@@ -95,6 +127,10 @@ def _refusing_damage(archive: Path) -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
+        raise cut_off(archive.name) from error
+    except OSError as error:
+        if error.errno:  # The system's. Those that bz2 raises for damaged data have no number.
+            raise
         raise cut_off(archive.name) from error
 
 

@@ -2,9 +2,6 @@
 
 from pathlib import Path
 
-from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.scans.folders import list_folder
-
 IMAGE_EXTENSIONS = {
     ".seg.nrrd": "NRRD",
     ".nii.gz": "NIfTI",
@@ -77,12 +74,3 @@ def begins_like_dicom(path: Path, start: bytes) -> bool:
 def is_blank_dicom(path: Path, start: bytes) -> bool:
     """Whether `path` is a `.dcm` file that is empty or begins with zeros alone, as a failed copy leaves it."""
     return path.suffix.lower() == ".dcm" and not any(start[:_PREAMBLE_BYTES])
-
-
-def files_under(folder: Path) -> list[Path]:
-    """Every file at any depth that is not hidden, in a fixed order. Refused if some may be out of reach."""
-    contents = list_folder(folder)
-    if contents.unreadable:
-        error = contents.unreadable[0]
-        raise Refusal(f"{error.filename} cannot be read: {error.strerror}.")
-    return contents.files

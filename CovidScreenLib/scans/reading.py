@@ -138,16 +138,15 @@ def _read_folder(folder: Path, name: str, series: str | None, progress: Progress
     contents = list_folder(folder)
     found = _read_dicom([PlainFile(path) for path in contents.files], name, series, progress)
     if found is None:
-        if contents.unreadable:
-            raise contents.unreadable[0]
+        contents.require_whole()
         scan = next((path for path in contents.files if is_image_file(path) or is_zip(path)), None)
         advice = f" Name one image file in it, such as {scan.name}, or use batch." if scan else ""
         raise Refusal(f"{name} holds no DICOM images.{advice}")
     volume, source = found
     loops = [f"The link {path.name} loops back to a folder above it, and was not followed." for path in contents.loops]
     unread = [
-        f"{Path(error.filename).name} cannot be read ({error.strerror}), and may hold slices. Mend or remove it."
-        for error in contents.unreadable
+        f"{path.name} cannot be read ({cause}), and may hold slices. Mend or remove it."
+        for path, cause in contents.unreadable.items()
     ]
     return replace(volume, warnings=(*volume.warnings, *loops[:1]), defects=(*unread[:1], *volume.defects)), source
 

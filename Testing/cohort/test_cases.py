@@ -14,7 +14,7 @@ from CovidScreenLib.cohort.discovery.case import Case
 from CovidScreenLib.cohort.discovery.masks import MaskFolder
 from CovidScreenLib.cohort.discovery.names import folded, name_cases, patients_of
 from CovidScreenLib.cohort.discovery.survey import survey
-from CovidScreenLib.cohort.folder_tree import DEEPEST_LEVEL
+from CovidScreenLib.scans.folders import DEEPEST_LEVEL
 from Testing.dicom_writer import write_dicom_series
 
 
@@ -189,7 +189,7 @@ def test_each_folder_is_listed_once_and_none_beyond_the_limit(tmp_path, monkeypa
     assert len(listed) == DEEPEST_LEVEL + 1
     assert [case.stem for case in cases if not case.refusal] == ["deepest"]
     assert [case.refusal for case in cases if case.refusal] == [
-        "It lies more than 40 folders deep, and is not searched. Move it up."
+        "The folder d cannot be read: It lies more than 40 folders deep."
     ]
 
 

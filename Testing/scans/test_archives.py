@@ -5,6 +5,8 @@ import signal
 import struct
 import sys
 import tempfile
+import threading
+import tracemalloc
 import zipfile
 from contextlib import contextmanager
 
@@ -129,6 +131,48 @@ def test_damage_is_refused(study):
     os.truncate(archive, len(content) // 2)
     with pytest.raises(Refusal, match=r"\.ZIP .*cut off"):
         read_scan(archive)
+
+
+def test_damaged_bzip2_is_refused(study):
+    archive = zipped(study, zipfile.ZIP_BZIP2)
+    content = bytearray(archive.read_bytes())
+    content[3000] ^= 1
+    archive.write_bytes(content)
+    with pytest.raises(Refusal, match="damaged"):
+        read_scan(archive)
+
+
+@pytest.mark.parametrize("stated_size", [30_000_000, 1000])
+def test_bzip2_is_unpacked_no_further_than_it_is_read_or_than_its_index_says(stated_size, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("zeros", bytes(30_000_000))
+        archive.getinfo("zeros").file_size = stated_size
+    tracemalloc.start()
+    try:
+        with pytest.raises(Refusal, match="no DICOM"):
+            read_scan(tmp_path / "a.zip")
+        with archives.open_zip(tmp_path / "a.zip") as (file,):
+            assert file.unpack(tmp_path).stat().st_size == stated_size
+        assert tracemalloc.get_traced_memory()[1] < 15e6
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_thread_waits_until_another_has_closed_its_file(study):
+    order = []
+
+    def read(file):
+        with file.open():
+            order.append("second opened")
+
+    with archives.open_zip(zipped(study)) as (first, second, *_):
+        thread = threading.Thread(target=read, args=[second])
+        with first.open():
+            thread.start()
+            thread.join(0.2)
+            order.append("first closed")
+        thread.join()
+    assert order == ["first closed", "second opened"]
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from CovidScreenLib import Refusal
-from CovidScreenLib.scans.file_kinds import files_under
+from CovidScreenLib.scans.folders import DEEPEST_LEVEL, files_under
 from CovidScreenLib.scans.reading import read_scan
 from Testing.dicom_writer import dicom_slices, save_slices, write_dicom_series
 from Testing.scans.chest import PHANTOM, assert_is_phantom
@@ -74,16 +74,11 @@ def test_a_link_upwards_is_named_and_brings_in_no_other_patient(study):
     assert scan.warnings == ("The link up loops back to a folder above it, and was not followed.",)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such path")
-def test_folders_nested_deeper_than_python_recurses(tmp_path):
-    levels = [tmp_path / "a"]
-    for _ in range(sys.getrecursionlimit() + 100):
-        levels[-1].mkdir()
-        levels.append(levels[-1] / "a")
-    levels[-1].touch()
-    try:
-        assert files_under(tmp_path) == levels[-1:]
-    finally:
-        levels.pop().unlink()
-        for level in reversed(levels):
-            level.rmdir()
+def test_a_folder_copied_into_itself_is_named_and_not_searched_to_the_end(tmp_path):
+    deepest = tmp_path.joinpath(*"a" * DEEPEST_LEVEL)
+    deepest.mkdir(parents=True)
+    (deepest / "file").touch()
+    assert files_under(tmp_path) == [deepest / "file"]
+    (deepest / "a").mkdir()
+    with pytest.raises(Refusal, match="more than 40 folders deep"):
+        files_under(tmp_path)

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from CovidScreenLib.cohort.discovery.case import Case
 from CovidScreenLib.cohort.discovery.names import folded
-from CovidScreenLib.cohort.folder_tree import read_tree
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
+from CovidScreenLib.scans.folders import read_tree
+from CovidScreenLib.storage.folder import STAGING
 
 _ANY_MASK = "mask|seg|segmentation|labels?"
 _WORDS = {"lungs": "lungs?", "opacities": "opacity|opacities|lesions?|infection", "lobes": "lobes?"}
@@ -28,7 +29,8 @@ class MaskFolder:
         self.masks: dict[str, list[Path]] = defaultdict(list)
         scans = {case.scan for case in cases.values()}
         suffix = re.compile(rf"([_. -]({_WORDS[option]}))?([_. -]({_ANY_MASK}))?$")
-        for parent, files in read_tree(folder).files.items():
+        tree = read_tree(folder, lambda inner: "unfinished" if inner.name == STAGING else None)
+        for parent, files in tree.files.items():
             for file in filter(is_image_file, files):
                 stem = folded(image_stem(file))
                 if file not in scans:

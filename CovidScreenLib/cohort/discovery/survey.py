@@ -8,12 +8,13 @@ from pathlib import Path, PurePosixPath
 from CovidScreenLib.cohort.discovery.case import Case, case_at, sampled_stamp, with_voxel_files
 from CovidScreenLib.cohort.discovery.dicom import dicom_cases, seems_dicom
 from CovidScreenLib.cohort.discovery.names import with_patients_folders
-from CovidScreenLib.cohort.folder_tree import read_tree
 from CovidScreenLib.core.files import identity_of
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.follow_up.compare import COMPARISON, COMPARISON_FILES
 from CovidScreenLib.scans.archives import is_zip
 from CovidScreenLib.scans.file_kinds import image_extension, is_image_file
+from CovidScreenLib.scans.folders import read_tree
+from CovidScreenLib.storage.folder import STAGING
 from CovidScreenLib.storage.ledger import LEDGER
 from CovidScreenLib.storage.lock import LOCK
 from CovidScreenLib.storage.results import RESULT, RESULT_FILES
@@ -40,11 +41,16 @@ def survey(root: Path, left_out: Mapping[Path, str] | None = None) -> Survey:
     reasons = {identity_of(path): reason for path, reason in (left_out or {}).items()}
 
     def reason_to_skip(folder: Path) -> str | None:
+        if folder.name == STAGING:
+            return "CovidScreen's own output"
         return reasons.get(identity_of(folder), "a folder of masks" if folder.name.lower() == MASK_FOLDER else None)
 
     tree = read_tree(root, reason_to_skip)
     passed_over = {path: reason for path, reason in tree.passed_over.items() if path.name not in (LEDGER, LOCK)}
-    cases = [case_at(root, folder, "closed", refusal) for folder, refusal in tree.closed.items()]
+    cases = [
+        case_at(root, folder, "closed", f"The folder {folder.name} cannot be read: {cause}.")
+        for folder, cause in tree.closed.items()
+    ]
     dicom_files = {}
     for folder, files in tree.files.items():
         skipped = _results_among(files)

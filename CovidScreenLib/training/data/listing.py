@@ -9,7 +9,8 @@ from pathlib import Path
 from CovidScreenLib.core.grades import EXPECTED, NUMBERS_READ_AS, grade_named
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import TABLE_SUFFIXES, Row, read_table
-from CovidScreenLib.scans.file_kinds import files_under, image_extension, image_stem, is_dicom_file, is_image_file
+from CovidScreenLib.scans.file_kinds import image_extension, image_stem, is_dicom_file, is_image_file
+from CovidScreenLib.scans.folders import files_under
 from CovidScreenLib.training.data.cache import Example, Notify
 from CovidScreenLib.training.engine.run_folder import MARK
 

@@ -17,7 +17,8 @@ from CovidScreenLib.networks.slices.modules import build_slice_network
 from CovidScreenLib.networks.slices.spec import learn_landmarks
 from CovidScreenLib.networks.slices.trained import ANY_MODALITY, network_input
 from CovidScreenLib.networks.weights import tensors_of, write_model
-from CovidScreenLib.scans.file_kinds import files_under, is_dicom_file
+from CovidScreenLib.scans.file_kinds import is_dicom_file
+from CovidScreenLib.scans.folders import files_under
 from CovidScreenLib.training.data.cache import Entry, Example, Notify, Prepared, digest, prepare_all, warn
 from CovidScreenLib.training.data.listing import list_class_folders
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, record_of, split

@@ -127,7 +127,7 @@ def test_the_paper_preset_trains_at_its_smallest_size(mosmed, tmp_path):
 
 
 def test_a_cache_trains_with_only_torch_numpy_and_safetensors(cache, tmp_path):
-    absent = "SimpleITK scipy sklearn pydicom PIL matplotlib openpyxl click onnxruntime charset_normalizer".split()  # noqa: SIM905
+    absent = "SimpleITK scipy sklearn pydicom PIL matplotlib openpyxl click onnxruntime".split()  # noqa: SIM905
     program = (
         f"import sys; sys.modules.update(dict.fromkeys({absent})); import CovidScreenLib;"
         "CovidScreenLib.train_grader(*sys.argv[1:], epochs=1, device='cpu')"
