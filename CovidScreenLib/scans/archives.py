@@ -6,7 +6,7 @@ import lzma
 import threading
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, BinaryIO, cast
@@ -23,6 +23,8 @@ MOST_FILES = 50_000
 _METHODS = (ZIP_STORED, ZIP_DEFLATED, ZIP_BZIP2, ZIP_LZMA)
 _DAMAGE = (BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeDecodeError)
 _ENCRYPTED_FLAG = 1
+_BZIP2_BLOCK_BYTES = 1 << 21
+"""Unpacked, with room to spare: a block is 900 KB once its runs of one value are shortened."""
 
 
 class _Archive(ZipFile):
@@ -38,7 +40,7 @@ class _Archive(ZipFile):
             return super().open(name, *arguments, **options)
         packed = copy.copy(name)
         packed.compress_type, packed.file_size = ZIP_STORED, name.compress_size
-        del packed.CRC  # It is that of the unpacked bytes, and bzip2 has checksums of its own.
+        packed.CRC = None  # type: ignore[assignment]  # It was of the unpacked bytes, which bzip2 checks itself.
         return _Bzip2File(super().open(packed), name.file_size)
 
 
@@ -52,6 +54,11 @@ class _Bzip2File(bz2.BZ2File):
     def read(self, size: int | None = -1) -> bytes:
         left = max(self.size - self.tell(), 0)
         return super().read(left if size is None or size < 0 else min(size, left))
+
+    def __exit__(self, *_: object) -> None:
+        """bzip2 finds damage at the end of a block. Until then a damaged slice would pass for a stray file."""
+        with closing(self):
+            self.read(_BZIP2_BLOCK_BYTES)
 
 
 @dataclass(frozen=True)
