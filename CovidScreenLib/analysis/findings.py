@@ -104,8 +104,8 @@ class Findings:
     edited: bool
     corrected: list[str]
     """Which of lungs, opacities and lobes were edited. Release 0.1.0 did not record it."""
-    source: dict[str, str | None]
-    """The description, series_uid, series_option and patient_check of what was read."""
+    source: dict[str, Any]
+    """The description, series_uid, series_option, patient_check and shifted_time of what was read."""
     version: str
 
 

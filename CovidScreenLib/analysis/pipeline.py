@@ -110,6 +110,7 @@ def measure(inputs: Inputs, masks: Masks, progress: Progress = silent) -> Analys
             "series_uid": scan.source.series_uid,
             "series_option": scan.source.series_option,
             "patient_check": scan.source.patient_check,
+            "shifted_time": scan.source.shifted_time,
         },
         version=__version__,
         scan=scan,

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import CovidScreenLib
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.measurements import BY_KEY, LUNGS, Part, parts_of
 from CovidScreenLib.cli.console import cleaning_up_when_terminated, progress_bar
+from CovidScreenLib.cli.main import INCOMPLETE
 from CovidScreenLib.cli.options import analysis_options, overwrite_option
 
 
@@ -35,6 +37,7 @@ def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, ov
         click.echo(f"--series picks another, by number or UID: {others}.")
     if omission:
         click.echo(f"Warning: {omission}", err=True)
+        sys.exit(INCOMPLETE)
 
 
 PERCENT = click.FloatRange(0, 100)

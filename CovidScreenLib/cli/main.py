@@ -10,6 +10,8 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.itk_files import TemporaryFolderError
 
 REFUSED = 2
+INCOMPLETE = 3
+"""The result was written, but not all that was asked for."""
 COMMANDS = {
     "demo": "analyze:demo",
     "analyze": "analyze:analyze",

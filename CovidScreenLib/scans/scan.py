@@ -68,6 +68,8 @@ class Source:
     dicom_files: tuple[Path, ...] = ()
     patient_check: str | None = None
     """Differs between patients, but is too short to identify one. None unless the source is DICOM and names one."""
+    shifted_time: int | None = None
+    """When the study was made, on a clock of the patient's own. It gives the time between visits, and no date."""
     series_option: str | None = None
     """The series as it was asked for. One UID may cover several phases, so only this finds the same one again."""
     other_series: str | None = None

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import random
 import shutil
 import subprocess
@@ -141,6 +142,19 @@ def test_missing_and_repeated_slices_and_sloppy_headers(tmp_path):
     assert_valid(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value")
+def test_text_in_no_declared_character_set_keeps_its_bytes(tmp_path):
+    texts = {"PatientName": "张乗^乛", "StudyDescription": "胸部"}  # The second bytes of 乗 and 乛 are \\ and ^.
+    slices = dicom_slices(PHANTOM.image, **{key: words.encode("gbk").decode("latin-1") for key, words in texts.items()})
+    for dataset in slices:
+        dataset.pop("SpecificCharacterSet", None)
+    export(tmp_path, slices)
+    for name in (*FILES, "overlay-01.dcm"):
+        own = pydicom.dcmread(tmp_path / name)
+        assert "SpecificCharacterSet" not in own
+        assert {key: own.get_item(key).value.rstrip().decode("gbk") for key in texts} == texts
+
+
 def test_enhanced_ct_that_repeats_its_geometry_in_every_frame(tmp_path):
     dataset = as_enhanced(dicom_slices(PHANTOM.image))
     for groups in dataset.PerFrameFunctionalGroupsSequence:
@@ -152,6 +166,18 @@ def test_enhanced_ct_that_repeats_its_geometry_in_every_frame(tmp_path):
 
 def values(group):
     return {measurement.name.meaning: measurement.value for measurement in group.get_measurements()}
+
+
+def columns_as_slicer_fills_them(folder):
+    """It reads the report with dcmqi, takes its columns from the first group, and fills them by position."""
+    reader = shutil.which("tid1500reader", path=sysconfig.get_path("scripts"))
+    command = [reader, "--inputDICOM", folder / FILES[1], "--outputMetadata", folder / "sr.json"]
+    subprocess.run(command, check=True, capture_output=True)
+    groups = json.loads((folder / "sr.json").read_text())["Measurements"]
+    columns, *rows = [[item["quantity"]["CodeMeaning"] for item in group["measurementItems"]] for group in groups]
+    for row in rows:
+        assert row[: len(columns)] == columns[: len(row)]
+    return columns
 
 
 def test_the_report_holds_the_results_figures_in_the_sources_study(tmp_path, monkeypatch):
@@ -172,7 +198,7 @@ def test_the_report_holds_the_results_figures_in_the_sources_study(tmp_path, mon
         assert values(group)["Attenuation Coefficient"] == pytest.approx(PHANTOM.hu[mask].mean(), abs=0.06)
     assert [group.finding_sites[0].laterality for group in groups[:2]] == [codes.SCT.Right, codes.SCT.Left]
     assert [values(group)["Share of lung involved"] for group in groups[:2]] == pytest.approx([15, 0], abs=0.05)
-    whole, *lobes = report.content.get_image_measurement_groups()
+    _, whole, *lobes = report.content.get_image_measurement_groups()
     assert whole.get_qualitative_evaluations()[0].value.meaning == "MiNCP"
     for group, mask in ((groups[0], masks[0]), (whole, PHANTOM.lungs > 0)):
         assert values(group)["Below -950 HU"] == pytest.approx(100 * np.mean(PHANTOM.hu[mask] < -950), abs=0.006)
@@ -187,6 +213,7 @@ def test_the_report_holds_the_results_figures_in_the_sources_study(tmp_path, mon
     assert sum(values(group)["Lobe score"] for group in lobes) == values(whole)["CT severity score"]
     assert findings_paragraph(result) in [item.get("TextValue") for item in whole[0].ContentSequence]
     assert values(whole)["CT severity score"] == result.lobes["severity_score"] > 0
+    assert {"Volume", "Share of lung involved", "Below -950 HU"} < set(columns_as_slicer_fills_them(tmp_path))
     assert_valid(tmp_path)
 
 
@@ -196,8 +223,9 @@ def test_an_ungraded_scan_with_empty_segments(lung_label, tmp_path):
     result = export(tmp_path, dicom_slices(PHANTOM.image[:, :, 14:16]), **masks)
     assert len(positions_of_segments(tmp_path / FILES[0])["Ground glass"]) == 0
     report = hd.sr.srread(tmp_path / FILES[1])
-    (whole,) = report.content.get_image_measurement_groups()
+    _, whole = report.content.get_image_measurement_groups()
     assert whole.get_qualitative_evaluations()[0].value.meaning == "Not graded"
+    assert columns_as_slicer_fills_them(tmp_path)[0] == "Volume"
     assert result.not_graded_because in [item.get("TextValue") for item in whole[0].ContentSequence]
     assert_valid(tmp_path)
 

@@ -246,7 +246,7 @@ def test_the_result_is_written_with_the_reason_where_dicom_objects_cannot_be(stu
     monkeypatch.setattr(dicom, "write_dicom", half_written)
     outcome = covidscreen("analyze", study, "--out", tmp_path, "--dicom", *MASK_OPTIONS)
     stored = json.loads((tmp_path / "result.json").read_text())
-    assert (outcome.exit_code, stored["grade"]) == (0, "MoNCP")
+    assert (outcome.exit_code, stored["grade"]) == (3, "MoNCP")
     assert stored["warnings"][-1].startswith("No DICOM objects were written.") and "no UIDs" in stored["warnings"][-1]
     assert stored["warnings"][-1] in outcome.stderr
     assert not any((tmp_path / name).exists() for name in DICOM_OBJECTS)

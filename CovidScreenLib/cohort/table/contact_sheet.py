@@ -40,8 +40,9 @@ def preview(analysis: Analysis) -> Image.Image:
     for plane in (Plane.AXIAL, Plane.CORONAL):
         picture = overlay.draw(plane, slices[plane], PREVIEW_PIXELS)
         if place:
-            centre = overlay.point_of(plane, voxel, PREVIEW_PIXELS)
-            ImageDraw.Draw(picture).circle(centre, RING_PIXELS, outline=RING_COLOUR, width=2)
+            x, y = overlay.point_of(plane, voxel, PREVIEW_PIXELS)
+            box = (x - RING_PIXELS, y - RING_PIXELS, x + RING_PIXELS, y + RING_PIXELS)
+            ImageDraw.Draw(picture).ellipse(box, outline=RING_COLOUR, width=2)
         pair.paste(picture, (plane * PREVIEW_PIXELS, 0))
     return pair
 

@@ -1,4 +1,4 @@
-"""A result as DICOM objects in the source's study."""
+"""A result as DICOM objects in the source's study. Only the files below this one import highdicom."""
 
 from pathlib import Path
 
@@ -7,7 +7,13 @@ from CovidScreenLib.core.installation import require
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.scan import Source
 
-UTF_8 = "ISO_IR 192"
+SEGMENTATION, MEASUREMENTS, DOCUMENT = "segmentation.dcm", "measurements.dcm", "report.dcm"
+MOST_OVERLAY_IMAGES = 60
+"""One for each 5 mm of an adult's lungs."""
+OVERLAY_IMAGES = tuple(f"overlay-{number:02d}.dcm" for number in range(1, MOST_OVERLAY_IMAGES + 1))
+DICOM_FILES = (SEGMENTATION, MEASUREMENTS, DOCUMENT, *OVERLAY_IMAGES)
+"""All that may be written. They share one folder, so that `*.dcm` sends them all."""
+ALWAYS_WRITTEN = (SEGMENTATION, MEASUREMENTS, OVERLAY_IMAGES[0])
 
 
 def require_dicom_source(source: Source) -> None:
@@ -28,29 +34,28 @@ def write_dicom(analysis: Analysis, folder: Path, report: Path | None = None, id
     from CovidScreenLib.export.dicom.captures import build_overlay_series
     from CovidScreenLib.export.dicom.measurements import build_measurements
     from CovidScreenLib.export.dicom.segmentation import build_segmentation
-    from CovidScreenLib.export.dicom.series import build_document
-    from CovidScreenLib.export.dicom.sources import read_sources
+    from CovidScreenLib.export.dicom.series import NewSeries, build_document, save
+    from CovidScreenLib.export.dicom.sources import read_sources, refusing_odd_headers
 
-    images, planes = read_sources(analysis.scan.source)
-    try:
-        segmentation = build_segmentation(analysis, images, planes)
-        objects = {SEGMENTATION: segmentation, MEASUREMENTS: build_measurements(analysis, images, segmentation)}
+    sources = read_sources(analysis.scan.source)
+    with refusing_odd_headers():
+        segmentation = build_segmentation(analysis, sources)
+        objects = {SEGMENTATION: segmentation, MEASUREMENTS: build_measurements(analysis, sources, segmentation)}
         if report:
-            objects[DOCUMENT] = build_document(report.read_bytes(), images, identify)
-        objects.update(zip(OVERLAY_IMAGES, build_overlay_series(analysis, images, planes), strict=False))
-    except (ValueError, AttributeError, KeyError, TypeError) as error:
-        raise Refusal(f"DICOM output cannot be made from this series' headers: {error}") from error
+            objects[DOCUMENT] = build_document(report.read_bytes(), NewSeries.REPORT, sources, identify)
+        objects.update(zip(OVERLAY_IMAGES, build_overlay_series(analysis, sources), strict=False))
     # Only now, so that files which name the patient lie unfinished for as short a time as can be.
     for name, dataset in objects.items():
-        list(dataset.iterall())  # pydicom decodes a copied sequence only once it is read, and else keeps its bytes.
-        dataset.SpecificCharacterSet = UTF_8
-        dataset.save_as(folder / name, enforce_file_format=True)
+        save(dataset, sources, folder / name)
 
 
-SEGMENTATION, MEASUREMENTS, DOCUMENT = "segmentation.dcm", "measurements.dcm", "report.dcm"
-MOST_OVERLAY_IMAGES = 60
-"""One for each 5 mm of an adult's lungs."""
-OVERLAY_IMAGES = tuple(f"overlay-{number:02d}.dcm" for number in range(1, MOST_OVERLAY_IMAGES + 1))
-DICOM_FILES = (SEGMENTATION, MEASUREMENTS, DOCUMENT, *OVERLAY_IMAGES)
-"""All that may be written."""
-ALWAYS_WRITTEN = (SEGMENTATION, MEASUREMENTS, OVERLAY_IMAGES[0])
+def write_comparison_document(report: Path, later: Source, identify: bool, path: Path) -> None:
+    """The PDF `report` of a follow-up, as a document in the later visit's study."""
+    require_dicom_source(later)
+    from CovidScreenLib.export.dicom.series import NewSeries, build_document, save
+    from CovidScreenLib.export.dicom.sources import read_sources, refusing_odd_headers
+
+    sources = read_sources(later)
+    with refusing_odd_headers():
+        document = build_document(report.read_bytes(), NewSeries.COMPARISON, sources, identify)
+    save(document, sources, path)

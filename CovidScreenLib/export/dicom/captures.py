@@ -1,12 +1,11 @@
 """The masks in colour on the CT, as Secondary Capture images of one frame each: the kind that every viewer shows."""
 
 import io
-from copy import deepcopy
 
 import highdicom as hd
 import numpy as np
 from PIL import Image
-from pydicom.dataset import Dataset
+from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.encaps import encapsulate
 from pydicom.sr.codedict import codes
 from pydicom.uid import JPEGBaseline8Bit, SecondaryCaptureImageStorage
@@ -15,6 +14,7 @@ from pydicom.valuerep import format_number_as_ds
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.export.dicom import MOST_OVERLAY_IMAGES
 from CovidScreenLib.export.dicom.series import NewSeries, new_series, reference_to
+from CovidScreenLib.export.dicom.sources import Sources
 from CovidScreenLib.export.overlays import SEGMENT_COLOURS, Overlay, Plane, View, write_on
 from CovidScreenLib.export.segments import PRODUCT
 from CovidScreenLib.scans.scan import Grid
@@ -25,22 +25,24 @@ TEXT_PIXELS, LINE_PIXELS, EDGE_PIXELS = 12, 14, 6
 PARALLEL_FROM_COSINE = 0.999
 
 
-def build_overlay_series(analysis: Analysis, images: list[Dataset], planes: list[Grid]) -> list[Dataset]:
-    """From the head. `planes` are those of the frames of `images`."""
+def build_overlay_series(analysis: Analysis, sources: Sources) -> list[Dataset]:
+    """From the head."""
     overlay, grid = Overlay.of(analysis), analysis.scan.grid
-    shared, (view, _), legend = _shared_header(images[0]), _square_view(grid), _legend()
+    shared, (view, _), legend = _shared_header(sources.images[0]), _square_view(grid), _legend()
     captures = []
     for number, z in enumerate(overlay.stack(MOST_OVERLAY_IMAGES), 1):
         picture = overlay.draw_view(Plane.AXIAL, z, view, legend.size)
         picture.paste(legend, mask=legend)
         if (source_number := analysis.scan.image_number(z)) is not None:
             write_on(picture, (SIDE_PIXELS / 2, EDGE_PIXELS), f"CT image {source_number}", "ma", LINE_PIXELS)
-        capture = deepcopy(shared)
-        capture.SOPInstanceUID = capture.file_meta.MediaStorageSOPInstanceUID = hd.UID()
-        capture.InstanceNumber = number
+        capture = Dataset(dict(shared.items()))  # The elements are shared, so each is replaced and never changed.
+        capture.file_meta = FileMetaDataset()
+        capture.file_meta.TransferSyntaxUID = JPEGBaseline8Bit
+        capture.add_new("SOPInstanceUID", "UI", hd.UID())
+        capture.add_new("InstanceNumber", "IS", number)
         _store_pixels(capture, picture)
         _place(capture, grid, z)
-        if source := _source_of(grid, z, images, planes):
+        if source := _source_of(grid, z, sources):
             capture.SourceImageSequence = [source]
         captures.append(capture)
     return captures
@@ -109,9 +111,9 @@ def _place(capture: Dataset, grid: Grid, z: int) -> None:
     capture.SliceThickness = None
 
 
-def _source_of(grid: Grid, z: int, images: list[Dataset], planes: list[Grid]) -> Dataset | None:
+def _source_of(grid: Grid, z: int, sources: Sources) -> Dataset | None:
     """None where the source is coronal or sagittal, so that no one image holds the slice."""
-    normal = grid.axes[:, 2]
+    normal, images, planes = grid.axes[:, 2], sources.images, sources.planes
     if abs(planes[0].axes[:, 2] @ normal) < PARALLEL_FROM_COSINE:
         return None
     distances = (np.array([plane.origin for plane in planes]) - grid.position(np.array([z, 0, 0]))) @ normal

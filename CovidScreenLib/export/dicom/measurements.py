@@ -1,5 +1,8 @@
 """The findings as a TID 1500 measurement report: a group for each segment, one for both lungs and one for each lobe."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import highdicom as hd
 from highdicom import sr
 from pydicom.dataset import Dataset
@@ -10,40 +13,84 @@ from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import BY_KEY, MEASUREMENTS, PERCENT, Group, Measurement, Part, parts_of
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
 from CovidScreenLib.core.installation import __version__
-from CovidScreenLib.core.vocabulary import PRIVATE_SCHEME, RESEARCH_NOTICE
+from CovidScreenLib.core.vocabulary import PRIVATE_SCHEME, RESEARCH_NOTICE, Code
 from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
+from CovidScreenLib.export.dicom.sources import Sources
 from CovidScreenLib.export.segments import LOBE_SEGMENTS, LUNG, PRODUCT, SEGMENTS, Segment
 from CovidScreenLib.export.wording import GRADE_NOTE, findings_paragraph
 
-DETECTION_LIMIT = sr.CodedConcept("LIMIT", PRIVATE_SCHEME, "Detection limit of involvement")
-GRADE = sr.CodedConcept("GRADE", PRIVATE_SCHEME, "Severity grade")
-NOT_GRADED = sr.CodedConcept("NONE", PRIVATE_SCHEME, "Not graded")
+DETECTION_LIMIT = Code(PRIVATE_SCHEME, "LIMIT", "Detection limit of involvement")
+GRADE = Code(PRIVATE_SCHEME, "GRADE", "Severity grade")
+NOT_GRADED = Code(PRIVATE_SCHEME, "NONE", "Not graded")
 OF_A_PART = [own for own in MEASUREMENTS if own.headline or own.group is not Group.EXTENT]
-_OF_A_SEGMENT = {BY_KEY[key].unit: BY_KEY[key] for key in ("volume_ml", "involvement_percent", "mean_hu")}
-"""In a group that is about ground glass, its volume is plainly Volume, and so on."""
+FIRST_KEYS = ("volume_ml", "involvement_percent", "mean_hu")
+"""Every group begins with these, as far as it has them. In a group about ground glass, its volume is plainly Volume."""
+OVERVIEW = "Overview of both lungs"
 
 
-def build_measurements(analysis: Analysis, images: list[Dataset], segmentation: hd.seg.Segmentation) -> Dataset:
-    device = sr.DeviceObserverIdentifyingAttributes(uid=generate_uid(entropy_srcs=[PRODUCT, __version__]), name=PRODUCT)
+@dataclass(frozen=True)
+class Number:
+    name: Code
+    value: float
+    unit: Code
+    derivation: Code | None = None
+
+
+@dataclass(frozen=True)
+class MeasurementGroup:
+    template: Sequence[Dataset]
+    """highdicom's group, with what it is about and no numbers."""
+    numbers: list[Number]
+    remarks: Sequence[Dataset] = ()
+
+
+def build_measurements(analysis: Analysis, sources: Sources, segmentation: hd.seg.Segmentation) -> Dataset:
     groups = [_segment_group(analysis, number, segment, segmentation) for number, segment in enumerate(SEGMENTS, 1)]
-    lobes = [_lobe_group(analysis, part) for part in parts_of(analysis) if part.lobe]
+    groups.append(_grade_group(analysis, in_ascii=bool(sources.undeclared_text)))
+    groups += [_lobe_group(analysis, part) for part in parts_of(analysis) if part.lobe]
+    groups.insert(0, _overview(_of_part(analysis, Part.BOTH), groups))
+    device = sr.DeviceObserverIdentifyingAttributes(uid=generate_uid(entropy_srcs=[PRODUCT, __version__]), name=PRODUCT)
     report = sr.MeasurementReport(
         observation_context=sr.ObservationContext(observer_device_context=sr.ObserverContext(codes.DCM.Device, device)),
         procedure_reported=codes.LN.CTUnspecifiedBodyRegion,
-        imaging_measurements=[*groups, _grade_group(analysis), *lobes],
+        imaging_measurements=[group.template for group in groups],
         title=codes.DCM.ImagingMeasurementReport,
     )
-    return sr.EnhancedSR(
-        evidence=[*images, segmentation], content=report, is_complete=True, **new_series(NewSeries.MEASUREMENTS)
+    evidence = [*sources.images, segmentation]
+    document = sr.EnhancedSR(evidence=evidence, content=report, is_complete=True, **new_series(NewSeries.MEASUREMENTS))
+    # highdicom copies, converts and searches all that it is given, which takes longer than making it.
+    for container, group in zip(document.ContentSequence[-1].ContentSequence, groups, strict=True):
+        container.ContentSequence.extend([*map(_item, group.numbers), *group.remarks])
+    return document
+
+
+def _overview(both_lungs: list[Number], groups: list[MeasurementGroup]) -> MeasurementGroup:
+    """Slicer names a table's columns after the first group, and fills them by position from all the others.
+
+    So the first group ends before the first position at which any two groups hold different things.
+    """
+    columns = []
+    for position, number in enumerate(both_lungs):
+        if any(group.numbers[position].name != number.name for group in groups if position < len(group.numbers)):
+            break
+        columns.append(number)
+    return MeasurementGroup(_about(OVERVIEW, LUNG), columns)
+
+
+def _about(name: str, site: Code, side: Code | None = None) -> sr.MeasurementsAndQualitativeEvaluations:
+    return sr.MeasurementsAndQualitativeEvaluations(
+        tracking_identifier=sr.TrackingIdentifier(hd.UID(), name),
+        finding_sites=[sr.FindingSite(concept(site), laterality=side and concept(side))],
+        algorithm_id=sr.AlgorithmIdentification(PRODUCT, __version__),
     )
 
 
 def _segment_group(
     analysis: Analysis, number: int, segment: Segment, segmentation: hd.seg.Segmentation
-) -> sr.VolumetricROIMeasurementsAndQualitativeEvaluations:
+) -> MeasurementGroup:
     description = segmentation.get_segment_description(number)
     source_series = sr.SourceSeriesForSegmentation(segmentation.ReferencedSeriesSequence[0].SeriesInstanceUID)
-    return sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
+    template = sr.VolumetricROIMeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(description.tracking_uid, description.tracking_id),
         referenced_segment=sr.ReferencedSegment(
             segmentation.SOPClassUID, segmentation.SOPInstanceUID, number, source_series=source_series
@@ -52,36 +99,26 @@ def _segment_group(
         finding_type=concept(segment.type),
         finding_sites=[sr.FindingSite(concept(LUNG), laterality=segment.modifier and concept(segment.modifier))],
         algorithm_id=sr.AlgorithmIdentification(PRODUCT, __version__),
-        measurements=_of_part(analysis, Part[segment.label.name]) if segment.is_lung else _of_type(analysis, segment),
     )
+    numbers = _of_part(analysis, Part[segment.label.name]) if segment.is_lung else _of_type(analysis, segment)
+    return MeasurementGroup(template, numbers)
 
 
-def _grade_group(analysis: Analysis) -> sr.MeasurementsAndQualitativeEvaluations:
-    measurements = _of_part(analysis, Part.BOTH)
+def _grade_group(analysis: Analysis, in_ascii: bool) -> MeasurementGroup:
+    numbers = _of_part(analysis, Part.BOTH)
     if analysis.smallest_lesions is None:
-        measurements.append(sr.Measurement(DETECTION_LIMIT, analysis.detection_limit_percent, concept(PERCENT.code)))
-    grade = (
-        sr.CodedConcept(analysis.grade.value, PRIVATE_SCHEME, analysis.grade.value) if analysis.grade else NOT_GRADED
-    )
-    group = sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(hd.UID(), Part.BOTH.label),
-        finding_sites=[sr.FindingSite(concept(LUNG))],
-        algorithm_id=sr.AlgorithmIdentification(PRODUCT, __version__),
-        measurements=measurements,
-        qualitative_evaluations=[sr.QualitativeEvaluation(GRADE, grade)],
-    )
+        numbers.append(Number(DETECTION_LIMIT, analysis.detection_limit_percent, PERCENT.code))
+    grade = Code(PRIVATE_SCHEME, analysis.grade.value, analysis.grade.value) if analysis.grade else NOT_GRADED
+    remarks = [*sr.QualitativeEvaluation(concept(GRADE), concept(grade))]
     for comment in _comments(analysis):
-        group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, comment, "CONTAINS"))
-    return group
+        words = comment.encode("ascii", "backslashreplace").decode() if in_ascii else comment
+        remarks.append(sr.TextContentItem(codes.DCM.Comment, words, "CONTAINS"))
+    return MeasurementGroup(_about(Part.BOTH.label, LUNG), numbers, remarks)
 
 
-def _lobe_group(analysis: Analysis, part: Part) -> sr.MeasurementsAndQualitativeEvaluations:
+def _lobe_group(analysis: Analysis, part: Part) -> MeasurementGroup:
     lobe = next(segment for segment in LOBE_SEGMENTS if segment.label is part.lobe)
-    return sr.MeasurementsAndQualitativeEvaluations(
-        tracking_identifier=sr.TrackingIdentifier(hd.UID(), part.label),
-        finding_sites=[sr.FindingSite(concept(lobe.type), laterality=lobe.modifier and concept(lobe.modifier))],
-        measurements=_of_part(analysis, part),
-    )
+    return MeasurementGroup(_about(part.label, lobe.type, lobe.modifier), _of_part(analysis, part))
 
 
 def _comments(analysis: Analysis) -> list[str]:
@@ -99,28 +136,36 @@ def _comments(analysis: Analysis) -> list[str]:
     return list(dict.fromkeys(filter(None, comments)))
 
 
-def _of_part(analysis: Analysis, part: Part) -> list[sr.Measurement]:
-    items = []
-    for measurement in OF_A_PART:
+def _of_part(analysis: Analysis, part: Part) -> list[Number]:
+    """What all parts have comes first, and the ranges, which only some have, last."""
+    ordered = dict.fromkeys([*(BY_KEY[key] for key in FIRST_KEYS), *OF_A_PART])
+    numbers, ranges = [], []
+    for measurement in ordered:
         if (value := measurement.value(analysis, part)) is not None:
-            items.append(_item(measurement, value))
+            numbers.append(_number(measurement, value))
         if measurement.range_text(analysis, part) and (ends := measurement.range(analysis, part)):
-            items += [_end_of_range(measurement, *end) for end in zip(("low", "high"), ends, strict=True)]
-    return items
+            ranges += [_end_of_range(measurement, *end) for end in zip(("low", "high"), ends, strict=True)]
+    return numbers + ranges
 
 
-def _of_type(analysis: Analysis, segment: Segment) -> list[sr.Measurement]:
+def _of_type(analysis: Analysis, segment: Segment) -> list[Number]:
     values = {own.unit: own.value(analysis, Part.BOTH) for own in MEASUREMENTS if own.of_type is segment.label}
-    return [_item(named_as, value) for unit, named_as in _OF_A_SEGMENT.items() if (value := values[unit]) is not None]
+    first = [BY_KEY[key] for key in FIRST_KEYS]
+    return [_number(named_as, value) for named_as in first if (value := values[named_as.unit]) is not None]
 
 
-def _item(measurement: Measurement, value: float) -> sr.Measurement:
-    derivation = measurement.derivation and concept(measurement.derivation)
-    return sr.Measurement(concept(measurement.code), value, concept(measurement.unit.code), derivation=derivation)
+def _number(measurement: Measurement, value: float) -> Number:
+    return Number(measurement.code, value, measurement.unit.code, measurement.derivation)
 
 
-def _end_of_range(measurement: Measurement, end: str, value: float) -> sr.Measurement:
+def _end_of_range(measurement: Measurement, end: str, value: float) -> Number:
     """Under a name of its own, so that a program that looks a measurement up by name finds one value."""
     code = f"{measurement.key.partition('_')[0]}_{end}".upper()
-    name = sr.CodedConcept(code, PRIVATE_SCHEME, f"{measurement.code.meaning}, {end} end of range")
-    return sr.Measurement(name, value, concept(measurement.unit.code))
+    name = Code(PRIVATE_SCHEME, code, f"{measurement.code.meaning}, {end} end of range")
+    return Number(name, value, measurement.unit.code)
+
+
+def _item(number: Number) -> Dataset:
+    derivation = number.derivation and concept(number.derivation)
+    (item,) = sr.Measurement(concept(number.name), number.value, concept(number.unit), derivation=derivation)
+    return item

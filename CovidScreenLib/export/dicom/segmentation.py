@@ -5,12 +5,12 @@ from typing import Any
 import highdicom as hd
 import numpy as np
 from numpy.typing import NDArray
-from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
+from CovidScreenLib.export.dicom.sources import Sources
 from CovidScreenLib.export.segments import (
     LUNG,
     PRODUCT,
@@ -23,10 +23,10 @@ from CovidScreenLib.export.segments import (
 from CovidScreenLib.scans.scan import Grid, regrid
 
 
-def build_segmentation(analysis: Analysis, images: list[Dataset], planes: list[Grid]) -> hd.seg.Segmentation:
+def build_segmentation(analysis: Analysis, sources: Sources) -> hd.seg.Segmentation:
     return hd.seg.Segmentation(
-        source_images=images,
-        pixel_array=_segment_pixels(analysis, planes),
+        source_images=sources.images,
+        pixel_array=_segment_pixels(analysis, sources.planes),
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=[_describe(number, segment, analysis) for number, segment in enumerate(SEGMENTS, 1)],
         device_serial_number=__version__,

@@ -28,7 +28,7 @@ def write_report(analysis: Analysis, path: Path, identify: bool = False) -> None
     content = [
         text("Chest CT: lung opacity report", TITLE),
         *([text(" | ".join(f"{label}: {value}" for label, value in identity.items()))] if identity else []),
-        text(_scan_line(analysis), SMALL),
+        text(_scan_line(analysis, identify), SMALL),
         Spacer(0, 5),
         _banner(analysis),
         *([Spacer(0, 2), text(GRADE_NOTE, SMALL)] if _speaks_of_grades(analysis) else []),
@@ -48,10 +48,11 @@ def write_report(analysis: Analysis, path: Path, identify: bool = False) -> None
         pdf.add_page(canvas, content)
 
 
-def _scan_line(analysis: Analysis) -> str:
+def _scan_line(analysis: Analysis, identify: bool) -> str:
     grid = analysis.scan.input_grid
     size, spacing = " x ".join(map(str, grid.size)), " x ".join(f"{step:.3g}" for step in grid.spacing)
-    return f"Source: {analysis.source['description']}; {size} voxels of {spacing} mm. Made {date.today()}."
+    source = f"Source: {analysis.source['description']}; " if identify else ""
+    return f"{source}{size} voxels of {spacing} mm. Made {date.today()}."
 
 
 def _banner(findings: Findings) -> Table:

@@ -9,6 +9,7 @@ from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 
 from CovidScreenLib.scans.dicom.headers import SHORTEST_IDENTIFIER
+from CovidScreenLib.scans.dicom.identity import shifted_time
 from CovidScreenLib.scans.dicom.series import Series
 from CovidScreenLib.scans.scan import Source
 
@@ -32,6 +33,7 @@ def with_acquisition(source: Source, series: Series) -> Source:
             kernel=_impersonal(header, _reconstruction(header), "ConvolutionKernel") or None,
             scanner=f"{maker} {model}".strip() or None,
             contrast=_records_contrast(header),
+            shifted_time=shifted_time(*series.header.patient, _text(header, "StudyDate"), _text(header, "StudyTime")),
         )
     except Exception:  # pydicom meets damage with a dozen kinds of error, and these fields are not worth a refusal.
         return source

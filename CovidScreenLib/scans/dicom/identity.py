@@ -67,6 +67,13 @@ def _dashed(day: str | None) -> str:
 
 CHECK_DIGITS = 3
 """Hexadecimal. One pair of patients in 4,096 passes for the same, and in any archive many patients share each value."""
+FIRST_CT_YEAR = 1971
+"""An earlier date, such as 1900 or 1970, is an anonymiser's."""
+MINUTES_A_DAY = 24 * 60
+TICKS_A_DAY = 2 * MINUTES_A_DAY
+"""Twice its minutes, so that the difference of two shifted times still tells the days from the minutes."""
+TICKS_A_ROUND = 20_000 * TICKS_A_DAY
+"""Any date could give any shifted time, and visits up to 27 years apart keep their order."""
 _PLACEHOLDER = re.compile(
     r"(ANON(YM[A-Z]*)?|DEIDENTIFIED|UNKNOWN|NONE|NULL|NA|NO|NOT|REMOVED|REDACTED|EMPTY|BLANK|DUMMY|PATIENT|NAME|ID"
     r"|FIRST|LAST|X|0)*"
@@ -74,9 +81,36 @@ _PLACEHOLDER = re.compile(
 
 
 def patient_check(patient_id: str, name: str) -> str | None:
-    """Of the ID, since names change and are spelt in many ways; else of the name. None if both are placeholders."""
+    """None if both are placeholders."""
+    digest = _digest(patient_id, name)
+    return digest and digest[:CHECK_DIGITS]
+
+
+def shifted_time(patient_id: str, name: str, study_date: str, study_time: str) -> int | None:
+    """The study's minute on a clock that goes round, and that is set by the patient's digest."""
+    digest, day = _digest(patient_id, name), re.sub(r"\D", "", study_date)
+    try:
+        study = date.fromisoformat(day)
+    except ValueError:
+        return None
+    if not digest or study.year < FIRST_CT_YEAR:
+        return None
+    hours, minutes = divmod(int(re.sub(r"\D", "", study_time).ljust(4, "0")[:4]), 100)
+    minute = min(60 * hours + minutes, MINUTES_A_DAY - 1)
+    return (study.toordinal() * TICKS_A_DAY + minute + int(digest[CHECK_DIGITS:], 16)) % TICKS_A_ROUND
+
+
+def interval_between(first: int, second: int) -> tuple[int, int]:
+    """From one shifted time of a patient to another: the calendar days, and the minutes beyond them."""
+    ticks = (second - first + TICKS_A_ROUND // 2) % TICKS_A_ROUND - TICKS_A_ROUND // 2
+    days = round(ticks / TICKS_A_DAY)
+    return days, ticks - days * TICKS_A_DAY
+
+
+def _digest(patient_id: str, name: str) -> str | None:
+    """Of the ID, since names change and are spelt in many ways; else of the name."""
     for field in (patient_id, name):
         letters = re.sub(r"[\W_]", "", field).upper()
         if not _PLACEHOLDER.fullmatch(letters):
-            return hashlib.sha256(letters.encode()).hexdigest()[:CHECK_DIGITS]
+            return hashlib.sha256(letters.encode()).hexdigest()
     return None
