@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.installation import __version__, require
 from CovidScreenLib.core.notices import Refusal
 
 if TYPE_CHECKING:
@@ -60,4 +60,6 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if _HOMES[name].startswith("training."):
+        require("torch", "Training and evaluation")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -40,7 +40,7 @@ class _Part:
         return labels[z[:, None], y].take(x, 2)
 
     def shrunk(self, field: NDArray, spec: InputSpec) -> NDArray[np.uint8]:
-        levels = (resize(field, spec.ladder[0]).clip(0, 1) * LEVELS).round().astype(np.uint8)
+        levels = (resize(field, spec.pyramid[0]).clip(0, 1) * LEVELS).round().astype(np.uint8)
         return np.flip(levels[..., ::-1] if self.side is Side.LEFT else levels, self.reversed_axes)
 
 
@@ -58,7 +58,7 @@ def grader_input(spec: InputSpec, scan: Scan, masks: Masks) -> NDArray[np.uint8]
         return spec.prepare(scan.hu, masks.lungs, masks.opacities)
     volume, above_limit = masks.chances.volume, masks.confidence_at is None and _is_above_limit(masks)
     inflation = inflation_of(masks.chances.lung > 0.5, volume.spacing) / (2 * USUAL_INFLATION_CM2)
-    prepared = np.zeros((len(Channel), len(Side), *spec.ladder[0]), np.uint8)
+    prepared = np.zeros((len(Channel), len(Side), *spec.pyramid[0]), np.uint8)
     prepared[Channel.INFLATION] = round(min(inflation, 1) * LEVELS)
     for number, part in enumerate(_parts(spec, masks)):
         for channel, field in _fields(part, masks, spec.lung_mask, above_limit):

@@ -130,9 +130,9 @@ def require_ct(modality: Modality | None, name: object) -> None:
 
 
 def classify_picture(
-    classifier: CellClassifier, picture: Picture, name: object, overlays: bool, progress: Progress
+    classifier: CellClassifier, picture: Picture, name: object, overlays: bool, device: str, progress: Progress
 ) -> Classification:
-    result = classify_scan(classifier, slice_as_scan(picture), name, overlays, progress)
+    result = classify_scan(classifier, slice_as_scan(picture), name, overlays, device, progress)
     return replace(
         result,
         grey=as_bytes(picture.grey)[None],
@@ -143,32 +143,32 @@ def classify_picture(
 
 
 def classify_scan(
-    classifier: CellClassifier, scan: Scan, name: object, overlays: bool, progress: Progress
+    classifier: CellClassifier, scan: Scan, name: object, overlays: bool, device: str, progress: Progress
 ) -> Classification:
     progress(0, "Finding the lungs")
-    slices = LungSlices.of(scan, classifier.device, portion(progress, 0, 0.7))
+    slices = LungSlices.of(scan, device, portion(progress, 0, 0.7))
     if not slices.levels:
         raise Refusal(f"No slice of {name} shows lung." if len(scan.hu) > 1 else f"No lung was found in {name}.")
     progress(0.7, "Classifying the slices")
     cells = [classifier.evidence(slices.inputs(level)) for level in slices.levels]
     evidence = np.array([own.max() for own in cells])
     curve = [
-        SliceScore.at(scan, index, _named(chance), chance)
-        for level, chance in zip(slices.levels, classifier.chance(evidence).tolist(), strict=True)
+        SliceScore.at(scan, index, _named(probability), probability)
+        for level, probability in zip(slices.levels, classifier.probability(evidence).tolist(), strict=True)
         for index in slices.in_scan(level)
     ]
     worst = chest_evidence(evidence, slices.chest.volume.slice_mm) if slices.is_volume else evidence.max()
-    chance = float(classifier.chance(worst))
+    probability = float(classifier.probability(worst))
     called = [score.index for score in curve if score.suspicion > 0.5]
     warnings = [*scan.warnings, *scan.defects, *slices.chest.warnings]
-    if called and chance <= 0.5:
+    if called and probability <= 0.5:
         warnings.append(f"Opacity is called in {len(called)} of the slices, though not over {RUN_MM} mm. Look at them.")
     grey = np.stack([as_bytes(in_lung_window(hu)) for hu in scan.hu])
-    result = Classification(_named(chance), chance, classifier.summary, grey, curve, warnings=warnings)
+    result = Classification(_named(probability), probability, classifier.summary, grey, curve, warnings=warnings)
     if not overlays:
         return result
     progress(0.8, "Outlining the opacities")
-    heat = _heat(slices, [classifier.chance(own) for own in cells])
+    heat = _heat(slices, [classifier.probability(own) for own in cells])
     return replace(result, attention=scan.grid.image(heat), opacities=scan.grid.image(_spcnn(slices, called)))
 
 
@@ -181,13 +181,13 @@ def chest_evidence(of_slices: NDArray, slice_mm: float) -> float:
     return float(np.convolve(of_slices, np.ones(count) / count, "valid").max())
 
 
-def _named(chance: float) -> dict[str, float]:
-    return dict(zip(CLASSES, (1 - chance, chance), strict=True))
+def _named(probability: float) -> dict[str, float]:
+    return dict(zip(CLASSES, (1 - probability, probability), strict=True))
 
 
-def _heat(slices: LungSlices, chances: list[NDArray]) -> NDArray:
+def _heat(slices: LungSlices, probabilities: list[NDArray]) -> NDArray:
     heat = np.zeros(slices.chest.scan.hu.shape, np.float32)
-    for level, cells in zip(slices.levels, chances, strict=True):
+    for level, cells in zip(slices.levels, probabilities, strict=True):
         heat[slices.in_scan(level)] = slices.spread(cells, level)
     return heat
 

@@ -22,7 +22,7 @@ from CovidScreenLib.classification.result import Classification, SliceScore
 from CovidScreenLib.core.installation import trouble_with_torch
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
-from CovidScreenLib.networks.slices.trained import SliceClassifier
+from CovidScreenLib.networks.slices.trained import PictureClassifier
 from CovidScreenLib.scans.scan import Scan
 
 SUSPICIOUS_SHARE = 0.1
@@ -38,7 +38,7 @@ class _Wanted:
 
 
 def classify_by_picture(
-    classifier: SliceClassifier, subject: Scan | Picture, name: object, overlays: bool, progress: Progress
+    classifier: PictureClassifier, subject: Scan | Picture, name: object, overlays: bool, progress: Progress
 ) -> Classification:
     kind = modality_named(classifier.modality_for(Modality.CT if isinstance(subject, Scan) else subject.modality, name))
     trouble = trouble_with_torch() if overlays else None
@@ -53,7 +53,7 @@ def classify_by_picture(
     return replace(result, warnings=warnings + result.warnings)
 
 
-def _of_picture(classifier: SliceClassifier, picture: Picture, wanted: _Wanted) -> Classification:
+def _of_picture(classifier: PictureClassifier, picture: Picture, wanted: _Wanted) -> Classification:
     (row,) = classifier.probabilities([picture.square(classifier.size)], [picture.modality])
     grey = as_bytes(picture.grey)[None]
     result = Classification(_named(classifier, row), classifier.suspicion(row), classifier.summary, grey)
@@ -67,7 +67,7 @@ def _of_picture(classifier: SliceClassifier, picture: Picture, wanted: _Wanted) 
 
 
 def _of_volume(
-    classifier: SliceClassifier, scan: Scan, name: object, wanted: _Wanted, progress: Progress
+    classifier: PictureClassifier, scan: Scan, name: object, wanted: _Wanted, progress: Progress
 ) -> Classification:
     progress(0, "Finding the lungs")
     masks = unsupervised_masks(scan)
@@ -103,11 +103,11 @@ def _of_volume(
     )
 
 
-def _named(classifier: SliceClassifier, row: np.ndarray) -> dict[str, float]:
+def _named(classifier: PictureClassifier, row: np.ndarray) -> dict[str, float]:
     return dict(zip(classifier.classes, row.tolist(), strict=True))
 
 
-def _attention(classifier: SliceClassifier, picture: Picture, label: str) -> np.ndarray:
+def _attention(classifier: PictureClassifier, picture: Picture, label: str) -> np.ndarray:
     heat = np.zeros(picture.grey.shape, np.float32)
     coarse = classifier.attention(picture.square(classifier.size), picture.modality, label)
     heat[picture.box] = resized(coarse, heat[picture.box].shape)

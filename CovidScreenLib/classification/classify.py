@@ -21,9 +21,8 @@ from CovidScreenLib.classification.pictures import (
 from CovidScreenLib.classification.result import Classification
 from CovidScreenLib.core.installation import SHIPPED_SLICES
 from CovidScreenLib.core.progress import Progress, portion, silent
-from CovidScreenLib.networks.runtimes import CPU, run_on
-from CovidScreenLib.networks.slices.spec import scores_cells
-from CovidScreenLib.networks.slices.trained import CellClassifier, SliceClassifier
+from CovidScreenLib.networks.runtimes import run_on
+from CovidScreenLib.networks.slices.trained import PictureClassifier, classifier_of
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.scans.file_kinds import image_format
 from CovidScreenLib.scans.reading import read_scan
@@ -54,12 +53,12 @@ def classify(
 
     def work(chosen: str) -> Classification:
         classifier = classifier_of(file, chosen)
-        if isinstance(classifier, SliceClassifier):
+        if isinstance(classifier, PictureClassifier):
             return classify_by_picture(classifier, subject, name, overlays, working)
         if isinstance(subject, Scan):
-            return by_cell.classify_scan(classifier, subject, name, overlays, working)
+            return by_cell.classify_scan(classifier, subject, name, overlays, chosen, working)
         by_cell.require_ct(subject.modality, name)
-        return by_cell.classify_picture(classifier, subject, name, overlays, working)
+        return by_cell.classify_picture(classifier, subject, name, overlays, chosen, working)
 
     warnings: list[str] = []
     result = run_on(device, work, warnings)
@@ -70,10 +69,6 @@ def classify(
 
 def slice_model(path: str | Path | None) -> ModelFile:
     return read_model(SHIPPED_SLICES if path is None else path, "slices")
-
-
-def classifier_of(model: ModelFile, device: str = CPU) -> CellClassifier | SliceClassifier:
-    return CellClassifier(model, device) if scores_cells(model.settings) else SliceClassifier(model, device)
 
 
 def _read(

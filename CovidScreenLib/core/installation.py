@@ -54,5 +54,8 @@ def trouble_with_torch() -> str | None:
 
 
 def require(extra: str, purpose: str) -> None:
-    if missing := missing_from(extra):
+    missing = missing_from(extra)
+    if not missing and "torch" in MODULES_OF_EXTRA[extra]:
+        missing = trouble_with_torch()
+    if missing:
         raise Refusal(f"{purpose} cannot run: {missing}. Install CovidScreen with its '{extra}' extra.")

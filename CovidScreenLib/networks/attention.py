@@ -1,4 +1,9 @@
-"""Where a trained 3D-CNN looked. Grad-CAM needs gradients, and so torch."""
+"""Where a trained network looked. A heat map needs gradients, and so torch.
+
+The method is HiResCAM: each feature times its gradient, summed over the channels. Grad-CAM first averages the gradient
+over the map. The 3D-CNN pools its features globally, so its gradient is the same everywhere and its map is exactly
+Grad-CAM's. The slice networks' dense layers see each place apart, and there Grad-CAM would light up unused places.
+"""
 
 from collections.abc import Callable
 from typing import cast
@@ -17,13 +22,11 @@ from CovidScreenLib.networks.torch_runtime import module_of
 from CovidScreenLib.networks.weights import ModelFile
 
 
-def grad_cam(features: torch.Tensor, score: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
+def hires_cam(features: torch.Tensor, score: Callable[[torch.Tensor], torch.Tensor]) -> torch.Tensor:
     """Where `features` [batch, channel, ...] raise each item's `score`: [batch, 1, ...], not negative, not scaled."""
     with torch.enable_grad():
         features = features.detach().requires_grad_()
         (gradient,) = torch.autograd.grad(score(features).sum(), features)
-    # Grad-CAM averages the gradient over the map. After global pooling that changes nothing, but before a dense layer
-    # that sees each place apart it lights up places that the network did not use.
     return (gradient * features.detach()).sum(1, keepdim=True).relu()
 
 
@@ -59,11 +62,11 @@ def _evidence_for_disease(grader: TrainedGrader, view: NDArray, device: str) -> 
     if grader.spec.layout is not Layout.CHEST:
         # Only the worse lung has a gradient, so each lung is paired with itself.
         twice = volumes.repeat_interleave(2, 0)
-        heat = grad_cam(features, lambda maps: log_odds(base.head(maps.repeat_interleave(2, 0), twice), diseased))
+        heat = hires_cam(features, lambda maps: log_odds(base.head(maps.repeat_interleave(2, 0), twice), diseased))
         sick = base.head(features.repeat_interleave(2, 0), twice).softmax(1)[:, 1:].sum(1)
         peaks = heat.amax((1, 2, 3, 4)).clamp(min=1e-12)
         return (heat * (sick / peaks).view(-1, 1, 1, 1, 1))[:, 0].cpu()
-    heat = grad_cam(features, lambda maps: log_odds(base.head(maps, volumes), diseased))
+    heat = hires_cam(features, lambda maps: log_odds(base.head(maps, volumes), diseased))
     return (heat / heat.max().clamp(min=1e-12) * base.head(features, volumes).softmax(1)[0, 1:].sum())[:, 0].cpu()
 
 
@@ -72,4 +75,4 @@ def slice_attention(model: ModelFile, image: NDArray, is_chosen: list[bool], dev
     """For one image `[1, 1, y, x]`, the evidence for the chosen classes."""
     network, chosen = cast(SliceNetwork, module_of(model, device)), torch.tensor(is_chosen, device=device)
     features = network.features(torch.tensor(image, device=device))
-    return grad_cam(features, lambda maps: log_odds(network.head(maps), chosen))[0, 0].cpu().numpy()
+    return hires_cam(features, lambda maps: log_odds(network.head(maps), chosen))[0, 0].cpu().numpy()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 IR_VERSION = 8
 OPSET = 18
 Attribute = int | str | Sequence[int]
-Shape = Sequence[int | str]
+Lengths = Sequence[int | str]
 """A name stands for a length that may vary."""
 _ELEMENT_TYPES = {"float32": 1, "int64": 7}
 _INT, _STRING, _INTS = 2, 3, 7
@@ -24,8 +24,9 @@ def model(nodes: Sequence[bytes], constants: Sequence[bytes], first: bytes, last
 
 
 def node(operator: str, inputs: Sequence[str], output: str, attributes: dict[str, Attribute]) -> bytes:
+    """Named after its output: ONNX Runtime 1.19 to 1.21 refuse some graphs whose nodes have no names."""
     described = [_attribute(name, value) for name, value in attributes.items()]
-    return _field(1, *inputs) + _field(2, output) + _field(4, operator) + _field(5, *described)
+    return _field(1, *inputs) + _field(2, output) + _field(3, output) + _field(4, operator) + _field(5, *described)
 
 
 def constant(name: str, array: NDArray) -> bytes:
@@ -33,7 +34,7 @@ def constant(name: str, array: NDArray) -> bytes:
     return _field(1, *array.shape) + _field(2, _ELEMENT_TYPES[array.dtype.name]) + _field(8, name) + _field(9, content)
 
 
-def float_variable(name: str, shape: Shape) -> bytes:
+def float_variable(name: str, shape: Lengths) -> bytes:
     lengths = [_field(2 if isinstance(length, str) else 1, length) for length in shape]
     tensor_type = _field(1, _ELEMENT_TYPES["float32"]) + _field(2, _field(1, *lengths))
     return _field(1, name) + _field(2, _field(1, tensor_type))

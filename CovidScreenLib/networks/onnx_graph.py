@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.networks import onnx_encoding
-from CovidScreenLib.networks.onnx_encoding import Attribute, Shape
+from CovidScreenLib.networks.onnx_encoding import Attribute, Lengths
 
 INPUT = "input"
 BATCH_NORM_EPSILON = 1e-5
@@ -22,7 +22,7 @@ BATCH_NORM_EPSILON = 1e-5
 class Graph:
     """Raises KeyError or ValueError where the weights do not fit the layers asked for."""
 
-    def __init__(self, weights: dict[str, NDArray], input_shape: Shape) -> None:
+    def __init__(self, weights: dict[str, NDArray], input_shape: Lengths) -> None:
         self.input = Tensor(self, INPUT)
         self._input_shape = input_shape
         self._unused = {name: array for name, array in weights.items() if not name.endswith("num_batches_tracked")}
@@ -51,7 +51,7 @@ class Graph:
     def join(self, parts: Sequence[Tensor]) -> Tensor:
         return self.apply("Concat", *parts, axis=1)
 
-    def finish(self, output: Tensor, shape: Shape) -> bytes:
+    def finish(self, output: Tensor, shape: Lengths) -> bytes:
         if self._unused:
             raise ValueError(f"weights left over: {', '.join(self._unused)}")
         first = onnx_encoding.float_variable(INPUT, self._input_shape)

@@ -1,5 +1,6 @@
 """What runs a trained network: ONNX Runtime on the CPU, and torch on a GPU. Only the latter imports torch."""
 
+import os
 import shutil
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,6 +15,7 @@ from CovidScreenLib.core import installation as extras
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.threads import usable_cores
 from CovidScreenLib.networks.grader.graph import grader_graph
+from CovidScreenLib.networks.onnx_graph import INPUT
 from CovidScreenLib.networks.segmenter_graph import segmenter_graph
 from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.slices.graph import slice_graph
@@ -22,7 +24,7 @@ from CovidScreenLib.networks.weights import ModelFile
 CPU = "cpu"
 LONGEST_CAUSE = 120
 """Characters. Torch's errors name the cause first, and go on with advice for programmers."""
-Output = TypeVar("Output")
+Answer = TypeVar("Answer")
 
 
 @lru_cache(maxsize=8)
@@ -32,8 +34,6 @@ def loaded(model: ModelFile, device: str, part: Network | None = None) -> Callab
         from CovidScreenLib.networks.torch_runtime import in_torch
 
         return in_torch(model, device, part)
-    from CovidScreenLib.networks.onnx_session import start_session  # A bare training host has no ONNX Runtime.
-
     threads = 1 if part else usable_cores()  # Slices run side by side instead, as do a chest and its mirror image.
     with model.refusing_misfits():
         return start_session(graph_of(model, part), threads, keeps_memory=part is Network.OPACITY)
@@ -45,7 +45,27 @@ def graph_of(model: ModelFile, part: Network | None = None) -> bytes:
     return grader_graph(model) if model.kind == "grader" else slice_graph(model)
 
 
-def run_on(name: str, work: Callable[[str], Output], warnings: list[str], gpu_pays: bool = False) -> Output:
+def start_session(graph: bytes, threads: int, keeps_memory: bool = False) -> Callable[[NDArray], NDArray]:
+    """Raises ValueError if the graph's shapes do not fit together. `keeps_memory` pays for many runs in a row."""
+    # ONNX Runtime's telemetry is on by default, and starts with the import, which a bare training host cannot make.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+    from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, InvalidGraph
+
+    onnxruntime.disable_telemetry_events()  # For Windows' event tracing, which ignores the variable.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.enable_cpu_mem_arena = keeps_memory
+    # Threads that spin while they wait would take the cores from the work between the networks.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+    except (Fail, InvalidArgument, InvalidGraph) as error:
+        raise ValueError(str(error)) from error
+    return lambda batch: session.run(None, {INPUT: batch})[0]
+
+
+def run_on(name: str, work: Callable[[str], Answer], warnings: list[str], gpu_pays: bool = False) -> Answer:
     """Run `work` on the named device. If torch or the GPU fails in any way the CPU takes over, and `warnings` says so.
 
     `auto` is the CPU unless the work is so large that a GPU repays the seconds that torch and CUDA take to start.

@@ -1,4 +1,4 @@
-"""A model file as a torch module, for a GPU or for Grad-CAM."""
+"""Torch's devices, and a model file as a torch module: for a GPU, or for the gradients of a heat map."""
 
 from collections.abc import Callable
 from functools import lru_cache

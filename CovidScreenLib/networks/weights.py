@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from CovidScreenLib.core.files import replacing
+from CovidScreenLib.core.fingerprints import file_digest
 from CovidScreenLib.core.formats import require_known_format
 from CovidScreenLib.core.notices import Refusal
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 METADATA_KEY = "covidscreen"
-Network = TypeVar("Network", bound="nn.Module")
+Module = TypeVar("Module", bound="nn.Module")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class ModelFile:
             self, tensors={k.removeprefix(prefix): a for k, a in self.tensors.items() if k.startswith(prefix)}
         )
 
-    def network(self, build: Callable[[dict[str, Any]], Network]) -> Network:
+    def network(self, build: Callable[[dict[str, Any]], Module]) -> Module:
         """The network that `build` makes from the settings, with these weights, in eval mode."""
         import torch
 
@@ -62,7 +63,7 @@ class ModelFile:
 
 
 def read_model(path: str | Path, *kinds: str) -> ModelFile:
-    """Read a model of one of `kinds`: segmenter, grader or slices.
+    """Read a model of one of `kinds`: segmenter, grader, lobes or slices.
 
     While a file is unchanged it gives the same object, so that its networks are loaded only once.
     """
@@ -70,8 +71,7 @@ def read_model(path: str | Path, *kinds: str) -> ModelFile:
     if not path.is_file():
         raise Refusal(f"The model file {path} does not exist.")
     try:
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        sha256 = file_digest(path)
     except OSError as error:
         raise Refusal(f"The model file {path} cannot be read: {error.strerror}.") from error
     model = _parsed(path, sha256)
@@ -117,6 +117,11 @@ def write_model(
 
 def tensors_of(network: nn.Module) -> dict[str, np.ndarray]:
     return {name: tensor.detach().cpu().numpy() for name, tensor in network.state_dict().items()}
+
+
+def halved(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Kernels, which are nearly all of a file, lose nothing that shows in 16 bits."""
+    return {name: array.astype(np.float16) if array.ndim > 1 else array for name, array in tensors.items()}
 
 
 def _segmenter_from_format_1(

@@ -3,7 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from click.testing import CliRunner
 
+import CovidScreenLib
+from CovidScreenLib.cli.main import main
 from CovidScreenLib.core import installation as extras
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks import runtimes
@@ -126,3 +129,12 @@ def test_bfloat16_is_used_only_with_instructions_for_it(monkeypatch, capabilitie
     assert devices.cpu_is_fast_at_bfloat16() is fast
     monkeypatch.delattr(torch.cpu, "get_capabilities")
     assert devices.cpu_is_fast_at_bfloat16() is False
+
+
+@pytest.mark.parametrize("kind", ["grader", "segmenter", "lobes", "slices"])
+def test_training_with_a_broken_torch_is_refused(monkeypatch, tmp_path, kind):
+    monkeypatch.setattr(extras, "import_module", fail_to_load)
+    run = CliRunner().invoke(main, ["train", kind, "data", "--out", str(tmp_path)], catch_exceptions=False)
+    assert (run.exit_code, "torch fails to load (OSError)" in run.stderr) == (2, True)
+    with pytest.raises(Refusal, match="torch fails to load"):
+        CovidScreenLib.train_grader("data", tmp_path)

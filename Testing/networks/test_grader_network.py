@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from CovidScreenLib.analysis.grader_channels import grader_input
+from CovidScreenLib.networks.attention import hires_cam
 from CovidScreenLib.networks.grader.modules import Grader, resize, views_of
 from CovidScreenLib.networks.grader.spec import Channel, InputSpec, Layout
 from CovidScreenLib.scans.phantom import make_phantom
@@ -83,3 +84,19 @@ def test_the_papers_stages():
     stages = [(stage.size, stage.views, stage.batch) for stage in settings.chosen_stages]
     assert stages == [((20, 128, 128), 8, 8), ((27, 256, 256), 4, 4), ((36, 512, 512), 1, 2)]
     assert settings.spec().channels == [0]
+
+
+@pytest.mark.parametrize(("layout", "channels", "parts"), [(Layout.CHEST, 1, 1), (Layout.CONTEXT, len(Channel), 2)])
+def test_its_heat_map_is_exactly_grad_cam(layout, channels, parts):
+    torch.manual_seed(0)
+    base, volumes = Grader(layout, channels, 4).eval().base, torch.rand(parts, channels, 8, 32, 32)
+    features = base.features(volumes).detach().requires_grad_()
+
+    def score(maps):
+        logits = base.head(maps, volumes)
+        return (logits[:, 1] - logits[:, 0]).square()
+
+    (gradient,) = torch.autograd.grad(score(features).sum(), features)
+    grad_cam = (gradient.mean((2, 3, 4), keepdim=True) * features).sum(1, keepdim=True).relu()
+    assert grad_cam.max() > 0
+    torch.testing.assert_close(hires_cam(features, score), grad_cam, rtol=1e-3, atol=1e-9)

@@ -1,4 +1,4 @@
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 
@@ -39,7 +39,7 @@ def test_it_grades_the_phantom_and_looks_at_its_opacities(right, left, grade):
 
 def test_a_gpu_pays_for_the_papers_size_but_not_for_it():
     shipped = read_model(SHIPPED_GRADER, "grader")
-    large = replace(shipped, settings=shipped.settings | {"input": asdict(GraderSettings("paper").spec())})
+    large = replace(shipped, settings=shipped.settings | {"input": GraderSettings("paper").spec().stored()})
     assert (TrainedGrader(shipped).gpu_pays, TrainedGrader(large).gpu_pays) == (False, True)
 
 

@@ -19,7 +19,9 @@ from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.networks.segmenter import AnatomyNetwork, OpacityNetwork
 from CovidScreenLib.networks.segmenter_spec import SPECS, Network, spec_of
-from CovidScreenLib.networks.slices.modules import build_slice_network
+from CovidScreenLib.networks.slices.modules import CellNetwork, build_slice_network
+from CovidScreenLib.networks.slices.spec import Architecture
+from CovidScreenLib.networks.slices.trained import classifier_of
 from CovidScreenLib.networks.torch_runtime import in_torch
 from CovidScreenLib.networks.weights import ModelFile, read_model, tensors_of
 from Testing.released.stored import CHEST, STORED
@@ -53,7 +55,9 @@ def segmenter_input(model, part):
 
 
 def assert_one_result(model, batch, part=None):
-    onnx.checker.check_model(runtimes.graph_of(model, part), full_check=True)
+    graph = onnx.load_from_string(runtimes.graph_of(model, part))
+    onnx.checker.check_model(graph, full_check=True)
+    assert len({node.name for node in graph.graph.node}) == len(graph.graph.node), "old runtimes need distinct names"
     expected = in_torch(model, "cpu", part)(batch)
     assert np.ptp(expected) > 0.01
     np.testing.assert_allclose(runtimes.loaded(model, "cpu", part)(batch), expected, rtol=1e-4, atol=1e-4)
@@ -94,20 +98,38 @@ def test_the_shipped_grader():
     assert_one_result(read_model(SHIPPED_GRADER, "grader"), noise(1, 9, 2, 32, 48, 32))
 
 
-@pytest.mark.parametrize("name", ["algarni", "gilanie"])
+@pytest.mark.parametrize("name", list(Architecture))
 def test_a_slice_classifier_of_an_odd_size(name):
     model = disturbed("slices", build_slice_network, {"network": name, "size": 37, "classes": "abc"})
     assert_one_result(model, noise(2, 1, 37, 37))
 
 
-@pytest.mark.parametrize("name", ["algarni", "gilanie"])
-def test_a_slice_classifier_that_scores_cells(name):
+def cell_input():
     batch = noise(1, 5, 24, 40)
     batch[:, :3] = 1400 * batch[:, :3] - 1100
-    assert_one_result(disturbed("slices", build_slice_network, {"network": name, "form": "cells"}), batch)
+    return batch
 
 
-@pytest.mark.parametrize("change", [{"size": 64}, {"size": 10**6}, {"classes": "abc"}, {"network": "gilanie"}])
+def test_a_slice_classifier_that_scores_cells():
+    model = disturbed("slices", build_slice_network, {"network": "algarni", "form": "cells"})
+    assert_one_result(model, cell_input())
+
+
+def test_a_stored_gilanie_that_scores_cells_still_runs():
+    """This is the module that wrote them."""
+    first = [torch.nn.AvgPool2d(4), torch.nn.Conv2d(8, 64, 5, padding=2)]
+    features = [*first, *build_slice_network({"network": "gilanie", "size": 32, "classes": "ab"}).features[1:-1]]
+    head = [layer for before in (128, 512, 512) for layer in (torch.nn.Conv2d(before, 512, 1), torch.nn.ReLU())]
+    network = CellNetwork(features, [*head, torch.nn.Conv2d(512, 1, 1)])
+    settings = {"network": "gilanie", "form": "cells", "calibration": {"slope": 1, "shift": 0}}
+    model = ModelFile(Path("own"), "slices", settings, {"summary": ""}, tensors_of(network), "")
+    expected = network(torch.from_numpy(cell_input())).detach()[0, 0]
+    np.testing.assert_allclose(classifier_of(model, "cuda").evidence(cell_input()[0]), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "change", [{"size": 64}, {"size": 10**6}, {"classes": "abc"}, {"network": "gilanie"}, {"network": "resnet"}]
+)
 def test_weights_that_do_not_fit_their_settings_are_refused(change):
     model = read_model(STORED / "models/slices.safetensors", "slices")
     with pytest.raises(Refusal, match="do not fit its settings"):

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from CovidScreenLib.networks.attention import grad_cam
+from CovidScreenLib.networks.attention import hires_cam
 from CovidScreenLib.networks.slices.modules import build_slice_network
-from CovidScreenLib.networks.slices.spec import PERCENTILES, learn_landmarks, standardise
+from CovidScreenLib.networks.slices.spec import PERCENTILES, Architecture, learn_landmarks, standardise
 
 
 @pytest.mark.parametrize(("name", "count"), [("algarni", 221_235), ("gilanie", 4_367_683)])
@@ -13,7 +13,7 @@ def test_the_papers_parameter_counts(name, count):
     assert sum(parameter.numel() for parameter in network.parameters()) == count
 
 
-@pytest.mark.parametrize("name", ["algarni", "gilanie"])
+@pytest.mark.parametrize("name", list(Architecture))
 def test_any_size_runs(name):
     assert build_slice_network({"network": name, "size": 37, "classes": "ab"})(torch.zeros(2, 1, 37, 37)).shape == (
         2,
@@ -35,7 +35,7 @@ def test_nyul_keeps_a_large_black_background_black():
     assert (result[:32].max(), result.max()) == (0, 1)
 
 
-def test_grad_cam_shows_only_what_raises_the_score():
+def test_a_heat_map_shows_only_what_raises_the_score():
     features = torch.zeros(1, 2, 2, 2)
     features[0, 0, 0, 0] = features[0, 1, 1, 1] = 1
-    assert grad_cam(features, lambda maps: (maps[:, 0] - maps[:, 1]).sum((1, 2)))[0, 0].tolist() == [[1, 0], [0, 0]]
+    assert hires_cam(features, lambda maps: (maps[:, 0] - maps[:, 1]).sum((1, 2)))[0, 0].tolist() == [[1, 0], [0, 0]]

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from CovidScreenLib.training.evaluation.metrics import Predictions, measure
-from CovidScreenLib.training.evaluation.scores import class_weights, fit_temperature, macro_auc, tempered
+from CovidScreenLib.training.evaluation.scores import class_weights, macro_auc
 
 
 def from_confusion(matrix):
@@ -44,18 +44,6 @@ def test_auc_matches_scikit_learn_with_ties():
     random = np.random.default_rng(0)
     truth, counts = random.integers(3, size=200), random.multinomial(4, [1 / 3] * 3, 200)
     assert macro_auc(truth, counts / 4) == pytest.approx(roc_auc_score(truth, counts / 4, multi_class="ovr"))
-
-
-def test_temperature_undoes_overconfidence():
-    random = np.random.default_rng(0)
-    honest = random.dirichlet([1, 1, 1], 4000)
-    truth = random.multinomial(1, honest).argmax(1)
-    assert fit_temperature(truth, tempered(honest, 1 / 3), 4000) == pytest.approx(3, rel=0.1)
-
-
-def test_four_patients_cannot_justify_certainty():
-    sure = np.array([[0.9999, 0.0001], [0.0001, 0.9999]] * 2)
-    assert tempered(sure, fit_temperature(np.array([0, 1, 0, 1]), sure, 4)).max() == pytest.approx(0.9, abs=0.01)
 
 
 def test_mosmeds_class_weights():

@@ -1,4 +1,4 @@
-"""The compact 3D-CNN, which reads each lung in its surroundings together with the segmenter's chances."""
+"""The compact 3D-CNN, which reads each lung in its surroundings together with the segmenter's probabilities."""
 
 from collections.abc import Sequence
 
@@ -7,18 +7,18 @@ from torch import nn
 from torch.nn import functional
 
 from CovidScreenLib.networks.grader.spec import (
-    CONTEXT_FILTERS,
+    COMPACT_FILTERS,
     EMPTY,
-    FIRST_CHANCES,
     GRADE_BOUNDARIES,
     LARGEST_LOG_WEIGHT,
     LEAST_EVIDENCE,
     MARKS,
+    PRIOR_RANGE,
     ROOT_FLOOR,
     Size,
-    first_chance,
     lung_space,
     odds_of_disease,
+    prior_of,
     severity_of,
 )
 
@@ -40,16 +40,16 @@ class Gate(nn.Module):
         return functional.interpolate(torch.cat([before, marks * weight, lung], 1), self.size, mode="trilinear")
 
 
-class ContextBase(nn.Module):
+class CompactBase(nn.Module):
     """Shaped like the grade's definition, so that a few hundred scans can train it.
 
-    It corrects the segmenter's chance in each voxel, and weighs it as evidence. The evidence of both lungs decides
-    between NOR and disease, and the worse lung's corrected share decides among the grades.
+    It corrects the segmenter's probability in each voxel, and weighs it as evidence. The evidence of both lungs
+    decides between NOR and disease, and the worse lung's corrected share decides among the grades.
     """
 
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__()
-        width = CONTEXT_FILTERS
+        width = COMPACT_FILTERS
         self.blocks = nn.ModuleList(
             [_block(_with_roots_count(channels), width, 1), _block(width, width, 3), _block(width, width, 3)]
         )
@@ -65,8 +65,8 @@ class ContextBase(nn.Module):
         near = self.blocks[1](here)
         far = functional.interpolate(self.blocks[2](functional.avg_pool3d(near, 2)), scale_factor=2)
         correction, log_weight = self.project(self.merge(torch.cat([here, near, far], 1))).float().split(1, 1)
-        chance = first_chance(volumes.float().split(1, 1)) / (self.space(volumes) + EMPTY)
-        return chance.clamp(*FIRST_CHANCES).logit() + correction, log_weight.clamp(max=LARGEST_LOG_WEIGHT)
+        prior = prior_of(volumes.float().split(1, 1)) / (self.space(volumes) + EMPTY)
+        return prior.clamp(*PRIOR_RANGE).logit() + correction, log_weight.clamp(max=LARGEST_LOG_WEIGHT)
 
     def space(self, volumes: torch.Tensor) -> torch.Tensor:
         return lung_space(volumes.float().split(1, 1))
@@ -91,7 +91,7 @@ class ContextBase(nn.Module):
         return torch.cat([-disease, functional.pad(past_boundaries.cumsum(1), (1, 0)).log_softmax(1)], 1)
 
     def with_outline_loss(self, volumes: torch.Tensor, truth: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The logits, and the cross-entropy of the corrected chances against each voxel's truly diseased share."""
+        """The logits, and the cross-entropy of each voxel's probability against its truly diseased share."""
         (log_odds, log_weight), space = self.maps(volumes), self.space(volumes).detach()
         target = (truth / (space + EMPTY)).clamp(max=1)
         entropy = functional.binary_cross_entropy_with_logits(log_odds, target, space, reduction="sum")

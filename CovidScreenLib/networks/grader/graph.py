@@ -1,26 +1,26 @@
-"""The networks of `grader_network.py` and `grader_context.py` for ONNX Runtime, for one scan at a time."""
+"""The networks of `modules.py` and `compact.py` for ONNX Runtime, for one scan at a time."""
 
 import numpy as np
 
 from CovidScreenLib.networks.grader.spec import (
     COMPACT_FILTERS,
-    CONTEXT_FILTERS,
     CORRECTION,
     EMPTY,
-    FIRST_CHANCES,
+    FORMAT_1_FILTERS,
     GRADE_BOUNDARIES,
     LARGEST_LOG_WEIGHT,
     LEAST_EVIDENCE,
     MARKS,
     PAPER_FILTERS,
+    PRIOR_RANGE,
     ROOT_FLOOR,
     SMALLEST_SHARE,
+    InputSpec,
     Layout,
     Size,
-    checked_input,
-    first_chance,
     lung_space,
     odds_of_disease,
+    prior_of,
     severity_of,
 )
 from CovidScreenLib.networks.onnx_graph import Graph, Tensor
@@ -30,14 +30,14 @@ SPACE = [2, 3, 4]
 
 
 def grader_graph(model: ModelFile) -> bytes:
-    spec, classes = checked_input(model.settings), len(model.settings["classes"])
+    spec, classes = InputSpec.of(model.settings), len(model.settings["classes"])
     channels, parts = len(spec.channels), 1 if spec.layout is Layout.CHEST else 2
-    graph = Graph(model.tensors, [1, channels, parts, *spec.ladder[-1]])
+    graph = Graph(model.tensors, [1, channels, parts, *spec.pyramid[-1]])
     volumes = graph.input.then("Squeeze", [0]).then("Transpose", perm=[1, 0, *SPACE])
     stem = _gate if spec.layout is Layout.CONTEXT else _stem
     for number, size in reversed(list(enumerate(model.settings["stages"][:-1]))):
         volumes = stem(volumes, f"stems.{number}", channels, size)
-    base = {Layout.CHEST: _paper, Layout.LUNGS: _compact, Layout.CONTEXT: _context}[spec.layout]
+    base = {Layout.CHEST: _paper, Layout.LUNGS: _format_1, Layout.CONTEXT: _compact}[spec.layout]
     return graph.finish(base(volumes, channels, classes), [1, classes])
 
 
@@ -48,16 +48,16 @@ def _gate(volumes: Tensor, name: str, channels: int, size: Size) -> Tensor:
     return _resize(volumes.graph.join(parts), size)
 
 
-def _context(volumes: Tensor, channels: int, classes: int) -> Tensor:
+def _compact(volumes: Tensor, channels: int, classes: int) -> Tensor:
     graph, each = volumes.graph, [volumes.channels(number, number + 1) for number in range(channels)]
-    graph.expect("base.blocks.0.0.weight", CONTEXT_FILTERS, 2 * channels - MARKS - 1)
+    graph.expect("base.blocks.0.0.weight", COMPACT_FILTERS, 2 * channels - MARKS - 1)
     here = _normalised(_with_roots(volumes, channels), "base.blocks.0")
     near = _normalised(here, "base.blocks.1")
     far = _normalised(near.then("AveragePool", kernel_shape=[2, 2, 2], strides=[2, 2, 2]), "base.blocks.2")
     merged = _normalised(graph.join([here, near, far.repeat_voxels(2, dimensions=3)]), "base.merge")
     maps, space = merged.convolve("base.project"), lung_space(each)
-    chance = (first_chance(each) / (space + EMPTY)).clamp(*FIRST_CHANCES)
-    diseased = ((chance / (chance * -1 + 1)).then("Log") + maps.channels(0, 1)).then("Sigmoid") * space
+    prior = (prior_of(each) / (space + EMPTY)).clamp(*PRIOR_RANGE)
+    diseased = ((prior / (prior * -1 + 1)).then("Log") + maps.channels(0, 1)).then("Sigmoid") * space
     evidence = diseased * maps.channels(1, 2).then("Clip", None, LARGEST_LOG_WEIGHT).then("Exp")
     diseased, evidence, space = (field.then("ReduceSum", SPACE, keepdims=0) for field in (diseased, evidence, space))
     share = evidence.then("ReduceSum") / space.clamp(1).then("ReduceSum")
@@ -97,11 +97,11 @@ def _paper(features: Tensor, channels: int, classes: int) -> Tensor:
     return features.then("ReduceMean", SPACE, keepdims=0).dense("base.dense.0").relu().dense("base.dense.3")
 
 
-def _compact(volumes: Tensor, channels: int, classes: int) -> Tensor:
+def _format_1(volumes: Tensor, channels: int, classes: int) -> Tensor:
     graph, lung = volumes.graph, volumes.channels(channels - 1, channels)
-    graph.expect("base.blocks.0.0.weight", COMPACT_FILTERS[0], channels)
+    graph.expect("base.blocks.0.0.weight", FORMAT_1_FILTERS[0], channels)
     graph.expect("base.boundaries", classes - 1)
-    sums = (_compact_features(volumes, channels) * lung).then("ReduceSum", SPACE, keepdims=0)
+    sums = (_format_1_features(volumes, channels) * lung).then("ReduceSum", SPACE, keepdims=0)
     shares = sums.relu() / (lung * lung).then("ReduceSum", SPACE, keepdims=0).clamp(1)
     fill = lung.then("ReduceMean", SPACE, keepdims=0)
     shares = graph.join([shares, fill, fill / fill.then("ReduceMax").clamp(SMALLEST_SHARE)])
@@ -113,9 +113,9 @@ def _compact(volumes: Tensor, channels: int, classes: int) -> Tensor:
     return past_boundaries.then("CumSum", np.int64(1)).then("Pad", [0, 1, 0, 0])
 
 
-def _compact_features(volumes: Tensor, channels: int) -> Tensor:
+def _format_1_features(volumes: Tensor, channels: int) -> Tensor:
     maps, current = [volumes.channels(0, channels - 1)], volumes
-    for level in range(len(COMPACT_FILTERS)):
+    for level in range(len(FORMAT_1_FILTERS)):
         if level:
             current = current.then("AveragePool", kernel_shape=[2, 2, 2], strides=[2, 2, 2])
         current = current.convolve(f"base.blocks.{level}.0", normalisation=f"base.blocks.{level}.1").relu()

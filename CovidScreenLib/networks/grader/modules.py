@@ -1,4 +1,4 @@
-"""Hasan et al.'s 3D-CNN, its compact relative, and the stems with which either grows to a larger input."""
+"""The 3D-CNN in torch: Hasan et al.'s base, and the stems with which any base grows to a larger input."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,21 +7,20 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from CovidScreenLib.networks.grader.compact import ContextBase, Gate
+from CovidScreenLib.networks.grader.compact import CompactBase, Gate
 from CovidScreenLib.networks.grader.spec import (
-    COMPACT_FILTERS,
     CORRECTION,
+    FORMAT_1_FILTERS,
     LEVELS,
     PAPER_FILTERS,
     SMALLEST_SHARE,
     InputSpec,
     Layout,
     Size,
-    checked_input,
     severity_of,
 )
 
-COMPACT_HIDDEN = 32
+FORMAT_1_HIDDEN = 32
 STEM_FILTERS = {Layout.CHEST: 16, Layout.LUNGS: 8}
 
 
@@ -60,7 +59,7 @@ class PaperBase(nn.Module):
         return self.dense(features.mean((2, 3, 4)))
 
 
-class MaskBase(nn.Module):
+class Format1Base(nn.Module):
     """The compact network of format 1, which reads the thresholded masks. Stored models have it; none is trained.
 
     Its maps are averaged over each lung and give that lung's severity. The worse places the scan on an ordered scale.
@@ -68,13 +67,13 @@ class MaskBase(nn.Module):
 
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__()
-        pairs = zip((channels, *COMPACT_FILTERS[:-1]), COMPACT_FILTERS, strict=True)
+        pairs = zip((channels, *FORMAT_1_FILTERS[:-1]), FORMAT_1_FILTERS, strict=True)
         self.blocks = nn.ModuleList(
             nn.Sequential(nn.Conv3d(*pair, 3, padding=1), nn.BatchNorm3d(pair[1]), nn.ReLU()) for pair in pairs
         )
-        shares = 2 * (channels + 1 + sum(COMPACT_FILTERS))
+        shares = 2 * (channels + 1 + sum(FORMAT_1_FILTERS))
         self.severity = nn.Sequential(
-            nn.BatchNorm1d(shares), nn.Linear(shares, COMPACT_HIDDEN), nn.ReLU(), nn.Linear(COMPACT_HIDDEN, 1)
+            nn.BatchNorm1d(shares), nn.Linear(shares, FORMAT_1_HIDDEN), nn.ReLU(), nn.Linear(FORMAT_1_HIDDEN, 1)
         )
         self.reads_mask = channels > 2
         self.boundaries = nn.Parameter(torch.zeros(classes - 1))
@@ -102,10 +101,10 @@ class MaskBase(nn.Module):
         return functional.pad((worse - self.boundaries).cumsum(1), (1, 0))
 
 
-BASES: dict[Layout, type[PaperBase | MaskBase | ContextBase]] = {
+BASES: dict[Layout, type[PaperBase | Format1Base | CompactBase]] = {
     Layout.CHEST: PaperBase,
-    Layout.LUNGS: MaskBase,
-    Layout.CONTEXT: ContextBase,
+    Layout.LUNGS: Format1Base,
+    Layout.CONTEXT: CompactBase,
 }
 
 
@@ -136,7 +135,7 @@ class Grader(nn.Module):
         return self.base.head(self.base.features(volumes), volumes)
 
     def with_outline_loss(self, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        assert isinstance(self.base, ContextBase)
+        assert isinstance(self.base, CompactBase)
         volumes = self.at_base_size(batch)
         z, y, x = volumes.shape[2:]
         truth = functional.adaptive_avg_pool3d(_by_part(batch[:, self.channels :]), (z, y, x))
@@ -144,7 +143,7 @@ class Grader(nn.Module):
 
 
 def build_grader(settings: dict[str, Any]) -> Grader:
-    spec = checked_input(settings)
+    spec = InputSpec.of(settings)
     network = Grader(spec.layout, len(spec.channels), len(settings["classes"]))
     for size in settings["stages"][:-1]:
         network.grow(size)
@@ -154,17 +153,17 @@ def build_grader(settings: dict[str, Any]) -> Grader:
 def views_of(spec: InputSpec, prepared: torch.Tensor, views: Sequence[int]) -> torch.Tensor:
     """`InputSpec.view` of each of a batch of prepared scans, on their device. A truth after the channels stays last."""
     batch = prepared[:, [*spec.channels, *range(max(spec.channels) + 1, prepared.shape[1])]].float() / LEVELS
-    for size in spec.ladder[1:-1]:
+    for size in spec.pyramid[1:-1]:
         batch = resize(batch, size)
     if any(views):
         offsets = torch.tensor([spec.offsets(view) for view in views])
         matrix = torch.eye(2, 3).repeat(len(batch), 1, 1)
-        matrix[:, :, 2] = 2 * offsets / torch.tensor(spec.ladder[-1][:0:-1])
+        matrix[:, :, 2] = 2 * offsets / torch.tensor(spec.pyramid[-1][:0:-1])
         planes = batch.flatten(1, 3)
         with torch.autocast("cuda" if batch.is_cuda else "cpu", enabled=False):
             grid = functional.affine_grid(matrix.to(batch.device), list(planes.shape), align_corners=False)
             batch = functional.grid_sample(planes, grid, align_corners=False).view(batch.shape)
-    return resize(batch, spec.ladder[-1])
+    return resize(batch, spec.pyramid[-1])
 
 
 def resize(volumes: torch.Tensor, size: Size) -> torch.Tensor:

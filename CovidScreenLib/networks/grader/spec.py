@@ -1,7 +1,10 @@
-"""A scan and its masks as the 3D-CNN's input: [channel, part, z, y, x], where a part is the chest or one lung."""
+"""The 3D-CNN's input, and the formulas that its torch modules and its ONNX graph share.
+
+An input is [channel, part, z, y, x], where a part is the chest or one lung.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import IntEnum, StrEnum
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,11 +16,16 @@ from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side
 from CovidScreenLib.networks import onnx_graph
 
 WINDOW_HU = (-1000, 400)
+"""From air to dense tissue, as in the Keras example on which Hasan et al. built."""
 SAMPLES_PER_VOXEL = 3
+"""Along each axis, at least. A larger scan is thinned before it is averaged, which saves most of the time."""
+LARGEST_INPUT_VOXELS = 512 * 512 * 64
+"""Above the paper's largest stage, so that a damaged model cannot ask for all the memory."""
 LUNG_MARGIN, CONTEXT_MARGIN = 0.06, 0.1
 """Of the lungs' extent. The second takes in the chest wall, and a lobe that the mask left out."""
 LEVELS = 255
 GOLDEN_RATIO = 0.618034
+"""Its multiples spread any number of views evenly over a voxel."""
 Size = Sequence[int]
 """Voxels along z, y and x."""
 Box = tuple[slice, ...]
@@ -37,19 +45,19 @@ class Channel(IntEnum):
 
     IMAGE = 0
     INFLATION = 1
-    """The same everywhere. The boxes hide the lungs' size, which tells haze from a shallow breath."""
+    """The same everywhere. The boxes hide the lungs' size, which tells haze from low inspiration."""
     DENSITY = 2
     """Of the lung without its vessels."""
     HAZE = 3
     """How far that lies above the patient's own lung."""
     OPACITY = 4
-    """The segmenter's chance."""
+    """The segmenter's probability."""
     CONFIDENCE = 5
     """In the opacities that it marked."""
     SOLID = 6
-    """The chance of opacity where the lung is airless."""
+    """The probability of opacity where the lung is airless."""
     MISSED = 7
-    """The anatomy's chance of lung where the mask has none."""
+    """The anatomy's probability of lung where the mask has none."""
     LUNG = 8
 
 
@@ -59,7 +67,7 @@ OF_THE_SEGMENTER = (Channel.OPACITY, Channel.CONFIDENCE, Channel.SOLID, Channel.
 @dataclass(frozen=True)
 class InputSpec:
     layout: Layout
-    ladder: Sequence[Size]
+    pyramid: Sequence[Size]
     """From the size at which a scan is prepared down to the network's, halving the plane at each step."""
     views: int
     lung_mask: bool
@@ -67,7 +75,14 @@ class InputSpec:
 
     @classmethod
     def of(cls, settings: dict[str, Any]) -> "InputSpec":
-        return cls(**settings["input"] | {"layout": Layout(settings["input"]["layout"])})
+        """From a model's settings, whose key for the pyramid is `ladder`."""
+        own = settings["input"]
+        if not all(0 < z * y * x <= LARGEST_INPUT_VOXELS for z, y, x in (*own["ladder"], *settings["stages"])):
+            raise ValueError("input size")
+        return cls(Layout(own["layout"]), own["ladder"], own["views"], own["lung_mask"], own["opacity_mask"])
+
+    def stored(self) -> dict[str, Any]:
+        return {"ladder" if key == "pyramid" else key: value for key, value in asdict(self).items()}
 
     @property
     def channels(self) -> list[int]:
@@ -92,8 +107,8 @@ class InputSpec:
         return [(levels, rows, columns) for columns in across]
 
     def prepare(self, hu: Hounsfield, lungs: Labels, opacities: Labels) -> np.ndarray:
-        """Image, opacities and lung, up to the last channel that is used, as bytes at the ladder's first size."""
-        size, parts = self.ladder[0], []
+        """Image, opacities and lung, up to the last channel that is used, as bytes at the pyramid's first size."""
+        size, parts = self.pyramid[0], []
         low, high = WINDOW_HU
         for side, box in zip(Side, self.boxes(lungs), strict=False):
             steps = [
@@ -114,14 +129,14 @@ class InputSpec:
         return (view / self.views + 0.5) % 1 - 0.5, (view * GOLDEN_RATIO + 0.5) % 1 - 0.5
 
     def view(self, prepared: np.ndarray, view: int) -> NDArray[np.float32]:
-        """A prepared scan at the network's size. Training does the same to batches, in `grader_network.views_of`."""
+        """A prepared scan at the network's size. Training does the same to batches, in `modules.views_of`."""
         volumes = np.divide(prepared[self.channels], LEVELS, dtype=np.float32)
-        for size in self.ladder[1:-1]:
+        for size in self.pyramid[1:-1]:
             volumes = _resize(volumes, size)
         if view:
             for axis, offset in zip((-1, -2), self.offsets(view), strict=True):
-                volumes = _shift(volumes, axis, offset * volumes.shape[axis] / self.ladder[-1][axis])
-        return _resize(volumes, self.ladder[-1])
+                volumes = _shift(volumes, axis, offset * volumes.shape[axis] / self.pyramid[-1][axis])
+        return _resize(volumes, self.pyramid[-1])
 
 
 def _span(filled: np.ndarray, margin_share: float) -> slice:
@@ -156,28 +171,23 @@ if TYPE_CHECKING:
     import torch
 
 PAPER_FILTERS = (64, 64, 128, 256)
-COMPACT_FILTERS = (8, 16, 16)
+FORMAT_1_FILTERS = (8, 16, 16)
 SMALLEST_SHARE = 0.002
+"""Of a lung. It keeps the slope of a root or a logarithm finite in a clear one."""
 SEVERITY_OF_WHOLE_LUNG = 35.0
+"""In log odds. Three points of involvement beyond the boundary at 25% then give odds of about 3 to 1."""
 CORRECTION = 0.1
 """Damps what is learnt beside the mask: with few patients, large corrections do not carry over to new ones."""
-CONTEXT_FILTERS = 16
+COMPACT_FILTERS = 16
 GRADE_BOUNDARIES = (0.25, 0.5)
+"""Of the worse lung, as MosMed's grades are defined."""
 MARKS = int(Channel.HAZE)
 """The channels from this one up to the lung's are marks of disease."""
 EMPTY, ROOT_FLOOR, LEAST_EVIDENCE, LARGEST_LOG_WEIGHT = 1e-3, 1e-4, 1e-5, 8.0
 """These keep quotients, roots, logarithms and powers finite."""
-FIRST_CHANCES = (0.001, 0.99)
+PRIOR_RANGE = (0.001, 0.99)
 """Beyond these, no correction could overrule the segmenter."""
-LARGEST_INPUT_VOXELS = 512 * 512 * 64
 Share = TypeVar("Share", "torch.Tensor", onnx_graph.Tensor)
-
-
-def checked_input(settings: dict[str, Any]) -> InputSpec:
-    spec = InputSpec.of(settings)
-    if not all(0 < z * y * x <= LARGEST_INPUT_VOXELS for z, y, x in (*spec.ladder, *settings["stages"])):
-        raise ValueError("input size")
-    return spec
 
 
 def severity_of(share: Share) -> Share:
@@ -190,8 +200,8 @@ def lung_space(channels: Sequence[Share]) -> Share:
     return channels[-1] + channels[Channel.MISSED] if len(channels) == len(Channel) else channels[-1]
 
 
-def first_chance(channels: Sequence[Share]) -> Share:
-    """What an untrained network takes for disease: the segmenter's chance, or without it half the haze."""
+def prior_of(channels: Sequence[Share]) -> Share:
+    """What an untrained network takes for disease: the segmenter's probability, or without it half the haze."""
     return channels[Channel.OPACITY] if len(channels) == len(Channel) else channels[Channel.HAZE] * 0.5
 
 

@@ -1,4 +1,7 @@
-"""What the lobe network takes and gives. It sees the two lungs' shape, in a box that is fitted to them."""
+"""The lobe network in ONNX Runtime. It sees the two lungs' shape, in a box that is fitted to them.
+
+A model file holds a network and an atlas for each fold.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -8,6 +11,7 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.threads import side_by_side
 from CovidScreenLib.networks.onnx_graph import Graph
+from CovidScreenLib.networks.runtimes import start_session
 from CovidScreenLib.networks.segmenter_graph import u_net
 from CovidScreenLib.networks.segmenter_spec import NetworkSpec
 from CovidScreenLib.networks.weights import ModelFile
@@ -33,7 +37,7 @@ def with_coordinates(lungs: NDArray) -> NDArray[np.float32]:
 
 
 def fissure_sides(model: ModelFile, lungs: NDArray, folds: Sequence[int] | None = None) -> NDArray[np.float32]:
-    """The chances `[fissure, z, y, x]` of lying on the upper side, for `[side, z, y, x]`: the mean of the folds."""
+    """For lungs `[side, z, y, x]`, the folds' mean probability `[fissure, z, y, x]` of lying on the upper side."""
     channels = with_coordinates(lungs[None])
     with model.refusing_misfits():
         folds = folds or range(model.settings["folds"])
@@ -42,17 +46,15 @@ def fissure_sides(model: ModelFile, lungs: NDArray, folds: Sequence[int] | None 
             OUTPUTS, *OUTPUT_SHAPE
         )
     # One thread each: with more the last digits vary, and with them the sheet that the tracing picks.
-    chances = list(side_by_side(lambda network: network(channels)[0], networks))
-    return (1 - ATLAS_SHARE) * np.mean(chances, 0) + ATLAS_SHARE * atlas
+    probabilities = list(side_by_side(lambda network: network(channels)[0], networks))
+    return (1 - ATLAS_SHARE) * np.mean(probabilities, 0) + ATLAS_SHARE * atlas
 
 
 @lru_cache(maxsize=16)
 def _loaded(model: ModelFile, fold: int) -> Callable[[NDArray], NDArray]:
-    from CovidScreenLib.networks.onnx_session import start_session
-
     graph = Graph(model.part(str(fold)).tensors, [1, CHANNELS, *INPUT_SHAPE])
     graph.expect("head.weight", OUTPUTS)
     channels = [graph.input.channels(index, index + 1) for index in range(CHANNELS)]
     features = u_net(graph, channels, NetworkSpec(tuple(model.settings["widths"]), (), ()), dimensions=3)
-    chances = features.convolve("head").then("Sigmoid")
-    return start_session(graph.finish(chances, [1, OUTPUTS, *OUTPUT_SHAPE]), threads=1)
+    probabilities = features.convolve("head").then("Sigmoid")
+    return start_session(graph.finish(probabilities, [1, OUTPUTS, *OUTPUT_SHAPE]), threads=1)

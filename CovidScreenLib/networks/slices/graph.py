@@ -1,4 +1,4 @@
-"""The networks of `slice_networks.py` for ONNX Runtime. Layers go by their numbers there."""
+"""The networks of `modules.py` for ONNX Runtime. Layers go by their numbers there."""
 
 import math
 
@@ -6,21 +6,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.networks.onnx_graph import Graph, Tensor
-from CovidScreenLib.networks.slices import spec as cells
-from CovidScreenLib.networks.slices.spec import GILANIE_GRID, Architecture, checked_size
+from CovidScreenLib.networks.slices.spec import (
+    GILANIE_GRID,
+    INPUTS,
+    Architecture,
+    cell_channels,
+    checked_size,
+    scores_cells,
+)
 from CovidScreenLib.networks.weights import ModelFile
 
 
 def slice_graph(model: ModelFile) -> bytes:
-    is_algarni = Architecture(model.settings["network"]) is Architecture.ALGARNI
-    if cells.scores_cells(model.settings):
-        graph = Graph(model.tensors, ["slices", len(cells.INPUTS), "y", "x"])
-        planes = [graph.input.channels(index, index + 1) for index in range(len(cells.INPUTS))]
-        by_cell = _algarni_by_cell if is_algarni else _gilanie_by_cell
-        return graph.finish(by_cell(graph.join(cells.cell_channels(*planes))), ["slices", 1, "rows", "columns"])
+    architecture = Architecture(model.settings["network"])
+    if scores_cells(model.settings):
+        graph = Graph(model.tensors, ["slices", len(INPUTS), "y", "x"])
+        planes = [graph.input.channels(index, index + 1) for index in range(len(INPUTS))]
+        by_cell = {Architecture.ALGARNI: _algarni_by_cell, Architecture.GILANIE: _gilanie_by_cell}[architecture]
+        return graph.finish(by_cell(graph.join(cell_channels(*planes))), ["slices", 1, "rows", "columns"])
     size, classes = checked_size(model.settings), len(model.settings["classes"])
     graph = Graph(model.tensors, ["images", 1, size, size])
-    build = _algarni if is_algarni else _gilanie
+    build = {Architecture.ALGARNI: _algarni, Architecture.GILANIE: _gilanie}[architecture]
     return graph.finish(build(graph.input, size, classes), ["images", classes])
 
 
@@ -58,9 +64,9 @@ def _gilanie(features: Tensor, size: int, classes: int) -> Tensor:
 
 
 def _gilanie_by_cell(features: Tensor) -> Tensor:
+    """Stored models of format 2 may have it. None is trained any more, so it has no torch module."""
     features.graph.expect("head.6.weight", 1)
-    pixel = [cells.GILANIE_PIXEL] * 2
-    features = _gilanie_blocks(features.then("AveragePool", kernel_shape=pixel, strides=pixel), first=1)
+    features = _gilanie_blocks(features.then("AveragePool", kernel_shape=[4, 4], strides=[4, 4]), first=1)
     for layer in (0, 2, 4):
         features = features.convolve(f"head.{layer}").relu()
     return features.convolve("head.6")

@@ -7,8 +7,15 @@ from typing import Any
 import torch
 from torch import nn
 
-from CovidScreenLib.networks.slices import spec as cells
-from CovidScreenLib.networks.slices.spec import GILANIE_GRID, Architecture, checked_size
+from CovidScreenLib.networks.slices.spec import (
+    ALGARNI_WIDTHS,
+    CHANNELS,
+    GILANIE_GRID,
+    Architecture,
+    cell_channels,
+    checked_size,
+    scores_cells,
+)
 
 
 class SliceNetwork(nn.Module):
@@ -46,15 +53,15 @@ class CellNetwork(SliceNetwork):
     """From `[slice, input, y, x]`, the log odds of opacity in each cell. Its dense layers are shared by all cells."""
 
     def channels(self, images: torch.Tensor) -> torch.Tensor:
-        return torch.stack(cells.cell_channels(*images.unbind(1)), -1).permute(0, 3, 1, 2)
+        return torch.stack(cell_channels(*images.unbind(1)), -1).permute(0, 3, 1, 2)
 
 
 def build_slice_network(settings: dict[str, Any]) -> SliceNetwork:
-    is_algarni = Architecture(settings["network"]) is Architecture.ALGARNI
-    if cells.scores_cells(settings):
-        return _algarni_by_cell() if is_algarni else _gilanie_by_cell()
-    size, classes = checked_size(settings), len(settings["classes"])
-    return _algarni(size, classes) if is_algarni else _gilanie(classes)
+    architecture = Architecture(settings["network"])
+    if scores_cells(settings):
+        return {Architecture.ALGARNI: _algarni_by_cell}[architecture]()
+    build = {Architecture.ALGARNI: _algarni, Architecture.GILANIE: _gilanie}[architecture]
+    return build(checked_size(settings), len(settings["classes"]))
 
 
 def _algarni(size: int, classes: int) -> SliceNetwork:
@@ -63,8 +70,8 @@ def _algarni(size: int, classes: int) -> SliceNetwork:
 
 
 def _algarni_by_cell() -> SliceNetwork:
-    *layers, _last_pooling = _algarni_blocks((cells.CHANNELS, *cells.ALGARNI_WIDTHS))
-    return CellNetwork(layers, [nn.Conv2d(cells.ALGARNI_WIDTHS[-1], 1, 1)])
+    *layers, _last_pooling = _algarni_blocks((CHANNELS, *ALGARNI_WIDTHS))
+    return CellNetwork(layers, [nn.Conv2d(ALGARNI_WIDTHS[-1], 1, 1)])
 
 
 def _algarni_blocks(widths: Sequence[int]) -> list[nn.Module]:
@@ -74,34 +81,18 @@ def _algarni_blocks(widths: Sequence[int]) -> list[nn.Module]:
     return layers
 
 
-def _gilanie(classes: int) -> SliceNetwork:
-    head: list[nn.Module] = [nn.AdaptiveAvgPool2d(GILANIE_GRID), nn.Flatten()]
-    for before in (128 * 4 * 8, 512, 512):
-        head += [nn.Linear(before, 512), nn.ReLU(), nn.Dropout(0.3)]
-    return _started_as_gilanie(SliceNetwork(_gilanie_blocks(1), [*head, nn.Linear(512, classes)]))
-
-
-def _gilanie_by_cell() -> SliceNetwork:
-    *layers, _last_pooling = _gilanie_blocks(cells.CHANNELS)
-    head: list[nn.Module] = []
-    for before in (128, 512, 512):
-        head += [nn.Conv2d(before, 512, 1), nn.ReLU()]
-    return _started_as_gilanie(CellNetwork([nn.AvgPool2d(cells.GILANIE_PIXEL), *layers], [*head, nn.Conv2d(512, 1, 1)]))
-
-
-def _gilanie_blocks(channels: int) -> list[nn.Module]:
+def _gilanie(size: int, classes: int) -> SliceNetwork:
     layers: list[nn.Module] = []
-    for first, width in ((channels, 64), (64, 128)):
+    for first, width in ((1, 64), (64, 128)):
         for before in (first, width, width, width):
             layers += [nn.Conv2d(before, width, 5, padding=2), nn.ReLU()]
         layers.append(nn.MaxPool2d(3, 2, padding=1))
-    return layers
-
-
-def _started_as_gilanie(network: SliceNetwork) -> SliceNetwork:
+    head: list[nn.Module] = [nn.AdaptiveAvgPool2d(GILANIE_GRID), nn.Flatten()]
+    for before in (128 * 4 * 8, 512, 512):
+        head += [nn.Linear(before, 512), nn.ReLU(), nn.Dropout(0.3)]
+    network = SliceNetwork(layers, [*head, nn.Linear(512, classes)])
     for layer in network.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear):
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
             nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
-            assert layer.bias is not None
             nn.init.constant_(layer.bias, 0.1)
     return network

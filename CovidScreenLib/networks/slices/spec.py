@@ -1,4 +1,7 @@
-"""What the slice networks' torch modules and their ONNX graphs have in common."""
+"""The slice networks' inputs, for torch and ONNX Runtime alike.
+
+A network has one of two forms. In its paper's it sees a whole picture, and in ours it scores each cell of the lungs.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
@@ -12,8 +15,8 @@ from CovidScreenLib.core.vocabulary import PIXEL_MM
 from CovidScreenLib.networks.segmenter_spec import Input
 from CovidScreenLib.networks.segmenter_windows import Plane
 
-SMALLEST_SIZE = 32
-LARGEST_SIZE = 2048
+SMALLEST_SIZE, LARGEST_SIZE = 32, 2048
+"""Pixels a side. Four poolings leave two of the smallest; the largest is four times the papers'."""
 GILANIE_GRID = (4, 8)
 """Its last maps are averaged to this, which gives the paper's 4096 features at any size."""
 FORM = "cells"
@@ -27,11 +30,10 @@ LEAST_LUNG_IN_A_CELL = 0.02
 """A pixel or two, so that the lungs' whole rim is judged."""
 ALGARNI_WIDTHS = (16, 32, 64, 128)
 """Twice the paper's, which gains 0.02 of AUC for a third more time."""
-GILANIE_PIXEL = 4
-"""Working pixels a side. At 6 mm its 5 x 5 kernels still cost ten times Algarni's at 1.5 mm."""
 OUTLINE_BLUR_MM = 1.5
 """Hides whether a reader or a network drew it."""
 PERCENTILES = (1, *range(10, 100, 10), 99)
+"""The landmarks of Nyúl's histogram standardisation, which Gilanie et al. use."""
 
 
 class Architecture(StrEnum):

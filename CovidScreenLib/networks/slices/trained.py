@@ -1,17 +1,16 @@
-"""A trained slice network, with the normalisation that belongs to it."""
+"""Trained slice networks, in either form, with the normalisation and the calibration that belong to them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.networks.calibration import softmax
+from CovidScreenLib.networks.calibration import Calibration, PlattScaling
 from CovidScreenLib.networks.runtimes import CPU, loaded
 from CovidScreenLib.networks.segmenter_spec import Input
-from CovidScreenLib.networks.slices.spec import CELL, CLASSES, INPUTS, LEAST_LUNG_IN_A_CELL, standardise
+from CovidScreenLib.networks.slices.spec import CELL, CLASSES, INPUTS, LEAST_LUNG_IN_A_CELL, scores_cells, standardise
 from CovidScreenLib.networks.weights import ModelFile
 
 ANY_MODALITY = "any"
@@ -32,19 +31,18 @@ def network_input(
     return np.stack(squares).astype(np.float32)[:, None]
 
 
-class SliceClassifier:
+class PictureClassifier:
+    """A network of its paper's form, which sees whole pictures."""
+
     def __init__(self, model: ModelFile, device: str = CPU) -> None:
-        self.model, self.network = model, loaded(model, device)
-        self.settings, self.provenance, self.device = model.settings, model.provenance, device
-        try:
+        self.model, self.network, self.device = model, loaded(model, device), device
+        with model.refusing_misfits():
             self.classes: list[str] = model.settings["classes"]
             self.size: int = model.settings["size"]
             self.normal_class: str | None = model.settings["normal_class"]
             self.modalities: list[str] = model.settings["modalities"]
-            self.temperature = float(model.settings["temperature"])
+            self.calibration = Calibration.of(model.settings)
             self.summary: str = model.provenance["summary"]
-        except (KeyError, TypeError, ValueError) as error:
-            raise Refusal(f"{model.path} is damaged: some of its settings are missing.") from error
 
     def modality_for(self, modality: str | None, name: object) -> str | None:
         """What an image is taken for. One of a modality that the model never saw is refused."""
@@ -63,44 +61,37 @@ class SliceClassifier:
         self, squares: Sequence[np.ndarray], modalities: Sequence[str | None], blank: slice = slice(0)
     ) -> np.ndarray:
         """The rows and columns in `blank` are greyed out after normalisation, so that the rest looks as it did."""
-        images = network_input(squares, modalities, self.settings)
+        images = network_input(squares, modalities, self.model.settings)
         images[..., blank, blank] = BLANK_GREY
         step = max(PIXELS_PER_BATCH // self.size**2, 1)
         logits = np.concatenate([self.network(images[start : start + step]) for start in range(0, len(images), step)])
-        return softmax(logits.astype(np.float64) / self.temperature)
+        return self.calibration.probabilities(logits)
 
     def attention(self, square: np.ndarray, modality: str | None, label: str) -> np.ndarray:
-        """Grad-CAM for `label`, on the grid of the last convolution. It needs torch."""
+        """The heat map for `label`, on the grid of the last convolution. It needs torch."""
         from CovidScreenLib.networks.attention import slice_attention
 
-        image = network_input([square], [modality], self.settings)
+        image = network_input([square], [modality], self.model.settings)
         return slice_attention(self.model, image, [name == label for name in self.classes], self.device)
 
 
-@dataclass(frozen=True)
-class Calibration:
-    """Platt's line from the network's log odds to those seen in left-out patients."""
-
-    slope: float = 1.0
-    shift: float = 0.0
-
-    def __call__(self, evidence: NDArray | float) -> NDArray:
-        return np.exp(-np.logaddexp(0, -self.slope * np.asarray(evidence, np.float64) - self.shift))
-
-
 class CellClassifier:
+    """A network that scores the cells of a CT slice's lungs. It is so small that it always runs on the CPU."""
+
     classes = CLASSES
 
-    def __init__(self, model: ModelFile, device: str = CPU) -> None:
-        self.network, self.device = loaded(model, device), device
-        try:
-            self.chance = Calibration(**model.settings["calibration"])
+    def __init__(self, model: ModelFile) -> None:
+        self.network = loaded(model, CPU)
+        with model.refusing_misfits():
+            self.probability = PlattScaling(**model.settings["calibration"]).probability
             self.summary: str = model.provenance["summary"]
-        except (KeyError, TypeError) as error:
-            raise Refusal(f"{model.path} is damaged: some of its settings are missing.") from error
 
     def evidence(self, inputs: NDArray) -> NDArray:
         """For one slice's `[input, y, x]`, in whole cells: each cell's log odds, or minus infinity without lung."""
         lung = inputs[INPUTS.index(Input.ANATOMY)]
         lung = lung.reshape(len(lung) // CELL, CELL, -1, CELL).mean((1, 3))
         return np.where(lung > LEAST_LUNG_IN_A_CELL, self.network(inputs[None])[0, 0], -np.inf)
+
+
+def classifier_of(model: ModelFile, device: str = CPU) -> CellClassifier | PictureClassifier:
+    return CellClassifier(model) if scores_cells(model.settings) else PictureClassifier(model, device)

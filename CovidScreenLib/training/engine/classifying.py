@@ -1,4 +1,4 @@
-"""What the grader and the slice networks share: a class-weighted task for the loop, validated by AUC."""
+"""What the 3D-CNN and the slice networks share: augmentation, and a class-weighted task that is validated by AUC."""
 
 import math
 from collections.abc import Callable, Collection, Sequence
@@ -12,9 +12,11 @@ from torch import nn
 from torch.nn import functional
 from torch.optim.swa_utils import update_bn
 
+from CovidScreenLib.networks.calibration import Calibration
 from CovidScreenLib.training.data.cache import Entry, digest
 from CovidScreenLib.training.engine.loop import SCORE, Task
 from CovidScreenLib.training.engine.process_group import ProcessGroup
+from CovidScreenLib.training.evaluation.calibration import fit_temperature, logits_of
 from CovidScreenLib.training.evaluation.scores import balanced_log_loss, class_weights, macro_auc
 
 ANGLES_DEGREES = (-25, -15, 10, 30)
@@ -24,7 +26,8 @@ NOISE_SD = 0.01
 LARGEST_DISPLACEMENT = 0.02
 ELASTIC_KNOTS = 5
 LARGEST_ZOOM = 0.2
-CHANCE = 0.5
+PROBABILITY = 0.5
+"""The angles, shifts and gammas are Hasan et al.'s. The paper gives none of the other sizes."""
 # A small validation set soon reaches an AUC of 1. The loss then decides which epoch is best.
 TIE_BREAK = 1e-3
 BATCH_NORM_SAMPLES = 96
@@ -52,7 +55,7 @@ def augment(batch: torch.Tensor, kinds: Collection[Augmentation], strength: floa
     count, device = len(batch), batch.device
 
     def chosen(kind: Augmentation) -> torch.Tensor:
-        return (torch.rand(count, device=device) < CHANCE).float() * (kind in kinds)
+        return (torch.rand(count, device=device) < PROBABILITY).float() * (kind in kinds)
 
     def one_of(values: tuple[float, ...]) -> torch.Tensor:
         return torch.tensor(values, device=device)[torch.randint(len(values), (count,), device=device)]
@@ -114,6 +117,10 @@ class Feed:
             for view in range(self.views):
                 total[start : start + self.batch] += network(self.load(some, [view] * len(some))).float().softmax(1)
         return (self.group.total(total) / self.views).cpu().numpy()
+
+    def calibration(self, network: nn.Module, validation: Sequence[Entry]) -> Calibration:
+        patients = len({entry.patient for entry in validation})
+        return fit_temperature(self.truth(validation), logits_of(self.predict(network, validation)), patients)
 
     def _settle_batch_norm(self, network: nn.Module, training: Sequence[Entry]) -> None:
         """Running averages lag far behind the weights in a short run, and describe augmented images in any."""

@@ -1,37 +1,62 @@
-"""Left-out results to a grader's calibration: one for NOR against disease, and one among the grades."""
+"""Calibrations, fitted to a network's answers for left-out patients. In each, every class counts alike."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
-from CovidScreenLib.networks.grader.trained import Detection, calibrated
-from CovidScreenLib.training.evaluation.scores import TEMPERATURES, class_weights, fit_temperature
+from CovidScreenLib.networks.calibration import Calibration, PlattScaling, log_odds_of_disease
+from CovidScreenLib.training.evaluation.scores import SMALLEST_PROBABILITY, class_weights
 
-TINY = 1e-30
-FLOOR = 0.01
-"""Without it, the few chests whose masks failed outright would flatten every other chest's probabilities."""
-SHIFTS = np.linspace(-3, 3, 61)
-
-
-@dataclass(frozen=True)
-class Calibration:
-    temperature: float
-    detection: Detection | None = None
-
-    def of(self, probabilities: np.ndarray) -> np.ndarray:
-        return calibrated(np.log(probabilities.astype(float) + TINY), self.temperature, self.detection)
+TEMPERATURES = np.geomspace(0.25, 16, 121)
+"""In steps of 3.5%. A few patients may make a network four times as sure, but no more."""
+OUTLIER_PROBABILITY = 0.01
+"""An error counts no further below this, or a few chests whose masks failed would flatten all other probabilities."""
 
 
-def fit_calibration(truth: np.ndarray, probabilities: np.ndarray) -> Calibration:
-    """Every class counts alike, so a chest that could as well be clear as mild gets even odds."""
-    ill, classes = truth > 0, probabilities.shape[1]
-    temperature = fit_temperature(truth[ill] - 1, probabilities[ill, 1:], int(ill.sum()), FLOOR) if classes > 2 else 1.0
-    log_odds = np.log(probabilities[:, 1:].sum(1, float) + TINY) - np.log(probabilities[:, 0].astype(float) + TINY)
-    weights, towards_truth = class_weights(truth, classes)[truth], np.where(ill, 1, -1)
+def logits_of(probabilities: NDArray) -> NDArray:
+    return np.log(np.maximum(probabilities.astype(np.float64), np.finfo(np.float32).tiny))
 
-    def loss(detection: Detection) -> float:
-        errors = np.logaddexp(0, -towards_truth * (detection.slope * log_odds + detection.shift))
-        return float(np.minimum(errors, -np.log(FLOOR)) @ weights)
 
-    choices = (Detection(float(1 / own), float(shift)) for own in TEMPERATURES for shift in SHIFTS)
-    return Calibration(temperature, min(choices, key=loss))
+def fit_temperature(truth: NDArray, logits: NDArray, patients: int, floor: float = SMALLEST_PROBABILITY) -> Calibration:
+    """The targets are softened as Platt does, so that a few patients, all graded rightly, cannot justify certainty."""
+    classes = logits.shape[1]
+    targets = (np.eye(classes)[truth] * patients + 1 / classes) / (patients + 1)
+    weights = 1 / np.bincount(truth)[truth]
+
+    def loss(calibration: Calibration) -> float:
+        return float(-(targets * np.log(np.maximum(calibration.probabilities(logits), floor))).sum(1) @ weights)
+
+    return min(map(Calibration, TEMPERATURES.tolist()), key=loss)
+
+
+def fit_grades(truth: NDArray, logits: NDArray) -> Calibration:
+    """Disease against NOR by a line, and the grades by a temperature. A chest that could as well be clear as mild gets
+    even odds."""
+    ill, classes = truth > 0, logits.shape[1]
+    among_grades = Calibration()
+    if classes > 2:
+        among_grades = fit_temperature(truth[ill] - 1, logits[ill, 1:], int(ill.sum()), OUTLIER_PROBABILITY)
+    weights = class_weights(truth, classes)[truth]
+    return replace(among_grades, detection=_fit_line(log_odds_of_disease(logits), ill, weights, OUTLIER_PROBABILITY))
+
+
+def fit_platt(truth: NDArray[np.bool_], log_odds: NDArray) -> PlattScaling | None:
+    """With softened targets. None if a class is absent, or if the log odds speak against the truth."""
+    if truth.all() or not truth.any() or log_odds[truth].mean() <= log_odds[~truth].mean():
+        return None
+    peers = np.where(truth, truth.sum(), (~truth).sum())
+    sureness = (peers + 1) / (peers + 2)
+    return _fit_line(log_odds, np.where(truth, sureness, 1 - sureness), 1 / peers)
+
+
+def _fit_line(log_odds: NDArray, targets: NDArray, weights: NDArray, floor: float = 1e-300) -> PlattScaling:
+    from scipy.optimize import minimize  # A bare training host fits only temperatures.
+
+    def loss(line: NDArray) -> float:
+        scaled = PlattScaling(*line).log_odds(log_odds)
+        if_ill, if_healthy = np.minimum(np.logaddexp(0, [-scaled, scaled]), -np.log(floor))
+        return float(np.average(targets * if_ill + (1 - targets) * if_healthy, weights=weights))
+
+    slopes = (1e-3, 1 / TEMPERATURES[0])
+    return PlattScaling(*minimize(loss, (1, 0), bounds=(slopes, (None, None))).x.tolist())

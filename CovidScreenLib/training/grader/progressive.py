@@ -12,6 +12,7 @@ import torch
 from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion
+from CovidScreenLib.networks.calibration import Calibration
 from CovidScreenLib.networks.grader.modules import Grader, views_of
 from CovidScreenLib.networks.grader.spec import InputSpec, Layout
 from CovidScreenLib.networks.grader.trained import CLASSES
@@ -21,7 +22,6 @@ from CovidScreenLib.training.engine.classifying import OF_THE_PAPER, Augmentatio
 from CovidScreenLib.training.engine.loop import fit
 from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
-from CovidScreenLib.training.evaluation.calibration import Calibration
 from CovidScreenLib.training.grader.studies import TRUTH
 
 DEFAULT_STAGES = {"paper": ("P4", "P5", "P6"), "compact": ("C1", "C2", "C3")}
@@ -113,11 +113,11 @@ class GraderSettings:
         """The input of a stage, by default the last. Scans are prepared one size above the last, for its views."""
         stages, last = STAGES[self.preset], self.chosen_stages[-1]
         stage = stage or last
-        ladder = [each.size for each in reversed(stages[stages.index(stage) : stages.index(last) + 2])]
+        pyramid = [each.size for each in reversed(stages[stages.index(stage) : stages.index(last) + 2])]
         opacity_mask = not self.is_paper if self.opacity_mask is None else self.opacity_mask
         lung_mask = self.is_paper if self.lung_mask is None else self.lung_mask
         layout = Layout.CHEST if self.is_paper else Layout.CONTEXT
-        return InputSpec(layout, ladder, stage.views, lung_mask, opacity_mask)
+        return InputSpec(layout, pyramid, stage.views, lung_mask, opacity_mask)
 
     def recipe(self, stage: Stage) -> Recipe:
         precision = Precision.MIXED_ON_CUDA if self.mixed_precision else Precision.FULL
@@ -189,7 +189,7 @@ class Trainer:
             identity = {
                 "classes": list(self.classes),
                 "stages": [each.name for each in stages],
-                "input": asdict(spec),
+                "input": spec.stored(),
                 "earlier stages": [asdict(settings.recipe(each)) for each in stages[:number]],
             }
             feed = self.feed(stage)
@@ -204,7 +204,7 @@ class Trainer:
     def save(self, network: Grader, path: Path, calibration: Calibration, provenance: dict[str, Any]) -> Path:
         settings = {
             "classes": list(self.classes),
-            "input": asdict(self.settings.spec()),
+            "input": self.settings.spec().stored(),
             "stages": [stage.size for stage in self.settings.chosen_stages],
             **asdict(calibration),
         }

@@ -23,7 +23,7 @@ def preparation_of(spec: InputSpec) -> dict[str, object]:
     """What a cache depends on."""
     return {
         "layout": spec.layout,
-        "size": list(spec.ladder[0]),
+        "size": list(spec.pyramid[0]),
         "lung mask": spec.lung_mask,
         "channels": max(spec.channels) + 1,
     }

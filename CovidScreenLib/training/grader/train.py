@@ -11,8 +11,6 @@ from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, folds_of, record_of, split
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.run_folder import run_folder
-from CovidScreenLib.training.evaluation.calibration import Calibration
-from CovidScreenLib.training.evaluation.scores import fit_temperature
 from CovidScreenLib.training.grader.progressive import GraderSettings, Trainer
 from CovidScreenLib.training.grader.studies import in_classes, load_studies, most_classes
 
@@ -81,8 +79,6 @@ def _train_one(trainer: Trainer, entries: Sequence[Entry], folder: Path, progres
     training, validation = split(entries, (1 - VALIDATION_SHARE, VALIDATION_SHARE), trainer.settings.seed)
     check_parts(trainer.classes, training, validation, notify)
     network, feed = trainer.train(training, validation, folder, progress), trainer.feed()
-    patients = len({entry.patient for entry in validation})
-    temperature = fit_temperature(feed.truth(validation), feed.predict(network, validation), patients)
     counts = Counter(entry.label for entry in training)
     summary = (
         f"Trained on {len(training)} of the user's own studies "
@@ -92,6 +88,6 @@ def _train_one(trainer: Trainer, entries: Sequence[Entry], folder: Path, progres
     return trainer.save(
         network,
         folder / "model.safetensors",
-        Calibration(temperature),
+        feed.calibration(network, validation),
         {"summary": summary} | record_of(training, validation),
     )

@@ -10,13 +10,14 @@ import numpy as np
 from CovidScreenLib.core.installation import require
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.networks.calibration import Calibration
 from CovidScreenLib.networks.grader.modules import Grader
 from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
 from CovidScreenLib.training.data.splits import record_of
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.run_folder import run_folder
-from CovidScreenLib.training.evaluation.calibration import Calibration, fit_calibration
+from CovidScreenLib.training.evaluation.calibration import fit_grades, logits_of
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.grader.evaluate import (
     measured_predictions,
@@ -37,7 +38,7 @@ class _Trial:
     network: Grader
     training: list[Entry]
     graded: list[Entry]
-    probabilities: np.ndarray
+    logits: np.ndarray
     """For the left-out chests that are `graded`, uncalibrated."""
 
 
@@ -81,7 +82,7 @@ def train_on_simulations(
             network = trainer.train(training, [], folder / f"fold{number + 1}", shares[number])
             # A chest that the analysis does not grade gets no probabilities: it teaches, but is not scored.
             graded = [entry for entry in test if entry.facts["grade"]]
-            trials.append(_Trial(network, training, graded, trainer.feed().predict(network, graded)))
+            trials.append(_Trial(network, training, graded, logits_of(trainer.feed().predict(network, graded))))
 
         entries, calibration = [entry for fold in folds for entry in fold], _calibration(trials, trainer)
         for number, trial in enumerate(trials, 1):
@@ -98,7 +99,7 @@ def train_on_simulations(
 
 def _calibration(trials: Sequence[_Trial], trainer: Trainer) -> Calibration:
     truth = trainer.feed().truth([entry for trial in trials for entry in trial.graded])
-    return fit_calibration(truth, np.concatenate([trial.probabilities for trial in trials]))
+    return fit_grades(truth, np.concatenate([trial.logits for trial in trials]))
 
 
 def _provenance(entries: Sequence[Entry], settings: GraderSettings) -> dict[str, Any]:
@@ -118,7 +119,7 @@ def _scored(trials: Sequence[_Trial], calibration: Calibration, trainer: Trainer
     It cannot vouch for itself, so NOR against disease is also scored with each fold calibrated on the others.
     """
     entries, card = [entry for trial in trials for entry in trial.graded], Scorecard(ordered=True)
-    probabilities = calibration.of(np.concatenate([trial.probabilities for trial in trials]))
+    probabilities = calibration.probabilities(np.concatenate([trial.logits for trial in trials]))
     for source in (SIMULATED, REAL):
         own, rows = [e for e in entries if e.source == source], [e.source == source for e in entries]
         network = predictions_of(own, probabilities[rows], len(trainer.classes))
@@ -133,7 +134,7 @@ def _scored(trials: Sequence[_Trial], calibration: Calibration, trainer: Trainer
                     f"{trainer.classes[favoured]}, and measured {entry.facts['grade']}."
                 )
     by_others = [
-        _calibration([other for other in trials if other is not trial], trainer).of(trial.probabilities)
+        _calibration([other for other in trials if other is not trial], trainer).probabilities(trial.logits)
         for trial in trials
     ]
     card.add("3D-CNN, NOR against disease, calibrated on other folds", predictions_of(entries, np.vstack(by_others), 2))

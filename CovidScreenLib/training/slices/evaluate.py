@@ -11,7 +11,7 @@ from CovidScreenLib.classification.classify import classifier_of
 from CovidScreenLib.core.installation import require
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
-from CovidScreenLib.networks.slices.trained import CellClassifier, SliceClassifier
+from CovidScreenLib.networks.slices.trained import CellClassifier, PictureClassifier
 from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.training.data.cache import Entry, Notify, warn
@@ -34,7 +34,7 @@ PAPERS = (
     "The papers report an accuracy of 1.000, 0.995 and 0.986 at 80/20, 70/30 and 60/40 (Algarni et al.) and a balanced "
     "accuracy of 0.967 at 60/20/20 (Gilanie et al.), on other data and with no stated split by patient."
 )
-Trial = tuple[SliceClassifier, Sequence[Entry]]
+Trial = tuple[PictureClassifier, Sequence[Entry]]
 """A model, and patients that it has not seen."""
 
 
@@ -84,7 +84,7 @@ def evaluate_slices(
         entries, foreign = prepared(data), prepared(outside) if outside else []
         trials: dict[str, list[Trial]] = {}
         if given:
-            fair, card.remarks = unseen(entries, given.provenance)
+            fair, card.remarks = unseen(entries, given.model.provenance)
             trials["Patients not trained on"] = [(given, fair)]
         else:
             plans = _plans(entries, chosen, folds)
@@ -92,7 +92,7 @@ def evaluate_slices(
                 share = portion(portion(progress, PREPARING_SHARE, 1), number / len(plans), (number + 1) / len(plans))
                 path = train_on(training, validation, chosen, folder / f"run{number + 1}", group, share, notify)
                 trials.setdefault(title, []).append(
-                    (SliceClassifier(read_model(path, "slices"), group.device.type), test)
+                    (PictureClassifier(read_model(path, "slices"), group.device.type), test)
                 )
         for title, own in trials.items():
             parts = [_predict(*trial) for trial in own]
@@ -128,7 +128,7 @@ def _plans(
     return [(title, training, validation, test) for title, (training, validation, test) in parts]
 
 
-def _predict(classifier: SliceClassifier, entries: Sequence[Entry], blanked: bool = False) -> Predictions:
+def _predict(classifier: PictureClassifier, entries: Sequence[Entry], blanked: bool = False) -> Predictions:
     places = {name.casefold(): k for k, name in enumerate(classifier.classes)}
     if unknown := sorted({entry.label for entry in entries if entry.label.casefold() not in places}):
         raise Refusal(f"The model knows {', '.join(classifier.classes)}, but not the class {unknown[0]}.")
@@ -165,7 +165,7 @@ def _add_checks(card: Scorecard, trials: list[Trial], foreign: list[Entry]) -> N
         card.remarks.append("No outside set was given (--outside), so nothing shows that the model holds elsewhere.")
         return
     classifier = trials[0][0]
-    area = card.add("Outside set", _predict(classifier, unseen(foreign, classifier.provenance)[0]))["auc"]
+    area = card.add("Outside set", _predict(classifier, unseen(foreign, classifier.model.provenance)[0]))["auc"]
     if area is not None and area < TRUSTED_OUTSIDE_AUC:
         card.remarks.append(
             f"Warning: the AUC on the outside set is {area:.2f}. Do not use this model on other sources."

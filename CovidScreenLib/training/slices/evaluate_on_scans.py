@@ -65,7 +65,7 @@ def score_unseen(
             if not (fair := [model for model in models if not has_seen(model, subject.patient)]):
                 seen.add(subject.patient)
             elif (slices := LungSlices.of(subject.scan, device)).levels:
-                scans.append(_scored(subject, slices, CellClassifier(fair[0], device)))
+                scans.append(_scored(subject, slices, CellClassifier(fair[0])))
             else:
                 notify(f"Skipped: no slice of {subject.case.name} ({subject.patient}) shows lung.")
     return scans, seen
@@ -109,12 +109,12 @@ def scorecard_of(scans: Sequence[Scored]) -> Scorecard:
     card.add("Slices", pooled([_of_slices(own) for own in scans]))
     if chests := [own for own in scans if own.chest_evidence is not None]:
         _add_position(card, chests, len(chests) < len(scans))
-        chances = np.array(
-            [own.classifier.chance(own.chest_evidence) for own in scans if own.chest_evidence is not None]
+        probabilities = np.array(
+            [own.classifier.probability(own.chest_evidence) for own in scans if own.chest_evidence is not None]
         )
         diseased = np.array([own.is_diseased for own in chests])
-        card.add("Whole chests", _predictions(diseased, chances, [own.patient for own in chests]))
-        card.remarks.append("\n".join(map(_line, chests, chances)))
+        card.add("Whole chests", _predictions(diseased, probabilities, [own.patient for own in chests]))
+        card.remarks.append("\n".join(map(_line, chests, probabilities)))
     return card
 
 
@@ -140,16 +140,17 @@ def _add_position(card: Scorecard, chests: Sequence[Scored], there_are_others: b
 
 
 def _of_slices(scan: Scored) -> Predictions:
-    return _predictions(scan.opaque, scan.classifier.chance(scan.evidence), [scan.patient] * len(scan.opaque))
+    return _predictions(scan.opaque, scan.classifier.probability(scan.evidence), [scan.patient] * len(scan.opaque))
 
 
-def _predictions(truth: NDArray, chances: NDArray, patients: list[str]) -> Predictions:
-    return Predictions(CLASSES, truth.astype(int), np.stack([1 - chances, chances], 1), np.array(patients))
+def _predictions(truth: NDArray, probabilities: NDArray, patients: list[str]) -> Predictions:
+    return Predictions(CLASSES, truth.astype(int), np.stack([1 - probabilities, probabilities], 1), np.array(patients))
 
 
-def _line(chest: Scored, chance: float) -> str:
-    called = np.count_nonzero(chest.classifier.chance(chest.evidence) > 0.5)
+def _line(chest: Scored, probability: float) -> str:
+    called = np.count_nonzero(chest.classifier.probability(chest.evidence) > 0.5)
     return (
-        f"{chest.case.name}: {CLASSES[chest.is_diseased]}, called {CLASSES[int(chance > 0.5)]} (score {chance:.2f}); "
-        f"of {len(chest.opaque)} slices, {chest.opaque.sum()} have opacity and {called} are called so"
+        f"{chest.case.name}: {CLASSES[chest.is_diseased]}, called {CLASSES[int(probability > 0.5)]} "
+        f"(score {probability:.2f}); of {len(chest.opaque)} slices, {chest.opaque.sum()} have opacity "
+        f"and {called} are called so"
     )

@@ -26,7 +26,6 @@ from CovidScreenLib.training.engine.classifying import Feed
 from CovidScreenLib.training.engine.loop import fit
 from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
 from CovidScreenLib.training.engine.run_folder import run_folder
-from CovidScreenLib.training.evaluation.scores import fit_temperature
 from CovidScreenLib.training.slices.evaluate_on_scans import holds_scans
 from CovidScreenLib.training.slices.settings import AUGMENTATION_STRENGTH, AUGMENTATIONS, SliceSettings
 from CovidScreenLib.training.slices.train_on_scans import train_on_scans
@@ -111,8 +110,7 @@ def train_on(
         some = training[:: max(len(training) // chosen.batch, 1)][: chosen.batch]
         network.centre_on(feed.load(some, [0] * len(some)))
     history = fit(network, task, chosen.recipe, folder, group, progress)
-    patients = len({entry.patient for entry in validation})
-    settings["temperature"] = fit_temperature(feed.truth(validation), feed.predict(network, validation), patients)
+    settings["temperature"] = feed.calibration(network, validation).temperature
     counts = ", ".join(f"{count} {name}" for name, count in sorted(Counter(e.label for e in training).items()))
     provenance = {
         "summary": f"Trained on the user's own images ({counts}). Not validated on images from any other source.",

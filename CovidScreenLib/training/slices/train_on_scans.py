@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
 from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion
+from CovidScreenLib.networks.calibration import PlattScaling
 from CovidScreenLib.networks.segmenter_spec import Input
 from CovidScreenLib.networks.slices.modules import build_slice_network
 from CovidScreenLib.networks.slices.spec import (
@@ -25,13 +25,14 @@ from CovidScreenLib.networks.slices.spec import (
     Architecture,
     outline_of,
 )
-from CovidScreenLib.networks.slices.trained import Calibration, CellClassifier
+from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile, tensors_of, write_model
 from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.engine.loop import Task, fit, generators
 from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run_folder import MODEL
+from CovidScreenLib.training.evaluation.calibration import fit_platt
 from CovidScreenLib.training.segmenter.batches import batch_of_patches
 from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
 from CovidScreenLib.training.segmenter.stacks import Layer, Stack
@@ -39,7 +40,7 @@ from CovidScreenLib.training.segmenter.training_set import TrainingSet
 from CovidScreenLib.training.slices.evaluate_on_scans import score_unseen
 from CovidScreenLib.training.slices.settings import SliceSettings
 
-EPOCHS = 12
+EPOCHS, RATE = 12, 1e-2
 PARTS_OF_ONE_SPLIT = 5
 PREPARED, FITTED = 0.1, 0.9
 SUMMARY = (
@@ -48,8 +49,6 @@ SUMMARY = (
 )
 UNCALIBRATED = "The model is not calibrated: its left-out slices lacked a class, or it failed on them."
 PATCHES_A_BATCH, BATCHES_AN_EPOCH = 16, 100
-RATES = {Architecture.ALGARNI: 1e-2, Architecture.GILANIE: 1e-3}
-"""Gilanie's has no batch norm to take up large steps."""
 OPAQUE_CELL_PIXELS = 12
 """A spot of 6 mm. A cell with less opacity counts as opaque in proportion."""
 LEAST_KNOWN = 0.25
@@ -75,6 +74,10 @@ def train_on_scans(
     """One model with a fifth of the patients left out; or one for each of `folds`, and then one on everyone."""
     if chosen.size or chosen.paper_recipe or chosen.nyul or chosen.normal_class or chosen.modality == "xray":
         raise Refusal(f"{data} holds CT scans, whose only settings are the network, the epochs and the seed.")
+    if chosen.network != Architecture.ALGARNI:
+        raise Refusal(
+            f"{data} holds CT scans, from which only the network algarni learns. {chosen.network} takes pictures."
+        )
     cases = TrainingSet.of(data, out / "cache", portion(progress, 0, PREPARED), notify)
     if not any(case.opacities for case in cases.prepared):
         raise Refusal(f"No usable scan in {data} has a mask in opacities/, from which the slices take their classes.")
@@ -83,7 +86,7 @@ def train_on_scans(
         {out / f"fold{number}": part for number, part in enumerate(parts)} | {out: set()} if folds else {out: parts[0]}
     )
     kind, epochs, models = Architecture(chosen.network), chosen.epochs or EPOCHS, []
-    settings = {"network": kind, "form": FORM, "classes": CLASSES, "calibration": asdict(Calibration())}
+    settings = {"network": kind, "form": FORM, "classes": CLASSES, "calibration": asdict(PlattScaling())}
     recipe = {"summary": SUMMARY, "epochs": epochs, "seed": chosen.seed, "licence": licence, "version": __version__}
     for number, (folder, left_out) in enumerate(plan.items()):
         share = portion(portion(progress, PREPARED, FITTED), number / len(plan), (number + 1) / len(plan))
@@ -102,8 +105,8 @@ def _finish(
     """All the models take the one calibration, and each is scored on the patients that it left out."""
     scans, _ = score_unseen(list(cases.prepared), models, device, progress, notify)
     evidence = np.array([value for own in scans for value in own.evidence])
-    calibration = platt(evidence, np.array([value for own in scans for value in own.opaque], bool))
-    settings = models[0].settings | {"calibration": asdict(calibration or Calibration())}
+    calibration = fit_platt(np.array([value for own in scans for value in own.opaque], bool), evidence)
+    settings = models[0].settings | {"calibration": asdict(calibration or PlattScaling())}
     caution = {} if calibration else {"summary": f"{SUMMARY} {UNCALIBRATED}"}
     if caution:
         notify(UNCALIBRATED)
@@ -129,11 +132,9 @@ def fit_cell_network(
     settings, make = {"network": kind, "form": FORM}, partial(batch_of_cells, PatchSampler(stacks, left_out))
     torch.manual_seed(seed)
     network = build_slice_network(settings).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if kind is Architecture.GILANIE:
-        network.centre_on(make(np.random.default_rng(seed))[0])
     identity = {"stacks": [stack.fingerprint for stack in stacks], "left out": sorted(left_out)} | settings
     task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss_on_cells, identity, make=make)
-    fit(network, task, Recipe.with_muon(epochs, RATES[kind], seed), folder, group, progress)
+    fit(network, task, Recipe.with_muon(epochs, RATE, seed), folder, group, progress)
     return network
 
 
@@ -164,20 +165,3 @@ def loss_on_cells(network: nn.Module, batch: Sequence[torch.Tensor]) -> torch.Te
     known = weight >= LEAST_KNOWN
     of_any = log_odds.masked_fill(~known, LEFT_OUT_LOG_ODDS).logsumexp((1, 2)) - LESION_LOG_CELLS
     return of_cells + PATCH_EMPHASIS * entropy(of_any, opaque.amax((1, 2)), known.flatten(1).any(1).float())
-
-
-def platt(evidence: NDArray, truth: NDArray[np.bool_]) -> Calibration | None:
-    """Both classes count alike. The targets are softened as Platt does, so that few cases cannot justify certainty.
-
-    None if a class is absent, or the evidence speaks against the truth.
-    """
-    from sklearn.linear_model import LogisticRegression
-
-    if truth.all() or not truth.any():
-        return None
-    peers = np.where(truth, truth.sum(), (~truth).sum())
-    sureness = (peers + 1) / (peers + 2)
-    weights = np.concatenate([sureness / peers, (1 - sureness) / peers]) * len(truth)
-    line = LogisticRegression(C=1e6).fit(np.tile(evidence, 2)[:, None], np.concatenate([truth, ~truth]), weights)
-    slope, shift = line.coef_.item(), line.intercept_.item()
-    return Calibration(slope, shift) if slope > 0 else None

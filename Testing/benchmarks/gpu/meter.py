@@ -35,7 +35,9 @@ class Meter:
 
     def timing(self, repeats=1):
         kind = DeviceType.CUDA if self.is_cuda else DeviceType.CPU
-        work = [event for event in self.profile.events() if event.device_type == kind and not event.is_user_annotation]
+        events = [event for event in self.profile.events() if event.device_type == kind]
+        # An annotation spans the kernels inside it and the waits between them. Torch 2.2 does not mark them.
+        work = [event for event in events if not getattr(event, "is_user_annotation", "#" in event.name)]
         microseconds = covered((event.time_range.start, event.time_range.end) for event in work)
         return Timing(self.seconds / repeats, microseconds / 1e6 / self.seconds)
 

@@ -10,7 +10,6 @@ from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.training.data.cache import digest
 from CovidScreenLib.training.engine import loop
 from CovidScreenLib.training.evaluation import scorecard
-from CovidScreenLib.training.evaluation.calibration import fit_calibration
 from CovidScreenLib.training.grader.simulated_chests import Extent, Host, simulate, worse_percent
 
 
@@ -38,19 +37,6 @@ def test_a_simulated_chest_has_the_extent_asked_for_and_shows_it(host, extent, l
         if high:
             clear_hu = np.median(host.healed[host.lungs > 0])
             assert chest.scan.hu[chest.diseased].mean() > clear_hu + 50
-
-
-def test_calibration_mends_the_odds_of_disease_apart_from_the_grades():
-    random = np.random.default_rng(0)
-    truth = np.arange(2000) % 4
-    evidence = random.normal(np.where(truth > 0, 1, -1), 1)
-    honest = 1 / (1 + np.exp(-2 * evidence - np.log(3)))
-    brash = 1 / (1 + np.exp(-6 * evidence))
-    grades = np.where(np.arange(1, 4) == np.maximum(truth, 1)[:, None], 0.8, 0.1)
-    probabilities = np.column_stack([1 - brash, brash[:, None] * grades])
-    mended = fit_calibration(truth, probabilities).of(probabilities)
-    assert np.abs(1 - mended[:, 0] - honest).mean() < 0.02
-    assert (mended[:, 1:].max(1) / mended[:, 1:].sum(1)).min() > 0.98
 
 
 def test_each_host_is_scored_outside_its_fold(tmp_path, monkeypatch):

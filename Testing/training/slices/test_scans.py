@@ -6,16 +6,14 @@ import pytest
 import SimpleITK as sitk
 import torch
 from click.testing import CliRunner
-from scipy.special import expit
 
 from CovidScreenLib import Refusal, classify, evaluate_slices, train_slices
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.networks.slices.trained import Calibration
+from CovidScreenLib.networks.calibration import PlattScaling
 from CovidScreenLib.training.segmenter import training_set
 from CovidScreenLib.training.segmenter.stacks import Layer
 from CovidScreenLib.training.slices import train_on_scans as fitting
 from CovidScreenLib.training.slices.evaluate_on_scans import Scored, holds_scans, scorecard_of
-from CovidScreenLib.training.slices.train_on_scans import platt
 from Testing.phantoms import cropped, phantom
 
 
@@ -64,18 +62,8 @@ def test_a_cell_counts_only_where_it_is_lung_and_its_label_is_known():
     assert (opaque.tolist(), weight.tolist()) == ([[[0, 0, 0.5, 0]]], [[[0, 1, 1, 0]]])
 
 
-def test_calibration_finds_the_true_odds_and_claims_no_certainty_from_a_few():
-    random = np.random.default_rng(0)
-    evidence = random.normal(2, 3, 5000)
-    line = platt(evidence, random.random(5000) < expit(0.5 * evidence - 1))
-    assert (line.slope, line.shift) == pytest.approx((0.5, -1), abs=0.08)
-    apart = np.repeat([-9.0, 9.0], 3)
-    assert platt(apart, apart > 0)(9) == pytest.approx(0.8, abs=0.01)
-    assert platt(apart, apart < 0) is None
-
-
 def test_a_model_that_knows_only_the_height_is_shown_up():
-    heights, uncalibrated = np.arange(20) // 2, SimpleNamespace(chance=Calibration())
+    heights, uncalibrated = np.arange(20) // 2, SimpleNamespace(probability=PlattScaling().probability)
     chests = [
         Scored(SimpleNamespace(name=top), "one", uncalibrated, -heights, heights < top, 0.0, True) for top in (3, 7)
     ]
