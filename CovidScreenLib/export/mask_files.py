@@ -5,10 +5,10 @@ from pathlib import Path
 import SimpleITK as sitk
 
 from CovidScreenLib.analysis.findings import Analysis
+from CovidScreenLib.core.masks import PRODUCT, SEGMENTS, AlgorithmType, Segment, algorithm_type
 from CovidScreenLib.core.threads import threads
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.export.image_files import write_nifti, write_nrrd
-from CovidScreenLib.export.segments import PRODUCT, SEGMENTS, AlgorithmType, Segment, algorithm_type
 from CovidScreenLib.scans.scan import Grid, Scan, regrid
 
 LUNGS, OPACITIES, SEGMENTATION = "lungs.nii.gz", "opacities.nii.gz", "segmentation.seg.nrrd"

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from CovidScreenLib.analysis.findings import Analysis
+from CovidScreenLib.core.masks import SEGMENTS
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Spacing
-from CovidScreenLib.export.segments import SEGMENTS
 
 Colour = tuple[int, ...]
 View = tuple[float, float, float, float]

@@ -16,7 +16,7 @@ from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.doubt import Doubt, doubt_of
 from CovidScreenLib.segmentation.learned import Learned
-from CovidScreenLib.segmentation.outside import Outside, outside_of
+from CovidScreenLib.segmentation.other_findings import Outside, outside_of
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, OpacityMethod
 
 

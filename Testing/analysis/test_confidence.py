@@ -13,7 +13,7 @@ from CovidScreenLib.export.wording import findings_paragraph
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
-from CovidScreenLib.segmentation.outside import Outside
+from CovidScreenLib.segmentation.other_findings import Outside
 from CovidScreenLib.segmentation.segmenting import Masks, Methods
 from Testing.phantoms import analyzed, ball, phantom
 

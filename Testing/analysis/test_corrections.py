@@ -9,9 +9,9 @@ from CovidScreenLib import Refusal, api
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.revisiting import revisit
 from CovidScreenLib.analysis.wording import corrections_in_words
+from CovidScreenLib.core.masks import LOBE_SEGMENTS, SEGMENTS, algorithm_type
 from CovidScreenLib.core.progress import silent
 from CovidScreenLib.core.vocabulary import Lobe, Side
-from CovidScreenLib.export.segments import LOBE_SEGMENTS, SEGMENTS, algorithm_type
 from CovidScreenLib.segmentation.lobes import finding
 from CovidScreenLib.storage.results import read_findings
 from Testing.phantoms import UNSUPERVISED

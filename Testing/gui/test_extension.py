@@ -11,7 +11,7 @@ import SimpleITK as sitk
 import slicer
 from PySide6 import QtWidgets
 
-from CovidScreenLib.export.segments import OWN_CONTEXT, SEGMENTS
+from CovidScreenLib.core.masks import OWN_CONTEXT, SEGMENTS
 from CovidScreenLib.gui.actions.results import change_segments
 from CovidScreenLib.gui.scene.segmentations import load_terminology
 from Testing.gui.scenes import phantom, true_result

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import slicer
 
-from CovidScreenLib.export.segments import SEGMENTS
+from CovidScreenLib.core.masks import SEGMENTS
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Role, find
 from Testing.gui.scenes import add_image, add_labels, phantom, put_under, segment_names, true_result, voxels_of

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from CovidScreenLib import Refusal
+from CovidScreenLib.core.masks import SEGMENTS, AlgorithmType
 from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.export.mask_files import write_segmentation
-from CovidScreenLib.export.segments import SEGMENTS, AlgorithmType
 from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_mask, read_opacity_mask
 from CovidScreenLib.scans.masks.segment_names import lobe_named, lung_named, opacity_named
 from CovidScreenLib.scans.reading import read_scan

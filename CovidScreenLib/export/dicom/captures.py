@@ -12,11 +12,11 @@ from pydicom.uid import JPEGBaseline8Bit, SecondaryCaptureImageStorage
 from pydicom.valuerep import format_number_as_ds
 
 from CovidScreenLib.analysis.findings import Analysis
+from CovidScreenLib.core.masks import PRODUCT
 from CovidScreenLib.export.dicom import MOST_OVERLAY_IMAGES
 from CovidScreenLib.export.dicom.series import NewSeries, new_series, reference_to
 from CovidScreenLib.export.dicom.sources import Sources
 from CovidScreenLib.export.overlays import SEGMENT_COLOURS, Overlay, Plane, View, write_on
-from CovidScreenLib.export.segments import PRODUCT
 from CovidScreenLib.scans.scan import Grid
 
 SIDE_PIXELS = 512

@@ -13,10 +13,10 @@ from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import BY_KEY, MEASUREMENTS, PERCENT, Group, Measurement, Part, parts_of
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
 from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.masks import LOBE_SEGMENTS, LUNG, PRODUCT, SEGMENTS, Segment
 from CovidScreenLib.core.vocabulary import PRIVATE_SCHEME, RESEARCH_NOTICE, Code
 from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
 from CovidScreenLib.export.dicom.sources import Sources
-from CovidScreenLib.export.segments import LOBE_SEGMENTS, LUNG, PRODUCT, SEGMENTS, Segment
 from CovidScreenLib.export.wording import GRADE_NOTE, findings_paragraph
 
 DETECTION_LIMIT = Code(PRIVATE_SCHEME, "LIMIT", "Detection limit of involvement")

@@ -9,9 +9,7 @@ from pydicom.sr.codedict import codes
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.core.installation import __version__
-from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
-from CovidScreenLib.export.dicom.sources import Sources
-from CovidScreenLib.export.segments import (
+from CovidScreenLib.core.masks import (
     LUNG,
     PRODUCT,
     SEGMENTS,
@@ -20,6 +18,8 @@ from CovidScreenLib.export.segments import (
     algorithm_type,
     method_of,
 )
+from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
+from CovidScreenLib.export.dicom.sources import Sources
 from CovidScreenLib.scans.scan import Grid, regrid
 
 

@@ -11,9 +11,9 @@ from pydicom.sr.codedict import codes
 from pydicom.uid import EncapsulatedPDFStorage, ExplicitVRLittleEndian
 
 from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.masks import PRODUCT
 from CovidScreenLib.core.vocabulary import Code
 from CovidScreenLib.export.dicom.sources import Sources
-from CovidScreenLib.export.segments import PRODUCT
 
 UTF_8 = "ISO_IR 192"
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import slicer
 
+from CovidScreenLib.core.masks import Code, Segment
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.export.segments import Code, Segment
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, LUNG_OUTLINE_COLOUR, Change
 from CovidScreenLib.gui.actions.measuring import current_case, result_of
 from CovidScreenLib.gui.protocol.contents import Case

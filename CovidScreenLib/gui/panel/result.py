@@ -3,7 +3,7 @@
 import qt
 import slicer
 
-from CovidScreenLib.export.segments import LOBE_SEGMENTS
+from CovidScreenLib.core.masks import LOBE_SEGMENTS
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.actions import measuring, results
 from CovidScreenLib.gui.panel.correcting import measure_corrections

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from CovidScreenLib.core.masks import LOBE_SEGMENTS, SEGMENTS, Segment, algorithm_type
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.export.segments import LOBE_SEGMENTS, SEGMENTS, Segment, algorithm_type
 from CovidScreenLib.gui.protocol.contents import Masks
 from CovidScreenLib.gui.scene import belongings, segmentations, volumes
 from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, find, find_or_add, read_record, write_record

@@ -9,9 +9,9 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from CovidScreenLib.core.installation import RESOURCES
+from CovidScreenLib.core.masks import LOBE_SEGMENTS, PRODUCT, SEGMENTS, AlgorithmType, Segment
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.export.segments import LOBE_SEGMENTS, PRODUCT, SEGMENTS, AlgorithmType, Segment
 from CovidScreenLib.gui.scene.belongings import Node
 from CovidScreenLib.gui.scene.volumes import ijk_to_ras
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import slicer
 
-from CovidScreenLib.export.segments import Segment
+from CovidScreenLib.core.masks import Segment
 from CovidScreenLib.gui.scene import side_by_side
 from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, drawn_on, find, owner_of
 
