@@ -5,7 +5,7 @@ import slicer
 
 from CovidScreenLib.gui.scene.belongings import RECORD
 from Testing.gui.scenes import findings_json, phantom, true_result
-from Testing.released.stored import STORED, lost
+from Testing.released.stored import STORED, STORED_2, lost
 
 
 def test_a_scene_of_the_first_release_opens_whole_and_can_be_worked_on(panel, logic, tmp_path):
@@ -46,3 +46,15 @@ def test_a_nor_of_the_first_release_stays_nor_until_a_reader_paints_more_than_it
         )
         after = logic.recompute(result.volume).findings
         assert (after.grade, after.edited, after.detection_limit_percent) == (grade, True, 0.7)
+
+
+def test_a_corrected_scene_of_format_2_opens_whole_and_keeps_its_figures(panel, logic):
+    assert slicer.mrmlScene.ReadFromMRB(str(STORED_2 / "scene.mrb"), True)
+    panel.app.processEvents()
+    stored = json.loads(panel.result.segmentation.GetAttribute(RECORD))["findings"]
+    assert (stored["format"], stored["corrected"]) == (2, ["opacities"])
+    assert lost(stored, findings_json(panel.result.findings)) == []
+    assert not panel.result.masks_have_changed()
+    again = findings_json(logic.recompute(panel.volume).findings)
+    for key in ("grade", "corrected", "involvement_percent", "lesions", "lobes"):
+        assert lost(stored[key], again[key]) == []

@@ -1,19 +1,34 @@
-"""What release 0.1.0 wrote. Tests that write work on a copy."""
+"""What release 0.1.0 and commit 712be70 wrote. Tests that write work on a copy."""
 
 import json
 import shutil
 from pathlib import Path
 
+import SimpleITK as sitk
+
 STORED = Path(__file__).parent / "0.1.0"
+STORED_2 = Path(__file__).parent / "712be70"
+"""Its results, comparisons, batch records, scenes and models are of format 2."""
 CHEST = STORED / "chest.nii.gz"
 
 
-def copy_of(name, folder):
-    return shutil.copytree(STORED / name, folder)
+def write_cohort(folder):
+    """The scans of the batch in STORED_2. Each has voxels of its own."""
+    (folder / "site").mkdir(parents=True)
+    chest = sitk.ReadImage(CHEST)
+    for offset_hu, name in enumerate(["accepted", "corrected", "rejected", "lobes"]):
+        sitk.WriteImage(chest + offset_hu, folder / f"{name}.nii.gz")
+    sitk.WriteImage(chest[:, :, 20:], folder / "site/half.nii.gz")
+    (folder / "broken.nii").write_text("not a scan")
+    return folder
 
 
-def json_of(name):
-    return json.loads((STORED / name).read_bytes())
+def copy_of(name, folder, release=STORED):
+    return shutil.copytree(release / name, folder)
+
+
+def json_of(name, release=STORED):
+    return json.loads((release / name).read_bytes())
 
 
 def lost(stored, opened, place=""):
