@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from CovidScreenLib.cohort.table.first_table import FIRST_TABLE, PLOTS
 from CovidScreenLib.cohort.table.rows import Status, analysed_row, is_our_column
 from CovidScreenLib.storage import recognition
 from CovidScreenLib.storage.batch_index import TABLE
@@ -14,7 +15,7 @@ from CovidScreenLib.storage.results import RESULT, read_findings
 
 WORKBOOK, DICTIONARY, PASSED_OVER = "cohort.xlsx", "data_dictionary.csv", "passed_over.csv"
 SUMMARY, CONTACT_SHEET, METHODS = "summary.pdf", "contact_sheet.pdf", "methods.txt"
-OVERVIEW_FILES = (SUMMARY, CONTACT_SHEET, METHODS, DICTIONARY, PASSED_OVER, WORKBOOK, TABLE)
+OVERVIEW_FILES = (SUMMARY, FIRST_TABLE, *PLOTS, CONTACT_SHEET, METHODS, DICTIONARY, PASSED_OVER, WORKBOOK, TABLE)
 _WORDED_BY_THE_BATCH = ("case", "status", "reason", "warnings", "input")
 
 

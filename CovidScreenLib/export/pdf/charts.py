@@ -77,6 +77,13 @@ def line_plot(
     return Drawing(*size, plot, label(plot.x + plot.width / 2, 1, titles[0]), upright), plot
 
 
+def as_svg(drawing: Drawing) -> str:
+    """In the viewer's own sans-serif type, since an SVG holds no fonts."""
+    from reportlab.graphics import renderSVG
+
+    return renderSVG.drawToString(drawing).replace(f"font-family: {FONT}", "font-family: sans-serif")
+
+
 def label(x: float, y: float, words: str, anchor: str = "middle") -> String:
     return String(x, y, words, fontName=FONT, fontSize=FONT_SIZE, fillColor=GREY, textAnchor=anchor)
 
