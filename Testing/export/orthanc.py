@@ -1,21 +1,25 @@
-"""Stores a folder's DICOM files in a real Orthanc, and saves what it gives back.
+"""Follows docs/hospital.md with a real Orthanc as the PACS, and saves what that then holds.
 
-Orthanc cannot be told which interface to listen on. So this file runs itself in a network namespace, where loopback is
-the only one, and where the server ends when it does.
+Neither Orthanc nor storescp can be told which interface to listen on. So this file runs itself in a network namespace,
+where loopback is the only one, and where the servers end when it does.
 """
 
 import json
+import os
+import re
 import subprocess
 import sys
+import sysconfig
 import time
 import urllib.error
 import urllib.request
 from pathlib import Path
 
 SERVER = Path(__file__).resolve().parents[2] / "build/orthanc/usr/sbin/Orthanc"
+PAGE = Path(__file__).resolve().parents[2] / "docs/hospital.md"
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child"]
 HTTP_PORT, DICOM_PORT = 8042, 4242
-PATIENCE_SECONDS = 60
+PATIENCE_SECONDS = 120
 
 
 def why_unavailable():
@@ -50,6 +54,7 @@ def start(folder):
         "HttpPort": HTTP_PORT,
         "DicomPort": DICOM_PORT,
         "RemoteAccessAllowed": False,
+        "DicomModalities": {"covidscreen": ["COVIDSCREEN", "127.0.0.1", 11112]},
     }
     (folder / "orthanc.json").write_text(json.dumps(settings))
     server = subprocess.Popen([SERVER, folder / "orthanc.json"])
@@ -63,11 +68,29 @@ def start(folder):
             time.sleep(0.05)
 
 
+def follow_the_page(folder, study_uid):
+    _, script, receive, fetch = re.findall(r"(?s)```sh\n(.*?)```", PAGE.read_text())
+    (folder / "answer.sh").write_text(script)
+    own = {"PACS_HOST": "127.0.0.1", "PACS_PORT": str(DICOM_PORT), "PACS_TITLE": "ORTHANC", "QUIET_SECONDS": "2"}
+    path = f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"
+    shell = {"shell": True, "cwd": folder, "env": os.environ | own | {"STUDY_UID": study_uid, "PATH": path}}
+    receiver = subprocess.Popen(receive, **shell, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    while subprocess.run(["echoscu", "127.0.0.1", "11112"], capture_output=True).returncode:
+        assert receiver.poll() is None
+    subprocess.run(fetch, **shell, check=True)
+    for line in receiver.stdout:
+        print(line, end="")
+        assert not line.startswith(("Refused", "Traceback", "F: "))
+        if line.startswith("Returned"):
+            return
+
+
 def main(folder, files):
+    os.environ["TCP_NODELAY"] = "1"  # Without it, DCMTK waits 40 ms for each file.
     start(folder)
-    # Over DICOM's own protocol, as a scanner sends. Without TCP_NODELAY, DCMTK waits 40 ms for each file.
-    send = ["env", "TCP_NODELAY=1", "storescu", "--required", "--propose-jpeg8", "127.0.0.1", str(DICOM_PORT)]
-    subprocess.run([*send, *files], check=True)
+    subprocess.run(["storescu", "127.0.0.1", str(DICOM_PORT), *files], check=True)
+    (study,) = json.loads(get("studies?expand"))
+    follow_the_page(folder, study["MainDicomTags"]["StudyInstanceUID"])
     index = {level: json.loads(get(f"{level}?expand")) for level in ("patients", "studies", "series")}
     modalities = {series["ID"]: series["MainDicomTags"]["Modality"] for series in index["series"]}
     for instance in json.loads(get("instances?expand")):

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from pydicom.dataset import Dataset
 
-from CovidScreenLib import analyze
+from CovidScreenLib import Refusal, analyze
 from CovidScreenLib.export.dicom import write_dicom
 from CovidScreenLib.export.overlays import Overlay
 from CovidScreenLib.export.pdf.report import write_report
@@ -94,13 +94,17 @@ def test_our_objects_beside_the_study_do_not_change_what_is_read(study, out, tmp
     scan = read_scan(tmp_path)
     assert_is_phantom(scan)
     assert scan.warnings == ()
+    with pytest.raises(Refusal):
+        read_scan(out)
 
 
-def test_orthanc_files_every_object_with_the_study_and_gives_it_back(study, out, tmp_path):
+def test_the_hospital_page_takes_a_study_from_orthanc_and_files_every_object_with_it(study, tmp_path):
     if reason := orthanc.why_unavailable():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
-    ours, back = sorted(out.glob("*.dcm")), tmp_path / "archive"
-    index = orthanc.round_trip([*study.iterdir(), *ours], back)
+    back = tmp_path / "archive"
+    index = orthanc.round_trip(study.iterdir(), back)
+    (out,) = (back / "results").iterdir()
+    ours = sorted(out.glob("*.dcm"))
 
     (patient,), (filed,) = index["patients"], index["studies"]
     assert (patient["MainDicomTags"]["PatientName"], filed["MainDicomTags"]["AccessionNumber"]) == (NAME, "A-77")
