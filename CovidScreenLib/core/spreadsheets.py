@@ -48,7 +48,13 @@ class Row:
 
     def needed(self, column: str) -> str:
         if self.cells[column].casefold() in NO_VALUE:
-            raise Refusal(f"{self.place} gives no {column}. Fill it in, or remove the line.")
+            raise Refusal(
+                "cell_empty",
+                "{table}, line {line} gives no {column}. Fill it in, or remove the line.",
+                table=self.table,
+                line=self.line,
+                column=column,
+            )
         return self.cells[column]
 
     @property
@@ -95,12 +101,18 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     found = find_headings(read_sheets(path), lambda line: _columns(line).keys() >= set(required))
     if not found:
         wanted = " and ".join(f"a {name} column ({', '.join(HEADINGS[name][:3])})" for name in required)
-        raise Refusal(f"{path} has no heading line with {wanted}.")
+        raise Refusal("no_headings", "{table} has no heading line with {wanted}.", table=path, wanted=wanted)
     sheet = found[0]
     columns = {}
     for name, (place, *rivals) in _columns(sheet.headings).items():
         if rivals:
-            raise Refusal(f"{path}, line {sheet.heading_line} has two {name} columns. Rename or remove one.")
+            raise Refusal(
+                "column_twice",
+                "{table}, line {line} has two {column} columns. Rename or remove one.",
+                table=path,
+                line=sheet.heading_line,
+                column=name,
+            )
         columns[name] = sheet.column(place)
     rows = [Row(path, number, {name: cells[number] for name, cells in columns.items()}) for number in sheet.lines]
     return [row for row in rows if any(row.cells.values())]
@@ -111,7 +123,9 @@ def read_sheets(path: Path) -> list[Sheet]:
     try:
         return list(_workbook_sheets(path) if path.suffix.lower() in EXCEL_SUFFIXES else _text_sheets(path))
     except (OSError, BadZipFile, zlib.error, EOFError, csv.Error, LookupError, ValueError, SyntaxError) as error:
-        raise Refusal(f"{path} cannot be read as a table. Save it as CSV UTF-8, or as .xlsx.") from error
+        raise Refusal(
+            "not_a_table", "{file} cannot be read as a table. Save it as CSV UTF-8, or as .xlsx.", file=path
+        ) from error
 
 
 def find_headings(sheets: Iterable[Sheet], are_headings: Callable[[list[str]], bool]) -> list[HeadedSheet]:
@@ -147,7 +161,12 @@ def _workbook_sheets(path: Path) -> Iterator[Sheet]:
     if any(part.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for part in parts):
         raise BadZipFile("The format allows no other compression.")
     if sum(part.file_size for part in parts) > LARGEST_WORKBOOK_MB * 1e6:
-        raise Refusal(f"{path} unpacks to over {LARGEST_WORKBOOK_MB} MB. Save the table by itself, or as CSV.")
+        raise Refusal(
+            "table_too_large",
+            "{workbook} unpacks to over {limit} MB. Save the table by itself, or as CSV.",
+            workbook=path,
+            limit=LARGEST_WORKBOOK_MB,
+        )
     # Unless it only reads, openpyxl makes an object of every cell up to the last one that is coloured or merged.
     with closing(load_workbook(path, read_only=True, data_only=True, keep_links=False)) as book:
         for sheet in book.worksheets:
@@ -160,7 +179,12 @@ def _filled_lines(rows: Iterable[Sequence], path: Path) -> dict[int, list[str]]:
     for number, row in enumerate(rows, 1):
         cell_count += len(row) or 1
         if cell_count > MOST_CELLS:
-            raise Refusal(f"{path} has a sheet of over {MOST_CELLS:,} cells. Save the table by itself, or as CSV.")
+            raise Refusal(
+                "table_too_large",
+                "{workbook} has a sheet of over {limit:,} cells. Save the table by itself, or as CSV.",
+                workbook=path,
+                limit=MOST_CELLS,
+            )
         width = max((cell.column for cell in row if cell.value is not None), default=0)
         line = [_tidy(_as_shown(cell.value, cell.number_format or "")) for cell in row[:width]]
         if any(line):

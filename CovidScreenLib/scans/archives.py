@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, BinaryIO, cast
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.scans.itk_files import writing_scratch
 from CovidScreenLib.scans.volume import cut_off
 
@@ -125,7 +125,9 @@ def reopened(paths: Sequence[Path]) -> Iterator[Sequence[StoredFile]]:
     with open_zip(archive) as files:
         by_path = {file.path: file for file in files}
         if not by_path.keys() >= set(paths):
-            raise Refusal(f"{archive.name} has changed since it was analysed.")
+            raise Refusal(
+                "archive_changed", "{archive} has changed since it was analysed.", archive=Private(archive.name)
+            )
         yield [by_path[path] for path in paths]
 
 
@@ -144,14 +146,30 @@ def _refusing_damage(archive: Path) -> Iterator[None]:
 def _check(entries: list[ZipInfo], name: str) -> None:
     """By the archive's index. zipfile never unpacks more of a file than that promises."""
     if len(entries) > MOST_FILES:
-        raise Refusal(f"{name} holds {len(entries):,} files, where the limit is {MOST_FILES:,}. Unpack it.")
+        raise Refusal(
+            "too_many_files",
+            "{archive} holds {count:,} files, where the limit is {limit:,}. Unpack it.",
+            archive=Private(name),
+            count=len(entries),
+            limit=MOST_FILES,
+        )
     gigabytes = sum(entry.file_size for entry in entries) / 1e9
     if gigabytes > MOST_UNPACKED_GB:
-        raise Refusal(f"{name} unpacks to {gigabytes:.1f} GB, where the limit is {MOST_UNPACKED_GB} GB. Unpack it.")
+        raise Refusal(
+            "archive_too_large",
+            "{archive} unpacks to {gigabytes:.1f} GB, where the limit is {limit} GB. Unpack it.",
+            archive=Private(name),
+            gigabytes=gigabytes,
+            limit=MOST_UNPACKED_GB,
+        )
     if any(entry.flag_bits & _ENCRYPTED_FLAG for entry in entries):
-        raise Refusal(f"{name} is protected by a password. Unpack it.")
+        raise Refusal("archive_encrypted", "{archive} is protected by a password. Unpack it.", archive=Private(name))
     if any(entry.compress_type not in _METHODS for entry in entries):
-        raise Refusal(f"{name} is compressed by a method that cannot be read here, such as Deflate64. Unpack it.")
+        raise Refusal(
+            "unknown_compression",
+            "{archive} is compressed by a method that cannot be read here, such as Deflate64. Unpack it.",
+            archive=Private(name),
+        )
 
 
 def _name_of(entry: ZipInfo) -> PurePosixPath:

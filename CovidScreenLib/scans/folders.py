@@ -40,7 +40,7 @@ class FolderContents:
 
     def require_whole(self) -> None:
         for path, cause in self.unreadable.items():
-            raise Refusal(f"{path} cannot be read: {cause}.")
+            raise Refusal("unreadable", "{folder} cannot be read: {cause}.", folder=path, cause=cause)
 
 
 def read_tree(root: Path, left_out: Callable[[Path], str | None] = lambda folder: None) -> Tree:

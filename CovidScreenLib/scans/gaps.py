@@ -1,51 +1,83 @@
-"""What missing slices and uneven steps mean for a result."""
+"""Where a scan holds no measurement. Blank slices count as missing, and padding as outside the scan."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield, Mask
-from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.scans.scan import Grid, Scan
 from CovidScreenLib.scans.stacking import Stacking, whole_steps
 
 MOST_UNSEEN_MM = 15.5
 """Beyond the usual step. A lesion that changes the grade could hide in more."""
 GAP_THAT_COULD_HIDE_LUNGS_MM = 100
+"""The slices on both sides of a longer gap may show no lung although it lies between them."""
 LEAST_LUNG_MM2 = 500
+"""More than the section of the trachea."""
+SAMPLED_PIXELS = 64
+"""Along each axis of a slice. Anything of a patient shows in so many."""
+PADDING_UP_TO_HU = -990
+"""Padding is stored as air or below, or as zero."""
+LUNG_SAMPLE_MM = 2.0
+LUNG_HU = (-965, -300)
+"""Denser than bowel gas, and less dense than fat."""
 
 
-def judge_gaps(stacking: Stacking, hu: Hounsfield) -> tuple[list[str], list[str]]:
-    """Warnings and defects. A large gap is harmless only if neither slice beside it shows lung."""
+def judge_gaps(stacking: Stacking, hu: Hounsfield) -> tuple[list[Notice], list[Notice]]:
+    """Warnings and defects."""
     if stacking.is_even:
         return [], []
     steps = np.diff(stacking.heights)
     warnings, defects = [_unevenness(steps, stacking.usual_step)], []
     for before in np.flatnonzero(steps - stacking.usual_step > MOST_UNSEEN_MM):
         after = int(np.searchsorted(stacking.nearest, before + 1))
-        gap = f"a gap of {steps[before]:.0f} mm after slice {before + 1} of {len(stacking.heights)}"
-        lung = max(lung_area_mm2(pixels, stacking.grid.spacing) for pixels in hu[after - 1 : after + 1])
-        if lung >= LEAST_LUNG_MM2 or steps[before] > GAP_THAT_COULD_HIDE_LUNGS_MM:
-            defects.append(f"Slices are missing where there may be lung: there is {gap}. Export the series again.")
+        gap = Notice(
+            "gap",
+            "a gap of {gap_mm:.0f} mm after slice {slice} of {slices}",
+            gap_mm=steps[before],
+            slice=before + 1,
+            slices=len(stacking.heights),
+        )
+        if _may_hide_lung(steps[before], hu[after - 1 : after + 1], stacking.grid):
+            defects.append(
+                Notice(
+                    "gap_in_lungs",
+                    "Slices are missing where there may be lung: there is {gap}. Export the series again.",
+                    gap=gap,
+                )
+            )
         else:
-            warnings.append(f"There is {gap}, outside the lungs.")
+            warnings.append(Notice("gap_outside_lungs", "There is {gap}, outside the lungs.", gap=gap))
     return warnings, defects
 
 
-def _unevenness(steps: NDArray, usual: float) -> str:
+def _may_hide_lung(gap_mm: float, slices_beside: Iterable[Hounsfield], grid: Grid) -> bool:
+    beside_lung = any(lung_area_mm2(pixels, grid.spacing) >= LEAST_LUNG_MM2 for pixels in slices_beside)
+    return beside_lung or gap_mm > GAP_THAT_COULD_HIDE_LUNGS_MM
+
+
+def _unevenness(steps: NDArray, usual: float) -> Notice:
     missing = (whole_steps(steps, usual) or 0) - len(steps)
+    remedy = "The slices were placed at their true positions, and the nearest fills each gap."
     if missing > 0:
-        found = "1 slice is missing" if missing == 1 else f"{missing} slices are missing"
-    else:
-        found = f"The steps between slices are uneven, from {steps.min():.3g} to {steps.max():.3g} mm"
-    return f"{found}. The slices were placed at their true positions, and the nearest fills each gap."
-
-
-SAMPLED_PIXELS = 64
-"""Along each axis of a slice. Anything of a patient shows in so many."""
-PADDING_UP_TO_HU = -990
-"""Padding is stored as air or below, or as zero."""
+        return Notice(
+            "slices_missing",
+            "{count} {are} missing. {remedy}",
+            count=missing,
+            are="slice is" if missing == 1 else "slices are",
+            remedy=remedy,
+        )
+    return Notice(
+        "uneven_steps",
+        "The steps between slices are uneven, from {least_mm:.3g} to {most_mm:.3g} mm. {remedy}",
+        least_mm=steps.min(),
+        most_mm=steps.max(),
+        remedy=remedy,
+    )
 
 
 def with_blanks_filled(scan: Scan) -> Scan:
@@ -60,15 +92,24 @@ def with_blanks_filled(scan: Scan) -> Scan:
         before, after, middle = hu[run.start - 1], hu[run.stop], (run.start + run.stop + 1) // 2
         hu[run.start : middle], hu[middle : run.stop] = before, after
         unseen_mm = (run.stop - run.start) * scan.spacing[0]
-        beside_lung = max(lung_area_mm2(pixels, scan.grid.spacing) for pixels in (before, after)) >= LEAST_LUNG_MM2
-        if unseen_mm > (MOST_UNSEEN_MM if beside_lung else GAP_THAT_COULD_HIDE_LUNGS_MM):
+        if unseen_mm > MOST_UNSEEN_MM and _may_hide_lung(unseen_mm, (before, after), scan.grid):
             defects.append(
-                f"Slices are blank where there may be lung: {unseen_mm:.0f} mm after slice {run.start} of {len(hu)}. "
-                "Export the series again."
+                Notice(
+                    "blank_in_lungs",
+                    "Slices are blank where there may be lung: {gap_mm:.0f} mm after slice {slice} of {slices}. "
+                    "Export the series again.",
+                    gap_mm=unseen_mm,
+                    slice=run.start,
+                    slices=len(hu),
+                )
             )
     count = np.count_nonzero(blank)
-    found = "1 slice is blank, and counts" if count == 1 else f"{count} slices are blank, and count"
-    warning = f"{found} as missing. The nearest slice fills each gap."
+    warning = Notice(
+        "blank_slices",
+        "{count} {are_blank} as missing. The nearest slice fills each gap.",
+        count=count,
+        are_blank="slice is blank, and counts" if count == 1 else "slices are blank, and count",
+    )
     return replace(scan, hu=hu, warnings=(*scan.warnings, warning), defects=(*scan.defects, *defects))
 
 
@@ -100,22 +141,17 @@ def _are_blank(hu: Hounsfield) -> Mask:
     return ((sample == sample.max((1, 2), keepdims=True)) | (sample <= AIR_HU)).all((1, 2))
 
 
-WORKING_PIXEL_MM = 2.0
-TISSUE_ABOVE_HU = -300
-GAS_BELOW_HU = -965
-
-
 def lung_area_mm2(hu: Hounsfield, pixel_mm: tuple[float, ...]) -> float:
-    """The area inside the body that is less dense than tissue and denser than bowel gas. `pixel_mm` has x first."""
-    x, y = (max(1, round(WORKING_PIXEL_MM / step)) for step in pixel_mm[:2])
+    """A quick estimate for one slice, for decisions that come before segmentation. `pixel_mm` has x first."""
+    x, y = (max(1, round(LUNG_SAMPLE_MM / step)) for step in pixel_mm[:2])
     smooth = scipy.ndimage.uniform_filter(hu[::y, ::x].astype(np.float32), 3)
-    parts, count = scipy.ndimage.label(smooth > TISSUE_ABOVE_HU)
+    parts, count = scipy.ndimage.label(smooth > LUNG_HU[1])
     if count == 0:
         return 0.0
     body = parts == 1 + np.bincount(parts.ravel())[1:].argmax()
     # Not a filled outline: a tight field of view may cut the chest wall open.
     inside = _between(body) | _between(body.T).T
-    lung = scipy.ndimage.binary_opening(inside & (smooth > GAS_BELOW_HU) & (parts == 0), np.ones((5, 5)))
+    lung = scipy.ndimage.binary_opening(inside & (smooth > LUNG_HU[0]) & (parts == 0), np.ones((5, 5)))
     return float(lung.sum() * x * y * pixel_mm[0] * pixel_mm[1])
 
 

@@ -5,17 +5,21 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 
 DENSEST_HU = 31000
 """The extended CT scale ends below this. Higher values are padding, such as -2000 read as unsigned."""
 PADDING_BELOW_HU = -1400
+"""Scanners pad with -1500 or less, or with air. Noise does not reach so low."""
 AIR_BELOW_HU = -850
+"""Every CT of a patient has air this dark, around the body or in it."""
 LEAST_SHIFTED_TISSUE_SHARE = 0.03
+"""Of the voxels. In a chest, less than this is bone as dense as soft tissue would seem without its intercept."""
 LEAST_SOFT_TISSUE_SHARE = 0.01
-MOST_LABELS = 16
-FLAT_SHARE_OF_LABELS = 0.8
+"""Even a neck in a wide field of view fills more."""
+MOST_LABELS, FLAT_SHARE_OF_LABELS = 16, 0.8
+"""A label map has few values, or mostly equal neighbours. Noise gives any measured image the opposite."""
 SAMPLE_VOXELS = 300_000
 
 
@@ -28,7 +32,9 @@ def to_hounsfield(values: NDArray) -> Hounsfield:
 
 def require_hounsfield(voxels: NDArray, name: str) -> None:
     if seems := _what_else(_sample_rows(voxels)):
-        raise Refusal(f"{name} is not a CT in Hounsfield units: {seems}.")
+        raise Refusal(
+            "not_hounsfield", "{scan} is not a CT in Hounsfield units: {seems}.", scan=Private(name), seems=seems
+        )
 
 
 def _sample_rows(voxels: NDArray) -> NDArray:

@@ -1,4 +1,4 @@
-"""What ITK needs before it is handed a file."""
+"""What ITK needs before it is handed a file, and the temporary folder, since it reads nothing but files."""
 
 import locale
 import re
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 
 _starting = threading.Lock()
 
@@ -34,7 +34,11 @@ def itk_path(path: Path) -> str:
     """`path` as a text that ITK can open, whatever its letters."""
     text = str(path)
     if re.search("[\ud800-\udfff]", text):  # SimpleITK would abort the process.
-        raise Refusal(f"The path {text!a} is not valid Unicode. Rename the file or its folder.")
+        raise Refusal(
+            "path_not_unicode",
+            "The path {path} is not valid Unicode. Rename the file or its folder.",
+            path=Private(ascii(text), "to the file"),
+        )
     if sys.platform == "win32" and not text.isascii():
         # ITK passes UTF-8 to the C library, which reads it in the locale's code page (SimpleITK's FAQ).
         # The locale is left so, because another thread may be opening a file.

@@ -20,9 +20,9 @@ from nibabel.nifti2 import Nifti2Header
 from nibabel.quaternions import fillpositive, quat2mat
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.scans.file_kinds import pair_partner
-from CovidScreenLib.scans.volume import NO_ORIENTATION, NO_SPACING, Volume, check_size, cut_off, spatial_grid
+from CovidScreenLib.scans.volume import NO_ORIENTATION, NO_SPACING, Volume, check_size, cut_off, in_words, spatial_grid
 
 SPACINGS_AGREE_WITHIN = 0.01
 _GZIP_START = b"\x1f\x8b\x08"
@@ -66,9 +66,18 @@ def _read_header(file: BufferedIOBase, path: Path) -> Nifti1Header:
                 break
     else:
         analyze = " If it is Analyze 7.5, it does not say which side is left: convert it from the DICOM again."
-        raise Refusal(f"{path.name} is not a NIfTI file.{analyze if pair_partner(path) else ''}")
+        raise Refusal(
+            "not_nifti",
+            "{file} is not a NIfTI file.{advice}",
+            file=Private(path.name),
+            advice=analyze if pair_partner(path) else "",
+        )
     if int(header["datatype"]) not in data_type_codes.value_set() or header.get_data_dtype().kind not in "iuf":
-        raise Refusal(f"{path.name} holds colours or complex numbers, not one plain value a voxel.")
+        raise Refusal(
+            "not_plain_values",
+            "{file} holds colours or complex numbers, not one plain value a voxel.",
+            file=Private(path.name),
+        )
     return header
 
 
@@ -80,7 +89,9 @@ def _voxel_file(header: Nifti1Header, path: Path) -> Path:
         return path
     partner = pair_partner(path)
     if partner is None:
-        raise Refusal(f"{path.name} is only a header, and its .img file is missing.")
+        raise Refusal(
+            "voxels_missing", "{file} is only a header, and its .img file is missing.", file=Private(path.name)
+        )
     return partner
 
 
@@ -99,7 +110,7 @@ def _read_voxels(path: Path, header: Nifti1Header, size: tuple[int, ...]) -> NDA
     return voxels
 
 
-def _geometry(header: Nifti1Header, count: int) -> tuple[NDArray, NDArray, NDArray, tuple[str, ...]]:
+def _geometry(header: Nifti1Header, count: int) -> tuple[NDArray, NDArray, NDArray, tuple[Notice, ...]]:
     """Spacing, origin, axes and defects. Of the two transforms, the one that ITK and so Slicer would use."""
     spacing = np.abs(header["pixdim"][1:4]).astype(float)
     unknown = ~(spacing > 0)
@@ -114,7 +125,7 @@ def _geometry(header: Nifti1Header, count: int) -> tuple[NDArray, NDArray, NDArr
         agree = np.isclose(spacing, lengths, SPACINGS_AGREE_WITHIN)
         between_planes = np.isclose(spacing, lengths * abs(np.linalg.det(axes)), SPACINGS_AGREE_WITHIN)
         if not defects and not (agree | between_planes)[:count].all():
-            defects = (f"The header gives two voxel spacings, {_shown(spacing)} and {_shown(lengths)} mm.",)
+            defects = (_two_spacings(spacing, lengths),)
         spacing = np.where(np.isclose(spacing, lengths), spacing, lengths)
     elif has_qform:
         origin, axes = _RAS_TO_LPS @ [header[f"qoffset_{axis}"] for axis in "xyz"], _RAS_TO_LPS @ _qform_axes(header)
@@ -132,5 +143,10 @@ def _qform_axes(header: Nifti1Header) -> NDArray:
     return axes * (1, 1, -1 if header["pixdim"][0] < 0 else 1)
 
 
-def _shown(spacing: NDArray) -> str:
-    return " x ".join(f"{step:.3g}" for step in spacing)
+def _two_spacings(first: NDArray, second: NDArray) -> Notice:
+    return Notice(
+        "two_spacings",
+        "The header gives two voxel spacings, {first} and {second} mm.",
+        first=in_words(first),
+        second=in_words(second),
+    )

@@ -1,4 +1,7 @@
-"""The phantom's healthy anatomy. Positions are (z, y, x) in millimetres from the centre of the scan."""
+"""A generated chest CT with opacities of a known extent, for the demo, tests and documentation.
+
+Positions are (z, y, x) in millimetres from the centre of the scan.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

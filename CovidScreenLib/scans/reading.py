@@ -1,4 +1,4 @@
-"""Any supported input to a `Scan`."""
+"""Any supported input to a `Scan`: a folder, a zip, a DICOM file, an image file or an image in memory."""
 
 import os
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.vocabulary import Hounsfield
 from CovidScreenLib.scans.archives import PlainFile, StoredFile, ZippedFile, is_zip, open_zip
@@ -24,6 +24,7 @@ from CovidScreenLib.scans.volume import (
     HEADERS_SHARE,
     READING_VOXELS,
     Volume,
+    in_words,
     read_volume,
     refusing_unreadable,
     require_path_or_image,
@@ -31,8 +32,12 @@ from CovidScreenLib.scans.volume import (
 )
 
 PERPENDICULAR_WITHIN_COSINE = 0.01
+"""About half a degree. Headers round their direction cosines by less."""
 OBLIQUE_ABOVE_DEGREES = 25
+"""A patient who lies askew is off by less, so this is a reformat."""
 POSSIBLE_SPACING_MM = (0.05, 50)
+"""Outside this range the header is in other units, such as metres."""
+_DETACHED_HEADERS = (".hdr", ".hdr.gz", ".mhd", ".nhdr")
 _LPS = np.eye(3)
 
 
@@ -45,8 +50,12 @@ def read_scan(scan: str | Path | sitk.Image, series: str | None = None, progress
     with refusing_unreadable(name):
         volume, source = _read(scan, series, name, progress)
         if volume.voxels.ndim > 3:
-            values = volume.voxels.shape[3]
-            raise Refusal(f"{name} is not one CT volume: it has a fourth axis, or colours, of {values} values a voxel.")
+            raise Refusal(
+                "fourth_axis",
+                "{scan} is not one CT volume: it has a fourth axis, or colours, of {length} values a voxel.",
+                scan=Private(name),
+                length=volume.voxels.shape[3],
+            )
         require_hounsfield(volume.voxels, name)
         voxels, grid = reoriented(volume.voxels, volume.grid, _LPS)
         warnings, defects = volume.warnings + _obliquity(grid), volume.defects or _impossible_spacing(grid)
@@ -60,10 +69,10 @@ def read_scan(scan: str | Path | sitk.Image, series: str | None = None, progress
 
 def _read(scan: str | Path | sitk.Image, series: str | None, name: str, progress: Progress) -> tuple[Volume, Source]:
     if isinstance(scan, sitk.Image):
-        require_no_series(series, name)
+        _require_no_series(series, name)
         return volume_of(scan, name), Source()
     Path(scan).stat()  # A broken link is named as such, and not as a file of an unknown kind.
-    return read_path(Path(scan), name, series, progress)
+    return _read_path(Path(scan), name, series, progress)
 
 
 def _converted(voxels: NDArray) -> Hounsfield:
@@ -73,7 +82,7 @@ def _converted(voxels: NDArray) -> Hounsfield:
     return hu
 
 
-def _straightened(voxels: NDArray, grid: Grid) -> tuple[Hounsfield, Grid, tuple[str, ...]]:
+def _straightened(voxels: NDArray, grid: Grid) -> tuple[Hounsfield, Grid, tuple[Notice, ...]]:
     plane = replace(grid, direction=tuple(perpendicular_axes(*grid.axes.T[:2]).flat))
     stacking = stack(plane, grid.origin + np.outer(np.arange(len(voxels)), grid.steps[:, 2]))
     hu = stacking.canvas()
@@ -82,24 +91,33 @@ def _straightened(voxels: NDArray, grid: Grid) -> tuple[Hounsfield, Grid, tuple[
     return hu, stacking.grid, stacking.warnings
 
 
-def _obliquity(grid: Grid) -> tuple[str, ...]:
+def _obliquity(grid: Grid) -> tuple[Notice, ...]:
     degrees = np.degrees(np.arccos(min(grid.axes.diagonal().min(), 1)))
     if degrees <= OBLIQUE_ABOVE_DEGREES:
         return ()
-    return (f"The slices are oblique by {degrees:.0f} degrees. The regions follow them, not the patient's axes.",)
+    return (
+        Notice(
+            "oblique",
+            "The slices are oblique by {degrees:.0f} degrees. The regions follow them, not the patient's axes.",
+            degrees=degrees,
+        ),
+    )
 
 
-def _impossible_spacing(grid: Grid) -> tuple[str, ...]:
+def _impossible_spacing(grid: Grid) -> tuple[Notice, ...]:
     least, most = POSSIBLE_SPACING_MM
     if all(least <= step <= most for step in grid.spacing):
         return ()
-    return (f"The voxel spacing of {' x '.join(f'{step:.3g}' for step in grid.spacing)} mm is not a chest CT's.",)
+    return (
+        Notice(
+            "impossible_spacing",
+            "The voxel spacing of {spacing} mm is not a chest CT's.",
+            spacing=in_words(grid.spacing),
+        ),
+    )
 
 
-_DETACHED_HEADERS = (".hdr", ".hdr.gz", ".mhd", ".nhdr")
-
-
-def read_path(path: Path, name: str, series: str | None, progress: Progress) -> tuple[Volume, Source]:
+def _read_path(path: Path, name: str, series: str | None, progress: Progress) -> tuple[Volume, Source]:
     if path.name.upper() == "DICOMDIR":
         path = path.parent
     if path.is_dir():
@@ -110,18 +128,27 @@ def read_path(path: Path, name: str, series: str | None, progress: Progress) -> 
         return _read_image_file(header_file(path), name, series, progress)
     if found := _read_dicom([PlainFile(path)], name, series, progress):
         return found
-    raise Refusal(f"{name} holds no DICOM images.")
+    raise Refusal("no_dicom", "{file} holds no DICOM images.", file=Private(name))
 
 
-def require_no_series(series: str | None, name: str) -> None:
+def _require_no_series(series: str | None, name: str) -> None:
     if series is not None:
-        raise Refusal(f"{name} is not DICOM, so it has no series {series}.")
+        raise Refusal(
+            "no_such_series",
+            "{scan} is not DICOM, so it has no series {series}.",
+            scan=Private(name),
+            series=Private(series, "to choose"),
+        )
 
 
 def _read_image_file(path: Path, name: str, series: str | None, progress: Progress) -> tuple[Volume, Source]:
     if not image_format(path):
-        raise Refusal(f"{name} is not a DICOM, NIfTI, NRRD, MetaImage or zip file. If it is an archive, unpack it.")
-    require_no_series(series, name)
+        raise Refusal(
+            "unknown_format",
+            "{file} is not a DICOM, NIfTI, NRRD, MetaImage or zip file. If it is an archive, unpack it.",
+            file=Private(name),
+        )
+    _require_no_series(series, name)
     progress(HEADERS_SHARE, READING_VOXELS)
     return read_volume(path), Source(f"{image_format(path)} file")
 
@@ -141,14 +168,28 @@ def _read_folder(folder: Path, name: str, series: str | None, progress: Progress
         contents.require_whole()
         scan = next((path for path in contents.files if is_image_file(path) or is_zip(path)), None)
         advice = f" Name one image file in it, such as {scan.name}, or use batch." if scan else ""
-        raise Refusal(f"{name} holds no DICOM images.{advice}")
+        raise Refusal(
+            "no_dicom", "{folder} holds no DICOM images.{advice}", folder=Private(name), advice=Private(advice, "")
+        )
     volume, source = found
-    loops = [f"The link {path.name} loops back to a folder above it, and was not followed." for path in contents.loops]
+    loops = [
+        Notice(
+            "link_loops",
+            "{link} loops back to a folder above it, and was not followed.",
+            link=Private(f"The link {path.name}", "a link"),
+        )
+        for path in contents.loops[:1]
+    ]
     unread = [
-        f"{path.name} cannot be read ({cause}), and may hold slices. Mend or remove it."
+        Notice(
+            "unreadable",
+            "{folder} cannot be read ({cause}), and may hold slices. Mend or remove it.",
+            folder=Private(path.name, "a sub-folder or link"),
+            cause=cause,
+        )
         for path, cause in contents.unreadable.items()
     ]
-    return replace(volume, warnings=(*volume.warnings, *loops[:1]), defects=(*unread[:1], *volume.defects)), source
+    return replace(volume, warnings=(*volume.warnings, *loops), defects=(*unread[:1], *volume.defects)), source
 
 
 def _read_zip(path: Path, name: str, series: str | None, progress: Progress) -> tuple[Volume, Source]:
@@ -167,10 +208,22 @@ def _read_zip(path: Path, name: str, series: str | None, progress: Progress) -> 
 def _only_image(files: list[ZippedFile], name: str) -> ZippedFile:
     images = [file for file in files if image_extension(file.path) not in (None, ".seg.nrrd")]
     if len(images) > 1:
-        names = f"{images[0].path.name} and {images[1].path.name}"
-        raise Refusal(f"{name} holds {len(images)} image files, such as {names}. Unpack it, and name one or use batch.")
+        examples = f", such as {images[0].path.name} and {images[1].path.name}"
+        raise Refusal(
+            "several_images",
+            "{archive} holds {count} image files{examples}. Unpack it, and name one or use batch.",
+            archive=Private(name),
+            count=len(images),
+            examples=Private(examples, ""),
+        )
     if images:
         return images[0]
     if any(file.path.suffix.lower() == ".zip" for file in files):
-        raise Refusal(f"{name} holds other zip files, and no scan of its own. Unpack it.")
-    raise Refusal(f"{name} holds no DICOM images, and no NIfTI, NRRD or MetaImage file.")
+        raise Refusal(
+            "nested_archives",
+            "{archive} holds other zip files, and no scan of its own. Unpack it.",
+            archive=Private(name),
+        )
+    raise Refusal(
+        "no_scan", "{archive} holds no DICOM images, and no NIfTI, NRRD or MetaImage file.", archive=Private(name)
+    )

@@ -1,3 +1,5 @@
+"""A CT in memory, the grid that places it in the patient, and labels moved between grids."""
+
 from __future__ import annotations
 
 import itertools
@@ -10,10 +12,13 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike, NDArray
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Spacing
 from CovidScreenLib.scans.fingerprint import fingerprint
 
 SAME_NEAREST_WITHIN_VOXELS = 0.49
+"""Grids that differ by less than half a voxel share their nearest voxels, so labels can be copied across."""
+CHILD = Notice("child", "By the age in its header, this is a scan of a child. The grades were made for adults.")
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,8 @@ class Source:
     scanner: str | None = None
     contrast: bool | None = None
     """Whether the headers record a contrast agent."""
+    is_of_a_minor: bool = False
+    """Whether the headers give an age under 18. They may be an anonymiser's, so this only explains small lungs."""
     image_numbers: Sequence[int | None] = ()
     """As a viewer numbers them, for each slice of the scan from the feet up. Empty unless it is axial DICOM."""
 
@@ -91,9 +98,9 @@ class Scan:
     grid: Grid
     input_grid: Grid
     source: Source = field(default_factory=Source)
-    warnings: tuple[str, ...] = ()
-    defects: tuple[str, ...] = ()
-    """Sentences that each say why this scan must not be graded."""
+    warnings: tuple[Notice, ...] = ()
+    defects: tuple[Notice, ...] = ()
+    """Each says why this scan must not be graded."""
     input_dimension: int = 3
     """2 for a bare slice, 4 where the input has a fourth axis of length 1."""
 

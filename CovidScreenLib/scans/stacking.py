@@ -9,16 +9,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.scans.volume import check_size
 
 EVEN_WITHIN_STEPS = 0.2
+"""Positions rounded to a tenth of a millimetre stay within this at the thinnest usual step, 0.5 mm."""
 UNTILTED_WITHIN_MM = 1.0
-LONGEST_SCAN_MM = 3000
-WIDEST_DRIFT_MM = 1000
+"""A drift of about a pixel over the whole scan comes from rounded direction cosines."""
+LONGEST_SCAN_MM, WIDEST_DRIFT_MM = 3000, 1000
+"""More than any scanner's table travels, and than its bore is wide."""
 MOST_COPIES_OF_A_SLICE = 5
+"""On average. It bounds the memory that a few closely spaced slices could otherwise claim for the whole scan."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +46,16 @@ class Stacking:
         canvas[self.nearest == index, y : y + pixels.shape[0], x : x + pixels.shape[1]] = pixels
 
     @property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[Notice, ...]:
         if not self.corners.any():
             return ()
         return (
-            f"The slices are offset from each other, as by a gantry tilt of {self.tilt_degrees:.0f} degrees. "
-            "Each was placed at its true position.",
+            Notice(
+                "gantry_tilt",
+                "The slices are offset from each other, as by a gantry tilt of {degrees:.0f} degrees. "
+                "Each was placed at its true position.",
+                degrees=self.tilt_degrees,
+            ),
         )
 
 
@@ -72,7 +79,11 @@ def stack(plane: Grid, origins: NDArray) -> Stacking:
     heights, drift = offsets[:, 2], offsets[:, :2]
     extent, count = float(heights[-1]), len(heights)
     if extent > LONGEST_SCAN_MM or np.abs(drift).max() > WIDEST_DRIFT_MM:
-        raise Refusal(f"The slices' positions are damaged: they lie {np.ptp(offsets, axis=0).max():.0f} mm apart.")
+        raise Refusal(
+            "positions_damaged",
+            "The slices' positions are damaged: they lie {apart_mm:.0f} mm apart.",
+            apart_mm=np.ptp(offsets, axis=0).max(),
+        )
     step = usual_step = extent / (count - 1) if count > 1 else plane.spacing[2]
     is_even = bool(np.abs(heights - step * np.arange(count)).max() <= EVEN_WITHIN_STEPS * step)
     if not is_even:

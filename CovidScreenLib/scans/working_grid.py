@@ -22,8 +22,9 @@ SHORTEST_VOLUME_MM = 60
 MOST_CHANGE_CM2_PER_MM = 40
 """The area that turns from air to tissue or back, along the body: up to 12 in real scans, 80 in unrelated slices."""
 AIR_BELOW_HU = -400
-WIDEST_FIELD_MM = 800
-NARROWEST_FIELD_MM = 120
+"""About halfway between lung and soft tissue."""
+NARROWEST_FIELD_MM, WIDEST_FIELD_MM = 120, 800
+"""From less than one lung to a scanner's widest extended field of view."""
 
 
 class Continuity(Enum):

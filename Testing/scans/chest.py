@@ -3,10 +3,15 @@
 import numpy as np
 import SimpleITK as sitk
 
+from CovidScreenLib.core.notices import Audience
 from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.scans.phantom import make_phantom
 
 PHANTOM = make_phantom(right_percent=15, spacing=(10.0, 4.0, 5.0))
+
+
+def in_the_shell(notices):
+    return [notice.worded(Audience.SHELL) for notice in notices]
 
 
 def image_of(hu):

@@ -81,7 +81,7 @@ def test_shuffled_nested_nameless_files_among_strays(slices, tmp_path):
     for path in (folder, folder / "DICOMDIR"):
         scan = read_scan(path)
         assert_is_phantom(scan)
-        loop = "The link loop loops back to a folder above it, and was not followed."
+        loop = "A link loops back to a folder above it, and was not followed."
         assert scan.warnings == ((loop,) if os.name == "posix" else ())
 
 

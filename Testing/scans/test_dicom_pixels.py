@@ -15,7 +15,7 @@ from CovidScreenLib.scans.dicom.headers import read_frames
 from CovidScreenLib.scans.dicom.pixels import read_slices
 from CovidScreenLib.scans.reading import read_scan
 from Testing.dicom_writer import as_enhanced, compress, dicom_slices, save_slices, store_pixels
-from Testing.scans.chest import PHANTOM, assert_is_phantom
+from Testing.scans.chest import PHANTOM, assert_is_phantom, in_the_shell
 
 COMPRESSED = [uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless, uid.RLELossless]
 PLAIN = [uid.ImplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian, uid.ExplicitVRBigEndian]
@@ -104,7 +104,7 @@ def test_a_file_cut_anywhere_is_named(syntax, tmp_path):
     for kept in [size - 10, size // 2, *range(1300, -1, -13)]:
         os.truncate(last, kept)
         try:
-            said = " ".join(read_scan(tmp_path).defects)
+            said = " ".join(in_the_shell(read_scan(tmp_path).defects))
         except Refusal as refusal:
             said = str(refusal)
         assert "IM0003.dcm" in said, kept

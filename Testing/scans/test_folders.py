@@ -8,7 +8,7 @@ from CovidScreenLib import Refusal
 from CovidScreenLib.scans.folders import DEEPEST_LEVEL, files_under
 from CovidScreenLib.scans.reading import read_scan
 from Testing.dicom_writer import dicom_slices, save_slices, write_dicom_series
-from Testing.scans.chest import PHANTOM, assert_is_phantom
+from Testing.scans.chest import PHANTOM, assert_is_phantom, in_the_shell
 
 needs_links = pytest.mark.skipif(sys.platform == "win32", reason="Links need a privilege there")
 
@@ -37,9 +37,11 @@ def lock(monkeypatch):
 
 def test_an_unreadable_sub_folder_gives_no_grade_from_the_rest(study, lock):
     lock(study / "upper")
-    assert read_scan(study).defects == (
-        "upper cannot be read (Permission denied), and may hold slices. Mend or remove it.",
-    )
+    defects = read_scan(study).defects
+    assert in_the_shell(defects) == [
+        "upper cannot be read (Permission denied), and may hold slices. Mend or remove it."
+    ]
+    assert "upper" not in str(defects[0].as_json())
     with pytest.raises(Refusal, match="upper cannot be read"):
         files_under(study)
     lock(study / "lower")
@@ -59,7 +61,7 @@ def test_a_broken_link_that_may_stand_for_slices_gives_no_grade(name, target, st
     (study / name).symlink_to(target)
     scan = read_scan(study)
     assert len(scan.hu) == 30
-    assert scan.defects[0].startswith(f"{name} cannot be read")
+    assert in_the_shell(scan.defects)[0].startswith(f"{name} cannot be read")
     with pytest.raises(Refusal, match=f"{name} cannot be read"):
         read_scan(study / name)
 
@@ -71,7 +73,7 @@ def test_a_link_upwards_is_named_and_brings_in_no_other_patient(study):
     (study / "again").symlink_to("lower")
     scan = read_scan(study)
     assert_is_phantom(scan)
-    assert scan.warnings == ("The link up loops back to a folder above it, and was not followed.",)
+    assert in_the_shell(scan.warnings) == ["The link up loops back to a folder above it, and was not followed."]
 
 
 def test_a_folder_copied_into_itself_is_named_and_not_searched_to_the_end(tmp_path):

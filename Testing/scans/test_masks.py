@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -107,6 +109,61 @@ def test_opacities_of_no_stated_type():
         np.testing.assert_array_equal(read_opacity_mask(mask, SCAN), 3 * (OPACITIES > 0))
 
 
+def test_lung_ct_analyzers_dense_segments_count_and_the_others_are_named():
+    kinds = ("Emphysema", "Inflated", "Infiltration", "Collapsed", "Vessels")
+    labels = (np.digitize(PHANTOM.hu, [-1100, -750, -400, 3000]) + 1) * (LUNGS > 0)
+    image = with_segments(
+        image_of(labels.astype(np.uint8)), *((f"{kind} right", 0, n) for n, kind in enumerate(kinds, 1))
+    )
+    warnings = []
+    np.testing.assert_array_equal(read_opacity_mask(image, SCAN, warnings), np.choose(labels, [0, 0, 0, 3, 2]))
+    assert warnings == ["These segments of the given mask were not counted as opacities: Inflated right."]
+
+
+def test_a_segment_that_is_left_out_of_the_lungs_is_named():
+    image = image_of(np.where(OPACITIES == 2, 2, LUNGS > 0).astype(np.uint8))
+    warnings = []
+    read_lung_mask(with_segments(image, ("Lungs", 0, 1), ("Tumour", 0, 2)), SCAN, warnings)
+    assert [warning.values["names"] for warning in warnings] == [["Tumour"]]
+
+
+LUNG_AND_LESIONS = np.where(OPACITIES, OPACITIES + 1, LUNGS > 0).astype(np.uint8)
+BREATHED_OUT = replace(SCAN, hu=np.where((LUNGS > 0) & (OPACITIES == 0), SCAN.hu + 110, SCAN.hu).astype(np.int16))
+
+
+@pytest.mark.parametrize(
+    ("mask", "scan", "label"),
+    [
+        (image_of(LUNG_AND_LESIONS), SCAN, "label 1"),
+        (image_of(LUNG_AND_LESIONS), BREATHED_OUT, "label 1"),
+        (image_of(np.where(OPACITIES, 1, 3 * (LUNGS == 2)).astype(np.uint8)), SCAN, "label 3"),
+        (image_of(LUNGS), SCAN, "label 2"),
+        (image_of((LUNGS > 0) * np.uint8(255)), SCAN, "label 255"),
+        (with_segments(image_of(LUNG_AND_LESIONS), ("Segment_1", 0, 1), ("Segment_2", 0, 2)), SCAN, '"Segment_1"'),
+        (with_segments(image_of(LUNG_AND_LESIONS), ("COVID lung", 0, 1), ("GGO", 0, 2)), SCAN, '"COVID lung"'),
+    ],
+)
+def test_an_opacity_mask_with_a_label_that_is_clear_lung_is_refused(mask, scan, label):
+    with pytest.raises(Refusal, match=f"{label} is clear lung"):
+        read_opacity_mask(mask, scan, [])
+
+
+@pytest.mark.parametrize(
+    ("hu", "labels", "codes"),
+    [
+        (SCAN.hu, OPACITIES, []),
+        (SCAN.hu, LUNGS == 2, ["label_may_be_clear_lung"]),
+        (np.where(LUNGS, np.maximum(SCAN.hu, -620), SCAN.hu), LUNGS > 0, ["label_may_be_clear_lung"]),
+    ],
+    ids=["true opacities", "one clear lung", "even ground glass"],
+)
+def test_a_mask_that_may_be_right_is_used(hu, labels, codes):
+    warnings = []
+    found = read_opacity_mask(image_of(labels.astype(np.uint8)), replace(SCAN, hu=hu), warnings)
+    np.testing.assert_array_equal(found, labels)
+    assert [warning.code for warning in warnings] == codes
+
+
 def moved(image, millimetres):
     image.SetOrigin(np.add(image.GetOrigin(), (0, 0, millimetres)))
     return image
@@ -176,6 +233,12 @@ def test_two_lungs_are_not_lobes():
         ("Ground-glass, right lung", None, None, 1),
         ("Lung consolidation", None, None, 2),
         ("pneumothorax", None, None, None),
+        ("Collapsed right", None, None, 2),
+        ("Infiltration left", None, None, 3),
+        ("Inflated left", None, None, None),
+        ("Non-aerated lung", None, None, 2),
+        ("Non-infected lung", None, None, None),
+        ("non-COVID pneumonia", None, None, 3),
     ],
 )
 def test_segment_names(name, lobe, lung, opacity):

@@ -9,10 +9,11 @@ from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 
 from CovidScreenLib.scans.dicom.headers import SHORTEST_IDENTIFIER
-from CovidScreenLib.scans.dicom.identity import shifted_time
+from CovidScreenLib.scans.dicom.identity import age_in_years, age_of, shifted_time
 from CovidScreenLib.scans.dicom.series import Series
 from CovidScreenLib.scans.scan import Source
 
+ADULT_FROM_YEARS = 18
 LONGEST_TEXT = 64
 """DICOM's limit for these fields."""
 _IDENTIFIERS = ("PatientID", "OtherPatientIDs", "AccessionNumber", "PatientBirthDate", "StudyDate")
@@ -28,11 +29,13 @@ def with_acquisition(source: Source, series: Series) -> Source:
         with series.frames[len(series.frames) // 2].file.open() as stream:
             header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
         maker, model = _impersonal(header, header, "Manufacturer"), _impersonal(header, header, "ManufacturerModelName")
+        age = age_of(*(_text(header, keyword) for keyword in ("PatientAge", "PatientBirthDate", "StudyDate")))
         return replace(
             source,
             kernel=_impersonal(header, _reconstruction(header), "ConvolutionKernel") or None,
             scanner=f"{maker} {model}".strip() or None,
             contrast=_records_contrast(header),
+            is_of_a_minor=bool(age) and age_in_years(age) < ADULT_FROM_YEARS,
             shifted_time=shifted_time(*series.header.patient, _text(header, "StudyDate"), _text(header, "StudyTime")),
         )
     except Exception:  # pydicom meets damage with a dozen kinds of error, and these fields are not worth a refusal.

@@ -1,10 +1,10 @@
-"""Which of a folder's series is the chest CT."""
+"""Which of a folder's series is the chest CT, completed from its other passes so that none of it is left out."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.scans.dicom.content import Content
 from CovidScreenLib.scans.dicom.headers import Frame
 from CovidScreenLib.scans.dicom.pixels import read_slices
@@ -12,10 +12,14 @@ from CovidScreenLib.scans.dicom.series import SAME_POSITION_MM, Series, same_ori
 from CovidScreenLib.scans.gaps import lung_area_mm2
 from CovidScreenLib.scans.volume import check_size
 
-SAMPLE_STEP_MM = 25
-MOST_SAMPLES = 40
+SAMPLE_STEP_MM, MOST_SAMPLES = 25, 40
+"""About ten slices through the lungs tell their volume well enough to compare series."""
 SHARE_OF_MOST_LUNG = 0.85
+"""A series with less lung than this, beside the best, is cut short or in expiration. The rest differ by sampling."""
 CHEST_ABOVE_ML = 500
+"""Half of the smallest lungs that are graded."""
+SAME_PLANE_ABOVE_COSINE = 0.7
+"""Slices within 45 degrees of each other are the same view under another tilt, not a reformat."""
 MOST_LISTED = 20
 MOST_NAMED = 4
 """In a warning, which has to fit a report."""
@@ -24,8 +28,8 @@ MOST_NAMED = 4
 @dataclass(frozen=True)
 class Choice:
     series: Series
-    warnings: tuple[str, ...]
-    defects: tuple[str, ...]
+    warnings: tuple[Notice, ...]
+    defects: tuple[Notice, ...]
     other_series: str | None
 
 
@@ -36,36 +40,68 @@ def choose_series(found: list[Series], wanted: str | None, name: str) -> Choice:
     chests = _showing_most_lung(volumes, name) if len(volumes) > 1 else volumes
     best = max(chests, key=_merit)
     others = [series for series in volumes if series is not best]
-    chosen, joined = join_passes(best, others)
+    chosen, joined = _join_passes(best, others)
     warnings, defects = [], []
     if joined:
         warnings.append(
-            f"The series was scanned in overlapping passes, which were joined: {_names([best, *joined])}. "
-            "Breathing between them may have moved the lungs."
+            Notice(
+                "passes_joined",
+                "The series was scanned in overlapping passes, which were joined: {passes}. "
+                "Breathing between them may have moved the lungs.",
+                passes=_names([best, *joined]),
+            )
         )
     if unused := [series for series in others if series not in joined]:
-        warnings.append(f"Analysed {chosen.name}. The input also holds {_names(unused)}.")
-    if tilted := tilted_passes(chosen, others):
-        defects.append(
-            f"The slices' orientation changes within the series, so {_names(tilted)} could not be joined to the rest. "
-            "If one part holds the whole chest, analyse that part alone."
+        warnings.append(
+            Notice(
+                "series_chosen",
+                "Analysed {chosen}. The input also holds {others}.",
+                chosen=chosen.name,
+                others=_names(unused),
+            )
         )
-    return Choice(chosen, tuple(warnings), tuple(defects), listing([best, *others] if joined else others) or None)
+    if tilted := _tilted_passes(chosen, others):
+        defects.append(
+            Notice(
+                "passes_tilted",
+                "The slices' orientation changes within the series, so {passes} could not be joined to the rest. "
+                "If one part holds the whole chest, analyse that part alone.",
+                passes=_names(tilted),
+            )
+        )
+    return Choice(chosen, tuple(warnings), tuple(defects), str(_listing([best, *others] if joined else others)) or None)
 
 
 def _ct_of_one_patient(found: list[Series], wanted: str | None, name: str) -> list[Series]:
     if wanted is not None:
         matching = [series for series in found if _answers_to(series, wanted.strip())]
         if not matching:
-            raise Refusal(f"{name} has no series {wanted}. It holds: {listing(found)}.")
+            raise Refusal(
+                "no_such_series",
+                "{scan} has no series {wanted}. It holds: {series}.",
+                scan=Private(name),
+                wanted=Private(wanted, "of that number"),
+                series=_listing(found),
+            )
         found = matching
     scans = [series for series in found if not series.not_ct_because]
     if not scans:
         kinds = " and ".join(dict.fromkeys(str(series.not_ct_because) for series in found))
-        raise Refusal(f"{name if wanted is None else 'Series ' + wanted} holds no CT volume, only {kinds}.")
+        raise Refusal(
+            "no_ct",
+            "{scan} holds no CT volume, only {kinds}.",
+            scan=Private(name if wanted is None else f"Series {wanted}"),
+            kinds=kinds,
+        )
     if len(patients := {series.header.patient for series in scans}) > 1:
         raise Refusal(
-            f"{name} holds scans of {len(patients)} patients. Choose one with --series UID: {listing(scans)}."
+            "several_patients",
+            "{folder} holds scans of {count} patients.",
+            shell="Choose one with --series UID: {series}.",
+            panel="Load one of them with Slicer's DICOM module.",
+            folder=Private(name),
+            count=len(patients),
+            series=_listing(scans),
         )
     return scans
 
@@ -74,7 +110,7 @@ def _answers_to(series: Series, wanted: str) -> bool:
     return any(wanted in (name, name + series.part_suffix) for name in (*series.uids, series.header.number))
 
 
-def listing(found: list[Series]) -> str:
+def _listing(found: list[Series]) -> Private:
     """For whoever must choose one. Patients are numbered, never named."""
     patients = list(dict.fromkeys(series.header.patient for series in found))
     entries = [
@@ -82,12 +118,13 @@ def listing(found: list[Series]) -> str:
         + f"{series.name} ({series.not_ct_because or 'UID ' + series.header.series_uid + series.part_suffix})"
         for series in found
     ]
-    return _shortened(entries, MOST_LISTED)
+    return Private(_shortened(entries, MOST_LISTED), _names(found).stand_in)
 
 
-def _names(found: list[Series]) -> str:
+def _names(found: list[Series]) -> Private:
     """For a reader, to whom a UID says nothing."""
-    return _shortened([series.name for series in found], MOST_NAMED)
+    names = [series.name for series in found]
+    return Private(_shortened([*names], MOST_NAMED), _shortened([str(name.stand_in) for name in names], MOST_NAMED))
 
 
 def _shortened(entries: list[str], most: int) -> str:
@@ -100,7 +137,15 @@ def _showing_most_lung(volumes: list[Series], name: str) -> list[Series]:
     most = max((ml or 0 for series, ml in lung_ml.items() if not series.is_projection), default=0)
     chests = [series for series, ml in lung_ml.items() if ml is None or ml > CHEST_ABOVE_ML]
     if len(studies := {(series.family or series.header).study_uid for series in chests}) > 1:
-        raise Refusal(f"{name} holds {len(studies)} chest studies. Choose one with --series UID: {listing(chests)}.")
+        raise Refusal(
+            "several_studies",
+            "{folder} holds {count} chest studies.",
+            shell="Choose one with --series UID: {series}.",
+            panel="Load one of them with Slicer's DICOM module.",
+            folder=Private(name),
+            count=len(studies),
+            series=_listing(chests),
+        )
     return [series for series, ml in lung_ml.items() if ml is None or ml >= SHARE_OF_MOST_LUNG * most]
 
 
@@ -132,11 +177,7 @@ def _merit(series: Series) -> tuple[float, ...]:
     )
 
 
-SAME_PLANE_ABOVE_COSINE = 0.7
-"""Slices within 45 degrees of each other are the same view under another tilt, not a reformat."""
-
-
-def join_passes(chosen: Series, others: list[Series]) -> tuple[Series, list[Series]]:
+def _join_passes(chosen: Series, others: list[Series]) -> tuple[Series, list[Series]]:
     """`chosen` with the slices that its series has beyond its two ends, and the passes that those came from.
 
     `chosen` stays whole, because each seam between two breaths may skip or repeat a little lung.
@@ -148,7 +189,7 @@ def join_passes(chosen: Series, others: list[Series]) -> tuple[Series, list[Seri
     return (replace(chosen, frames=[*reversed(below), *chosen.frames, *above], part=None) if used else chosen), used
 
 
-def tilted_passes(chosen: Series, others: list[Series]) -> list[Series]:
+def _tilted_passes(chosen: Series, others: list[Series]) -> list[Series]:
     """Those that reach beyond `chosen` but cannot be joined to it, because their slices lie at another angle."""
     margin = chosen.step_mm / 2
     found = []

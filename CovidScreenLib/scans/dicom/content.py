@@ -43,6 +43,21 @@ _SIGNS = (
 )
 _OTHER_UNITS = re.compile(r"EDW?|PCT|OD|(?!N/A$).*[%/].*")
 """`US`, unspecified, is not among them: many plain CT series have it."""
+_PROJECTION = re.compile(
+    r"""
+    (MIP|MINIP|MAXIP|MNIP) (?: S?(?![A-Z]) | AX|COR|SAG|TRA|LUNG|CHEST|THORA|THIN|THICK|SLAB|MPR )
+    | (?<![A-Z]) (M[ ]I[ ]P | M(IN|AX)[ ]IP) S?(?![A-Z])
+    | M(AX|IN)[A-Z]*[ ]?INTENS
+    | ^(ORIGINAL|DERIVED)[ ].*\b(MAXIMUM|MINIMUM)\b
+    """,
+    re.VERBOSE,
+)
+"""MIP and MinIP: in the plural, joined to other words, in parts, spelt out, and as Enhanced CT's image type. Where a
+letter follows, it must begin a word of the trade, since "hemipelvis" and "MIPAV" are no projections."""
+
+
+def names_a_projection(text: str) -> bool:
+    return bool(_PROJECTION.search(" ".join(re.findall("[A-Z]+", text.upper()))))
 
 
 def content_of(sop_class: str, image_type: tuple[str, ...], rescale_type: str, description: str) -> Content:

@@ -1,4 +1,4 @@
-"""How a DICOM file stores its pixels."""
+"""What each DICOM file says of its slices and of how it stores them. No pixel is read here."""
 
 import re
 from dataclasses import dataclass
@@ -12,9 +12,26 @@ from pydicom.dataset import Dataset
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from CovidScreenLib.scans.archives import StoredFile
-from CovidScreenLib.scans.dicom.content import Content, content_of
+from CovidScreenLib.scans.dicom.content import Content, content_of, names_a_projection
 from CovidScreenLib.scans.file_kinds import DICOM_START_BYTES, begins_like_dicom, is_blank_dicom
 from CovidScreenLib.scans.volume import LEAST_AXES_DETERMINANT
+
+_KEYWORDS = """
+    AcquisitionNumber BitsAllocated Columns ConvolutionKernel ImageOrientationPatient ImagePositionPatient ImageType
+    InstanceNumber LossyImageCompression Modality NumberOfFrames PatientID PatientName PerFrameFunctionalGroupsSequence
+    PixelSpacing RescaleIntercept RescaleSlope Rows SOPClassUID SamplesPerPixel SeriesDescription SeriesInstanceUID
+    SeriesNumber SharedFunctionalGroupsSequence SliceThickness StudyInstanceUID TemporalPositionIdentifier
+    BitsStored PixelPaddingValue PixelRepresentation StackID AcquisitionTime RescaleType TemporalPositionIndex
+    AccessionNumber PatientBirthDate DerivationDescription PatientAge VolumeBasedCalculationTechnique
+"""
+_TAGS = {keyword: tag_for_keyword(keyword) or 0 for keyword in _KEYWORDS.split()}
+_CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
+_ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_MAY_NAME_A_PROJECTION = ("ImageType", "SeriesDescription", "DerivationDescription", "VolumeBasedCalculationTechnique")
+MOST_FRAMES_LISTED = 100_000
+"""A damaged count of frames must not cost memory before the size is checked."""
+SHORTEST_IDENTIFIER = 4
+"""Shorter ones are counters, which every model number and kernel would seem to hold."""
 
 
 class Layout(NamedTuple):
@@ -39,7 +56,7 @@ class Storage:
     padding: int | None
 
 
-def storage_of(dataset: Dataset, offset: int) -> Storage:
+def _storage_of(dataset: Dataset, offset: int) -> Storage:
     assumed = ImplicitVRLittleEndian if dataset.original_encoding[0] else ExplicitVRLittleEndian
     bits = int(dataset.get("BitsAllocated", 16))
     layout = Layout(
@@ -58,22 +75,6 @@ def storage_of(dataset: Dataset, offset: int) -> Storage:
         frame_count=max(int(dataset.get("NumberOfFrames") or 1), 1),
         padding=padding if isinstance(padding, int) else None,
     )
-
-
-_KEYWORDS = """
-    AcquisitionNumber BitsAllocated Columns ConvolutionKernel ImageOrientationPatient ImagePositionPatient ImageType
-    InstanceNumber LossyImageCompression Modality NumberOfFrames PatientID PatientName PerFrameFunctionalGroupsSequence
-    PixelSpacing RescaleIntercept RescaleSlope Rows SOPClassUID SamplesPerPixel SeriesDescription SeriesInstanceUID
-    SeriesNumber SharedFunctionalGroupsSequence SliceThickness StudyInstanceUID TemporalPositionIdentifier
-    BitsStored PixelPaddingValue PixelRepresentation StackID AcquisitionTime RescaleType TemporalPositionIndex
-    AccessionNumber PatientBirthDate
-"""
-_TAGS = {keyword: tag_for_keyword(keyword) or 0 for keyword in _KEYWORDS.split()}
-_CT_CLASSES = (uid.CTImageStorage, uid.EnhancedCTImageStorage, uid.LegacyConvertedEnhancedCTImageStorage)
-_ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
-MOST_FRAMES_LISTED = 100_000
-SHORTEST_IDENTIFIER = 4
-"""Shorter ones are counters, which every model number and kernel would seem to hold."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ class Frame:
     """The kernel and thickness."""
     order: Order
     is_lossy: bool
+    is_projection: bool
+    stated_age: str
     position: tuple[float, ...] | None
     orientation: tuple[float, ...] | None
     pixel_mm: tuple[float, ...] | None
@@ -155,7 +158,7 @@ def read_frames(file: StoredFile) -> list[Frame] | Damaged:
             meta, offset = dataset.file_meta, stream.tell()
             stopped_at_pixels = stream.read(1) or meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
             if stopped_at_pixels and "Rows" in dataset and "Columns" in dataset:
-                return _frames(file, dataset, storage_of(dataset, offset))
+                return _frames(file, dataset, _storage_of(dataset, offset))
             kind = _text(dataset, "SOPClassUID") or str(meta.get("MediaStorageSOPClassUID") or "")
             is_ct = any(whole.startswith(kind) for whole in _CT_CLASSES)
             return Damaged(name, _text(dataset, "SeriesInstanceUID")) if is_ct else []
@@ -185,6 +188,7 @@ def _frames(file: StoredFile, dataset: Dataset, storage: Storage) -> list[Frame]
         is_scout="LOCALIZER" in image_type,
     )
     description = _description(dataset)
+    is_projection = any(names_a_projection(_text(dataset, keyword)) for keyword in _MAY_NAME_A_PROJECTION)
     acquisition = (_text(dataset, "AcquisitionNumber"), _text(dataset, "TemporalPositionIdentifier"))
     settings = (_text(dataset, "ConvolutionKernel"), _text(dataset, "SliceThickness"))
     acquisition_number, instance_number = _number(dataset, "AcquisitionNumber"), _number(dataset, "InstanceNumber")
@@ -204,6 +208,8 @@ def _frames(file: StoredFile, dataset: Dataset, storage: Storage) -> list[Frame]
             settings=settings,
             order=Order(acquisition_number or 0, _text(dataset, "AcquisitionTime"), instance_number or 0, index),
             is_lossy=_text(dataset, "LossyImageCompression") == "01" or storage.syntax in _ALWAYS_LOSSY,
+            is_projection=is_projection,
+            stated_age=_text(dataset, "PatientAge"),
             position=_numbers(group(own, "PlanePositionSequence"), "ImagePositionPatient", 3),
             orientation=_orientation(group(own, "PlaneOrientationSequence")),
             pixel_mm=pixel_mm[::-1] if pixel_mm and min(pixel_mm) > 0 else None,

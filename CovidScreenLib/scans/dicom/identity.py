@@ -1,4 +1,4 @@
-"""Who a scan is of. Nothing calls this unless the user asks for identifiers."""
+"""Who a scan is of: in full for a user who asks for identifiers, and otherwise only enough to match two visits."""
 
 import hashlib
 import re
@@ -12,6 +12,19 @@ OLDEST_YEARS = 120
 _AGE_UNITS = {"Y": ("years", 1), "M": ("months", 12), "W": ("weeks", 52.18), "D": ("days", 365.25)}
 """Each with how many make a year."""
 _SEXES = {"F": "F", "FEMALE": "F", "M": "M", "MALE": "M", "O": "O"}
+CHECK_DIGITS = 3
+"""Hexadecimal. One pair of patients in 4,096 passes for the same, and in any archive many patients share each value."""
+FIRST_CT_YEAR = 1971
+"""An earlier date, such as 1900 or 1970, is an anonymiser's."""
+MINUTES_A_DAY = 24 * 60
+TICKS_A_DAY = 2 * MINUTES_A_DAY
+"""Twice its minutes, so that the difference of two shifted times still tells the days from the minutes."""
+TICKS_A_ROUND = 20_000 * TICKS_A_DAY
+"""Any date could give any shifted time, and visits up to 27 years apart keep their order."""
+_PLACEHOLDER = re.compile(
+    r"(ANON(YM[A-Z]*)?|DEIDENTIFIED|UNKNOWN|NONE|NULL|NA|NO|NOT|REMOVED|REDACTED|EMPTY|BLANK|DUMMY|PATIENT|NAME|ID"
+    r"|FIRST|LAST|X|0)*"
+)
 
 
 def patient_identity(source: Source) -> dict[str, str]:
@@ -24,14 +37,18 @@ def patient_identity(source: Source) -> dict[str, str]:
         with reopened(source.dicom_files[:1]) as (file,), file.open() as stream:
             header = pydicom.dcmread(stream, stop_before_pixels=True, force=True)
     except OSError as error:
-        raise Refusal(f"The patient's identifiers cannot be read from the scan: {error.strerror}.") from error
+        raise Refusal(
+            "identity_unreadable",
+            "The patient's identifiers cannot be read from the scan: {cause}.",
+            cause=error.strerror,
+        ) from error
     name = header.get("PatientName")
     family, *others = str(name or "").strip("=").split("=")[0].split("^")
     identity = {
         "Name": ", ".join(filter(None, (family, " ".join(filter(None, others))))),
         "ID": str(header.get("PatientID") or ""),
         "Birth date": _dashed(header.get("PatientBirthDate")),
-        "Age": _age(header.get("PatientAge"), header.get("PatientBirthDate"), header.get("StudyDate")),
+        "Age": age_of(header.get("PatientAge"), header.get("PatientBirthDate"), header.get("StudyDate")),
         "Sex": _SEXES.get(str(header.get("PatientSex") or "").strip().upper(), ""),
         "Study date": _dashed(header.get("StudyDate")),
         "Accession number": str(header.get("AccessionNumber") or ""),
@@ -45,7 +62,7 @@ def age_in_years(age: str) -> int:
     return int(int(count) / dict(_AGE_UNITS.values())[unit])
 
 
-def _age(stated: str | None, born: str | None, studied: str | None) -> str:
+def age_of(stated: str | None, born: str | None = None, studied: str | None = None) -> str:
     """The stated age comes first, since anonymisers keep it and shift or invent the dates."""
     match = re.fullmatch(r"(\d{1,3}) ?([YMWD]?)", str(stated or "").strip().upper())
     if match and int(match[1]):
@@ -63,21 +80,6 @@ def _dashed(day: str | None) -> str:
     """Nothing for an anonymiser's zeros."""
     text = str(day or "")
     return re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", text) if text.strip("0") else ""
-
-
-CHECK_DIGITS = 3
-"""Hexadecimal. One pair of patients in 4,096 passes for the same, and in any archive many patients share each value."""
-FIRST_CT_YEAR = 1971
-"""An earlier date, such as 1900 or 1970, is an anonymiser's."""
-MINUTES_A_DAY = 24 * 60
-TICKS_A_DAY = 2 * MINUTES_A_DAY
-"""Twice its minutes, so that the difference of two shifted times still tells the days from the minutes."""
-TICKS_A_ROUND = 20_000 * TICKS_A_DAY
-"""Any date could give any shifted time, and visits up to 27 years apart keep their order."""
-_PLACEHOLDER = re.compile(
-    r"(ANON(YM[A-Z]*)?|DEIDENTIFIED|UNKNOWN|NONE|NULL|NA|NO|NOT|REMOVED|REDACTED|EMPTY|BLANK|DUMMY|PATIENT|NAME|ID"
-    r"|FIRST|LAST|X|0)*"
-)
 
 
 def patient_check(patient_id: str, name: str) -> str | None:

@@ -18,7 +18,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.filereader import read_dataset
 from pydicom.pixels import get_decoder
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.threads import MOST_THREADS
 from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.dicom.headers import Frame, Layout, Storage
@@ -27,6 +27,7 @@ from CovidScreenLib.scans.itk_files import itk_path, scratch_folder, writing_scr
 from CovidScreenLib.scans.volume import cut_off
 
 DENSE_PADDING_ABOVE_HU = 500
+"""A declared padding value is made air only from here up: a lower one may be a value that real tissue has too."""
 _DECODED_BY_ITK = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 _PLAIN_PIXELS = {"photometric_interpretation": "MONOCHROME2", "pixel_keyword": "PixelData"}
 _PIXEL_DATA_START = b"\xe0\x7f\x10\x00OB\0\0\xff\xff\xff\xff"
@@ -63,7 +64,10 @@ def _load(frame: Frame) -> bytes:
     syntax, path = frame.storage.syntax, frame.file.path
     if syntax not in (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_DECODED_BY_ITK):
         raise Refusal(
-            f"{path.name} has the transfer syntax {syntax.name}, which cannot be read. Export it uncompressed."
+            "unknown_transfer_syntax",
+            "{file} has the transfer syntax {syntax}, which cannot be read. Export it uncompressed.",
+            file=Private(path.name, "a file"),
+            syntax=syntax.name,
         )
     with frame.file.open() as file, _refusing_damage(path):
         if syntax.is_deflated:

@@ -2,13 +2,13 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.core.progress import Progress, portion
 from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.archives import StoredFile
@@ -17,11 +17,11 @@ from CovidScreenLib.scans.dicom.choice import choose_series
 from CovidScreenLib.scans.dicom.content import Content
 from CovidScreenLib.scans.dicom.grouping import group_series
 from CovidScreenLib.scans.dicom.headers import Damaged, Frame, read_frames
-from CovidScreenLib.scans.dicom.identity import patient_check
+from CovidScreenLib.scans.dicom.identity import age_in_years, age_of, patient_check
 from CovidScreenLib.scans.dicom.pixels import read_slices
 from CovidScreenLib.scans.dicom.series import MOST_CONFLICTING_SHARE, Series
 from CovidScreenLib.scans.gaps import judge_gaps
-from CovidScreenLib.scans.scan import Grid, Source
+from CovidScreenLib.scans.scan import CHILD, Grid, Source
 from CovidScreenLib.scans.stacking import Stacking, stack
 from CovidScreenLib.scans.volume import (
     HEADERS_SHARE,
@@ -32,6 +32,9 @@ from CovidScreenLib.scans.volume import (
     check_size,
     cut_off,
 )
+
+SMALL_CHILD_YEARS = range(2, 10)
+"""Anonymisers write ages such as 000Y and 001D, so an infant is known only by its age and its size together."""
 
 
 def read_dicom(
@@ -71,11 +74,11 @@ def _read_headers(files: Sequence[StoredFile], progress: Progress) -> tuple[list
 
 
 def _read_pixels(series: Series, progress: Progress) -> tuple[Stacking, Hounsfield]:
-    field, origins = (series.plane, series.origins) if series.has_one_field else common_field(series)
+    field, origins = (series.plane, series.origins) if series.has_one_field else _common_field(series)
     stacking = stack(field, origins)
     hu = stacking.canvas()
     for index, pixels in enumerate(read_slices(series.frames)):
-        stacking.place(hu, index, pixels if series.has_one_field else onto_field(pixels, series.frames[index], field))
+        stacking.place(hu, index, pixels if series.has_one_field else _onto_field(pixels, series.frames[index], field))
         progress((index + 1) / len(series.frames), READING_VOXELS)
     return stacking, hu
 
@@ -92,7 +95,7 @@ def _image_numbers(series: Series, stacking: Stacking) -> tuple[int | None, ...]
     return tuple(numbers[index] or None for index in feet_first)
 
 
-def _without_repeats(series: Series) -> tuple[Series, list[str]]:
+def _without_repeats(series: Series) -> tuple[Series, list[Notice]]:
     groups = [[series.frames[index] for index in group] for group in series.by_position]
     repeated = [group for group in groups if len(group) > 1]
     if not repeated:
@@ -103,47 +106,73 @@ def _without_repeats(series: Series) -> tuple[Series, list[str]]:
         conflicts += not all(np.array_equal(first, copy) for copy in copies)
     if conflicts > MOST_CONFLICTING_SHARE * len(groups):
         raise Refusal(
-            f"The DICOM {series.name}, has different images at the same position, up to {max(map(len, repeated))}: "
-            "a fourth axis, or positions that were lost. Export one volume by itself."
+            "fourth_axis",
+            "The DICOM {series}, has different images at the same position, up to {most}: "
+            "a fourth axis, or positions that were lost. Export one volume by itself.",
+            series=series.name,
+            most=max(map(len, repeated)),
         )
-    found = "1 slice was" if len(repeated) == 1 else f"{len(repeated)} slices were"
-    differing = f", {conflicts} with different pixels" if conflicts else ""
-    once = replace(series, frames=[group[0] for group in groups])
-    return once, [f"{found} duplicated{differing}. Each was used once."]
+    notice = Notice(
+        "slices_repeated",
+        "{count} {were} duplicated{differing}. Each was used once.",
+        count=len(repeated),
+        were="slice was" if len(repeated) == 1 else "slices were",
+        differing=f", {conflicts} with different pixels" if conflicts else "",
+    )
+    return replace(series, frames=[group[0] for group in groups]), [notice]
 
 
-def _header_warnings(series: Series) -> list[str]:
-    warnings = []
+def _header_warnings(series: Series) -> Iterator[Notice]:
     if series.frames[0].orientation is None:
-        warnings.append(NO_ORIENTATION)
+        yield NO_ORIENTATION
     if any(frame.is_lossy for frame in series.frames):
-        warnings.append("The images have been through lossy compression, which alters their densities.")
+        yield Notice("lossy", "The images have been through lossy compression, which alters their densities.")
     if series.header.content is not Content.CONVENTIONAL:
-        warnings.append(
-            f"The series is {series.header.content.value}, computed from a dual-energy scan. Its densities differ "
-            "from those of the conventional CT for which the methods were made."
+        yield Notice(
+            "virtual_image",
+            "The series is {content}, computed from a dual-energy scan. Its densities differ "
+            "from those of the conventional CT for which the methods were made.",
+            content=series.header.content.value,
         )
     if not series.has_one_field:
-        warnings.append(describe_change(series))
-    return warnings
+        pixels = [(frame.pixel_mm or (1,))[0] for frame in series.frames]
+        widths = [frame.size[0] * pixel for frame, pixel in zip(series.frames, pixels, strict=True)]
+        yield Notice(
+            "field_of_view_changes",
+            "The field of view changes within the series: it is {narrowest_mm:.0f} to {widest_mm:.0f} mm wide, with a "
+            "pixel spacing of {finest_mm:.3g} to {coarsest_mm:.3g} mm. Each slice was placed at its true position.",
+            narrowest_mm=min(widths),
+            widest_mm=max(widths),
+            finest_mm=min(pixels),
+            coarsest_mm=max(pixels),
+        )
 
 
-def _header_defects(series: Series, damaged: list[Damaged]) -> list[str]:
-    defects = []
+def _header_defects(series: Series, damaged: list[Damaged]) -> Iterator[Notice]:
+    if (age := age_of(series.frames[0].stated_age)) and age_in_years(age) in SMALL_CHILD_YEARS:
+        yield CHILD
     if series.frames[0].pixel_mm is None:
-        defects.append(NO_SPACING)
+        yield NO_SPACING
     if not series.has_positions and len(series.frames) > 1:
-        defects.append("The headers give no slice positions, so the order and spacing of the slices are unknown.")
+        yield Notice(
+            "no_positions", "The headers give no slice positions, so the order and spacing of the slices are unknown."
+        )
     if series.is_projection:
-        defects.append("The series is an intensity projection (MIP or MinIP), which does not show the lungs' density.")
+        yield Notice(
+            "projection",
+            "The series is an intensity projection (MIP or MinIP), which does not show the lungs' density.",
+        )
     has_own_uid = len(series.uids) == 1
     if suspects := [file.name for file in damaged if not has_own_uid or series.uids[0].startswith(file.series_uid)]:
-        more = f" (and {len(suspects) - 1} more)" if len(suspects) > 1 else ""
-        defects.append(f"{suspects[0]}{more} is cut off or damaged, and may be a slice. Replace or remove it.")
-    return defects
+        yield Notice(
+            "file_damaged",
+            "{file}{more} is cut off or damaged, and may be a slice. Replace or remove it.",
+            file=Private(suspects[0], "a file"),
+            more=f" (and {len(suspects) - 1} more)" if len(suspects) > 1 else "",
+        )
 
 
-def common_field(series: Series) -> tuple[Grid, NDArray]:
+def _common_field(series: Series) -> tuple[Grid, NDArray]:
     """One slice's grid that takes in every slice, on the pixels that most of them have; and each slice's origin."""
     axes = series.plane.axes
     pixel_mm = Counter(frame.pixel_mm or (1, 1) for frame in series.frames).most_common(1)[0][0]
@@ -155,7 +184,7 @@ def common_field(series: Series) -> tuple[Grid, NDArray]:
     return Grid.from_arrays((*(high - low + 1), 1), (*pixel_mm, series.plane.spacing[2]), origins[0], axes), origins
 
 
-def onto_field(pixels: Hounsfield, frame: Frame, field: Grid) -> Hounsfield:
+def _onto_field(pixels: Hounsfield, frame: Frame, field: Grid) -> Hounsfield:
     offset = np.subtract(field.origin, frame.position or field.origin) @ field.axes
     nearest = []
     for axis, own_mm in enumerate(frame.pixel_mm or (1, 1)):
@@ -163,12 +192,3 @@ def onto_field(pixels: Hounsfield, frame: Frame, field: Grid) -> Hounsfield:
         nearest.append(np.clip(indices, -1, frame.size[axis]).astype(int) + 1)
     columns, rows = nearest
     return np.pad(pixels, 1, constant_values=AIR_HU)[np.ix_(rows, columns)]
-
-
-def describe_change(series: Series) -> str:
-    widths = [frame.size[0] * (frame.pixel_mm or (1,))[0] for frame in series.frames]
-    spacings = [(frame.pixel_mm or (1,))[0] for frame in series.frames]
-    return (
-        f"The field of view changes within the series: it is {min(widths):.0f} to {max(widths):.0f} mm wide, with a "
-        f"pixel spacing of {min(spacings):.3g} to {max(spacings):.3g} mm. Each slice was placed at its true position."
-    )

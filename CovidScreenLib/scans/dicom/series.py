@@ -1,12 +1,12 @@
 """A stack of DICOM slices, and what its headers say of it."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.notices import Private
 from CovidScreenLib.scans.dicom.headers import Frame, Header
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.scans.stacking import perpendicular_axes
@@ -16,7 +16,9 @@ SAME_COSINE_WITHIN = 0.01
 SAME_WIDTH_WITHIN_PIXELS = 0.5
 """Pixel sizes are one size if they disagree by no more than this at the far edge of a slice."""
 SAME_POSITION_MM = 0.05
+"""Half the finest step at which scanners reconstruct."""
 AXIAL_ABOVE_COSINE = 0.7
+"""Within 45 degrees."""
 MOST_CONFLICTING_SHARE = 0.1
 """Of a volume's positions. If more hold two different images, those are a second volume, not stray copies."""
 _AXIAL = (1.0, 0.0, 0.0, 0.0, 1.0, 0.0)
@@ -112,8 +114,7 @@ class Series:
 
     @property
     def is_projection(self) -> bool:
-        words = " ".join((*self.frames[0].image_type, self.frames[0].description))
-        return bool(re.search(r"(?<![A-Z])MI(NI)?P(?![A-Z])", words.upper()))
+        return self.frames[0].is_projection
 
     @property
     def not_ct_because(self) -> str | None:
@@ -132,12 +133,12 @@ class Series:
         return f":{self.part}" if self.part else ""
 
     @property
-    def name(self) -> str:
+    def name(self) -> Private:
+        """A reader gets it without the description, which is free text."""
         count, description = len(self.by_position), self.frames[0].description
-        title = " ".join(
-            filter(None, ("series", self.header.number + self.part_suffix, description and f'"{description}"'))
-        )
-        return f"{title}, {count} slice{'s' * (count > 1)}"
+        title, slices = f"series {self.header.number}{self.part_suffix}".strip(), f"{count} slice{'s' * (count > 1)}"
+        plain = f"{title}, {slices}"
+        return Private(f'{title} "{description}", {slices}' if description else plain, plain)
 
 
 def same_orientation(one: Frame, other: Frame) -> bool:

@@ -8,12 +8,13 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.scans.scan import Grid, Scan, regrid
 from CovidScreenLib.scans.volume import Volume, read_volume, refusing_unreadable, require_path_or_image, volume_of
 
 LEAST_SHARE_INSIDE = 0.9
+"""Resampling moves only a mask's rim beyond its scan."""
 SAMPLE_STRIDE = 3
 
 
@@ -39,7 +40,12 @@ def load_mask(mask: str | Path | sitk.Image, scan: Scan) -> MaskFile:
         stored = [volume.voxels] if volume.voxels.ndim == 3 else list(np.moveaxis(volume.voxels, 3, 0))
         segments = _segments(volume, len(stored), name)
         if len(stored) > 1 and not segments:
-            raise Refusal(f"{name} has {len(stored)} values a voxel, and no named segments to say what they are.")
+            raise Refusal(
+                "mask_has_vectors",
+                "{mask} has {count} values a voxel, and no named segments to say what they are.",
+                mask=Private(name),
+                count=len(stored),
+            )
         layers = [_as_labels(layer, name) for layer in stored]
         is_bare_copy = volume.dimension == 2 and volume.grid.size == scan.input_grid.size
         grid = scan.input_grid if is_bare_copy else volume.grid
@@ -54,7 +60,14 @@ def _segments(volume: Volume, layer_count: int, name: str) -> list[Segment]:
         layer = volume.metadata.get(f"Segment{index}_Layer", str(index))
         label = volume.metadata.get(f"Segment{index}_LabelValue", "1")
         if not (layer.isdecimal() and label.isdecimal() and int(layer) < layer_count and 0 < int(label) <= 255):
-            raise Refusal(f"{name} is damaged: its segment {index} has layer {layer} and label {label}.")
+            raise Refusal(
+                "mask_damaged",
+                "{mask} is damaged: its segment {index} has layer {layer} and label {label}.",
+                mask=Private(name),
+                index=index,
+                layer=layer,
+                label=label,
+            )
         segments.append(Segment(volume.metadata[f"Segment{index}_Name"], int(layer), int(label)))
     return segments
 
@@ -65,7 +78,14 @@ def _as_labels(voxels: NDArray, name: str) -> Labels:
     low, high = np.fmin.reduce(voxels, axis=None), np.fmax.reduce(voxels, axis=None)
     if not (low > -0.5 and high < 255.5):
         seems = "a scan" if low < -100 else "something else"
-        raise Refusal(f"{name} seems to be {seems}, not a mask: it runs from {low:.5g} to {high:.5g}, not 0 to 255.")
+        raise Refusal(
+            "not_a_mask",
+            "{file} seems to be {seems}, not a mask: it runs from {low:.5g} to {high:.5g}, not 0 to 255.",
+            file=Private(name),
+            seems=seems,
+            low=low,
+            high=high,
+        )
     if voxels.dtype.kind != "f":
         return voxels.astype(np.uint8)
     labels = np.empty(voxels.shape, np.uint8)
@@ -77,7 +97,11 @@ def _as_labels(voxels: NDArray, name: str) -> Labels:
 def _check_position(layers: list[Labels], grid: Grid, scan: Scan, name: str, cropped: bool) -> None:
     has_default_geometry = grid.spacing == (1, 1, 1) and not any(grid.origin)
     if has_default_geometry and grid.size == scan.input_grid.size and not np.allclose(scan.input_grid.spacing, 1):
-        raise Refusal(f"{name} has the scan's size but not its spacing and position. Save it with the scan's header.")
+        raise Refusal(
+            "mask_without_position",
+            "{mask} has the scan's size but not its spacing and position. Save it with the scan's header.",
+            mask=Private(name),
+        )
     scan_corners = np.array(list(itertools.product(*((0, count - 1) for count in scan.hu.shape))))
     if _share_inside(scan.grid.position(scan_corners), grid) == 1:
         return
@@ -92,7 +116,12 @@ def _check_position(layers: list[Labels], grid: Grid, scan: Scan, name: str, cro
     share = _share_inside(grid.position(labelled), scan.grid)
     if share < LEAST_SHARE_INSIDE:
         where = "does not overlap the scan" if share == 0 else f"lies {1 - share:.0%} outside the scan"
-        raise Refusal(f"{name} {where}. It may be of another scan, or have lost its position.")
+        raise Refusal(
+            "mask_elsewhere",
+            "{mask} {where}. It may be of another scan, or have lost its position.",
+            mask=Private(name),
+            where=where,
+        )
 
 
 def _share_inside(positions: NDArray, grid: Grid) -> float:

@@ -7,9 +7,10 @@ import numpy as np
 import scipy
 import SimpleITK as sitk
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
+from CovidScreenLib.scans.masks.clear_lung import check_for_clear_lung
 from CovidScreenLib.scans.masks.layers import MaskFile, Segment, load_mask
 from CovidScreenLib.scans.masks.segment_names import (
     UNTYPED_OPACITY,
@@ -21,22 +22,32 @@ from CovidScreenLib.scans.masks.segment_names import (
 from CovidScreenLib.scans.scan import Scan
 
 AERATED_BELOW_HU = -400
-MOST_LUNG_LABELS = 5
+"""About halfway between lung and soft tissue."""
+MOST_LUNG_LABELS = len(Lobe)
 FEWEST_LOBES = 3
+"""Two labels are more likely two lungs."""
+MOST_NAMED = 20
+"""Segments, in a sentence that has to fit a report."""
 
 
 def read_mask(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
     """The labels of a one-layer mask, as they are stored."""
     file = load_mask(mask, scan)
     if len(file.layers) > 1:
-        raise Refusal(f"{file.name} has overlapping segments, where one label a voxel is needed.")
+        raise Refusal(
+            "mask_overlaps",
+            "{mask} has overlapping segments, where one label a voxel is needed.",
+            mask=Private(file.name),
+        )
     return file.layers[0]
 
 
-def read_lung_mask(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
+def read_lung_mask(mask: str | Path | sitk.Image, scan: Scan, warnings: list[Notice] | None = None) -> Labels:
     """Non-zero in the lungs. Tools number the sides in many ways, so the caller names them by geometry."""
     file = load_mask(mask, scan)
     if named := _named(file, lung_named):
+        if warnings is not None:
+            warnings += _of_segments_left_out(file, "lungs")
         return _with_carved_opacities(_painted(file, named), file, {segment.layer for segment in named})
     labels = _plain_labels(file, "lung")
     values = _values(labels)
@@ -44,25 +55,28 @@ def read_lung_mask(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
         return labels
     lobes = _numbered_lobes(labels, scan)
     if lobes is None:
-        raise Refusal(f"{file.name} is not a lung mask: it has {len(values)} labels, and they are not lobes.")
+        raise Refusal(
+            "not_a_lung_mask",
+            "{file} is not a lung mask: it has {count} labels, and they are not lobes.",
+            file=Private(file.name),
+            count=len(values),
+        )
     return _renumbered(labels, {number: lobe.side for number, lobe in lobes.items()})
 
 
-def read_opacity_mask(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
-    """1 ground glass, 2 consolidation, 3 type not given."""
+def read_opacity_mask(mask: str | Path | sitk.Image, scan: Scan, warnings: list[Notice] | None = None) -> Labels:
+    """1 ground glass, 2 consolidation, 3 type not given.
+
+    With `warnings`, the mask is another tool's: what is doubtful about it is added to them, and it is refused if one of
+    its labels is clear lung. Without, it is a reader's own work and is taken as it is.
+    """
     file = load_mask(mask, scan)
-    if named := _named(file, opacity_named):
-        return _painted(file, named)
-    labels = _plain_labels(file, "opacity")
-    values = _values(labels)
-    if file.segments or (len(values) == 1 and values[0] > UNTYPED_OPACITY):
-        return _renumbered(labels, dict.fromkeys(values, UNTYPED_OPACITY))
-    if max(values, default=0) > UNTYPED_OPACITY:
-        raise Refusal(
-            f"{file.name} is not an opacity mask: its labels go up to {max(values)}. "
-            "Use 1 for ground glass, 2 for consolidation and 3 for opacity of no stated type."
-        )
-    return labels
+    named = _named(file, opacity_named)
+    opacities = _painted(file, named) if named else _plain_opacities(file)
+    if warnings is not None:
+        warnings += check_for_clear_lung(file, list(named) or file.segments, scan)
+        warnings += _of_segments_left_out(file, "opacities") if named else []
+    return opacities
 
 
 def read_lobes(mask: str | Path | sitk.Image, scan: Scan, surely_lobes: bool = False) -> Labels:
@@ -79,16 +93,38 @@ def read_lobes(mask: str | Path | sitk.Image, scan: Scan, surely_lobes: bool = F
     lobes = _numbered_lobes(labels, scan, 1 if surely_lobes else FEWEST_LOBES)
     if lobes is None:
         raise Refusal(
-            f"{file.name} holds no lobes over this scan's lungs. "
-            "Lobes are labels 1 to 5 from lungmask, and 10 to 14, or 13 to 17 in version 1, from TotalSegmentator."
+            "no_lobes",
+            "{mask} holds no lobes over this scan's lungs. "
+            "Lobes are labels 1 to 5 from lungmask, and 10 to 14, or 13 to 17 in version 1, from TotalSegmentator.",
+            mask=Private(file.name),
         )
     return _renumbered(labels, lobes)
+
+
+def _plain_opacities(file: MaskFile) -> Labels:
+    labels = _plain_labels(file, "opacity")
+    values = _values(labels)
+    if file.segments or (len(values) == 1 and values[0] > UNTYPED_OPACITY):
+        return _renumbered(labels, dict.fromkeys(values, UNTYPED_OPACITY))
+    if max(values, default=0) > UNTYPED_OPACITY:
+        raise Refusal(
+            "not_an_opacity_mask",
+            "{file} is not an opacity mask: its labels go up to {highest}. "
+            "Use 1 for ground glass, 2 for consolidation and 3 for opacity of no stated type.",
+            file=Private(file.name),
+            highest=max(values),
+        )
+    return labels
 
 
 def _lobes_in_folder(folder: Path, scan: Scan) -> Labels:
     files = {path: lobe for path in sorted(folder.glob("*")) if (lobe := lobe_named(image_stem(path)))}
     if not any(map(is_image_file, files)):
-        raise Refusal(f"{folder.name} holds no lobes. Their files are named like lung_upper_lobe_left.nii.gz.")
+        raise Refusal(
+            "no_lobes",
+            "{folder} holds no lobes. Their files are named like lung_upper_lobe_left.nii.gz.",
+            folder=Private(folder.name),
+        )
     lobes = np.zeros(scan.hu.shape, np.uint8)
     for path in filter(is_image_file, files):
         lobes[read_mask(path, scan) > 0] = files[path]
@@ -97,6 +133,24 @@ def _lobes_in_folder(folder: Path, scan: Scan) -> Labels:
 
 def _named(file: MaskFile, meaning: Callable[[str], int | None]) -> dict[Segment, int]:
     return {segment: label for segment in file.segments if (label := meaning(segment.name))}
+
+
+def _of_segments_left_out(file: MaskFile, wanted: str) -> list[Notice]:
+    """Lungs and opacities in one file each have their own use, so they need no word."""
+    unknown = [own for own in file.segments if not (lung_named(own.name) or opacity_named(own.name))]
+    filled = [set(_values(layer)) for layer in file.layers] if unknown else []
+    names = [own.name for own in unknown if own.label in filled[own.layer]]
+    if not names:
+        return []
+    return [
+        Notice(
+            "segments_left_out",
+            "These segments of the given mask were not counted as {mask}: {names}{more}.",
+            mask=wanted,
+            names=names[:MOST_NAMED],
+            more=f", and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else "",
+        )
+    ]
 
 
 def _painted(file: MaskFile, labels: dict[Segment, int]) -> Labels:
@@ -122,7 +176,13 @@ def _plain_labels(file: MaskFile, wanted: str) -> Labels:
     names = [segment.name for segment in file.segments]
     is_something_else = any(lung_named(name) or opacity_named(name) for name in names)
     if is_something_else or len(file.layers) > 1 or (len(names) > 1 and not all(map(is_default_name, names))):
-        raise Refusal(f"{file.name} has no {wanted} segment. Its segments are named: {', '.join(names[:20])}.")
+        raise Refusal(
+            "no_such_segment",
+            "{mask} has no {wanted} segment. Its segments are named: {names}.",
+            mask=Private(file.name),
+            wanted=wanted,
+            names=names[:MOST_NAMED],
+        )
     return file.layers[0]
 
 

@@ -1,4 +1,4 @@
-"""What a segment is, by the names that people, Slicer, TotalSegmentator and CovidScreen give."""
+"""What a segment is, by the names that people, Slicer, TotalSegmentator, Lung CT Analyzer and CovidScreen give."""
 
 import re
 
@@ -13,9 +13,11 @@ _FILLERS = {"of", "the", "both", "and", "whole", "total", "entire", "mask", "lab
 _INITIALS = {"".join(word[0] for word in lobe.words.split()) + "l": lobe for lobe in Lobe}
 _OPACITIES = {
     r"ground ?glass|\bggo": Opacity.GROUND_GLASS,
-    r"consolidat": Opacity.CONSOLIDATION,
-    r"opacit|lesion|infect|infiltrat|covid|pneumoni|crazy paving": UNTYPED_OPACITY,
+    r"consolidat|collapse|atelecta|\bnon ?aerated|airless": Opacity.CONSOLIDATION,
+    r"opacit|lesion|infect|infiltrat|covid|pneumoni|crazy paving|poorly aerated|\baffected": UNTYPED_OPACITY,
 }
+_DENIED = re.compile(r"\b(healthy|normal|clear|free|no|not)\b|\b(un|non) ?(infect|lesion|affected)")
+"""As in "non-infected lung" and "lesion-free"."""
 
 
 def is_default_name(name: str) -> bool:
@@ -47,6 +49,8 @@ def lung_named(name: str) -> int | None:
 def opacity_named(name: str) -> int | None:
     """An `Opacity` or UNTYPED_OPACITY."""
     words = " ".join(_words(name))
+    if _DENIED.search(words):
+        return None
     return next((label for pattern, label in _OPACITIES.items() if re.search(pattern, words)), None)
 
 
