@@ -50,7 +50,6 @@ class Picture:
     """The part that a network sees."""
     hu: Hounsfield | None = None
     pixel_mm: tuple[float, float] | None = None
-    patient: str = ""
 
     def square(self, size: int) -> np.ndarray:
         return resized(self.grey[self.box], (size, size))
@@ -67,12 +66,12 @@ def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return np.array(Image.fromarray(array.astype(np.float32)).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
-def ct_picture(hu: np.ndarray, pixel_mm: tuple[float, float] | None = None, patient: str = "") -> Picture:
+def ct_picture(hu: np.ndarray, pixel_mm: tuple[float, float] | None = None) -> Picture:
     """A slice in the lung window and cut to the body, as published CT pictures are."""
     hu = np.clip(hu, AIR_HU, np.iinfo(np.int16).max).astype(np.int16)
     parts, count = ndimage.label(hu > BODY_HU)
     box = ndimage.find_objects(parts)[np.bincount(parts.ravel())[1:].argmax()] if count else WHOLE
-    return Picture(in_lung_window(hu), Modality.CT, box, hu, pixel_mm, patient)
+    return Picture(in_lung_window(hu), Modality.CT, box, hu, pixel_mm)
 
 
 def in_lung_window(hu: Hounsfield) -> np.ndarray:
@@ -84,13 +83,13 @@ def as_bytes(grey: np.ndarray) -> np.ndarray:
     return np.round(grey * 255).astype(np.uint8)
 
 
-def plain_picture(pixels: np.ndarray, name: object, modality: Modality | None, patient: str = "") -> Picture:
+def plain_picture(pixels: np.ndarray, name: object, modality: Modality | None) -> Picture:
     """Scaled by its own range, so that 8, 12 and 16 bits give the same picture."""
     _check_size(pixels.shape, name)
     pixels = pixels.astype(np.float32)
     if not np.isfinite(pixels).all() or pixels.min() == pixels.max():
         raise Refusal(f"{name} is blank, or holds values that are not numbers.")
-    return Picture((pixels - pixels.min()) / np.ptp(pixels), modality, patient=patient)
+    return Picture((pixels - pixels.min()) / np.ptp(pixels), modality)
 
 
 def read_picture(path: Path, modality: Modality | None = None) -> Picture:
@@ -133,12 +132,11 @@ def _read_dicom(path: Path, stated: Modality | None) -> Picture:
         pixels = apply_rescale(pixel_array(path), header)
     else:
         pixels = sitk.GetArrayFromImage(sitk.ReadImage(itk_path(path), imageIO="GDCMImageIO"))[0]
-    patient = str(header.get("PatientID") or "")
     if code == "CT" and pixels.ndim == 2 and pixels.min() < BODY_HU < pixels.max():
         rows_mm, columns_mm = header.get("PixelSpacing") or (0, 0)
-        return ct_picture(pixels, (float(rows_mm), float(columns_mm)) if rows_mm else None, patient)
+        return ct_picture(pixels, (float(rows_mm), float(columns_mm)) if rows_mm else None)
     grey = pixels.mean(-1) if pixels.ndim == 3 else pixels
-    return plain_picture(grey, path, MODALITY_OF_CODE.get(code, stated), patient)
+    return plain_picture(grey, path, MODALITY_OF_CODE.get(code, stated))
 
 
 def _check_size(sides: tuple[int, ...], name: object) -> None:

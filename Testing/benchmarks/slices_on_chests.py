@@ -8,11 +8,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from CovidScreenLib import Refusal, classify
+from CovidScreenLib.training.engine.run import models_in
 from CovidScreenLib.training.segmenter.cases import Known, find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.segmenter.hard_cases import hard_cases
 from CovidScreenLib.training.segmenter.subjects import Hardship, subjects_of
-from CovidScreenLib.training.slices.evaluate_on_scans import models_in
 
 EVERY_NTH_PICTURE = 4
 AIRLESS_AND_HAZY_HOSTS = ("normal_001", "nodule_lidc0001")
@@ -34,7 +34,7 @@ def images_of(case):
 
 
 def main(data, run):
-    models, labels = models_in(run), defaultdict(list)
+    models, labels = models_in(Path(run), "slices"), defaultdict(list)
     trials = [("pneumonia", "covid_P001", data / "dicom/covid_P001", models[0])]
     for label in ("covid", "other"):
         pictures = sorted((data / "ct_slices" / label).iterdir())[::EVERY_NTH_PICTURE]

@@ -1,11 +1,10 @@
 """Network inputs, prepared once and in parallel, one file each, so that memory does not grow with the data."""
 
-import hashlib
 import json
 import os
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -16,22 +15,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from CovidScreenLib.core.files import replacing
+from CovidScreenLib.core.fingerprints import digest, file_digest
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, silent
-from CovidScreenLib.training.engine.process_group import ProcessGroup
+from CovidScreenLib.core.progress import silent
+from CovidScreenLib.training.engine.run import Notify, Run
 
 FORMAT = 1
 MOST_WORKERS = 8
-PREPARING_CODE = [
-    "vocabulary.py",
-    *(f"{part}/**/*.py" for part in ("scans", "networks", "segmentation", "analysis", "classification", "training")),
-]
-Notify = Callable[[str], None]
-"""Told at once, in a sentence, of a file that is skipped or a caveat."""
-
-
-def warn(sentence: str) -> None:
-    warnings.warn(sentence, stacklevel=2)
+"""Each holds a whole scan and its analysis in memory."""
+PREPARING_CODE = ("core", "scans", "networks", "segmentation", "analysis", "classification", "training")
 
 
 @dataclass(frozen=True)
@@ -52,7 +44,7 @@ class Entry:
     patient: str
     source: str
     facts: dict[str, Any]
-    """What preparation found. `fingerprint` tells the image by its content."""
+    """What preparation found. `fingerprint` tells the image by its content. They are stored, so they name nobody."""
 
     def array(self, name: str) -> np.ndarray:
         with safe_open(self.file, framework="numpy") as file:
@@ -62,16 +54,11 @@ class Entry:
 Prepared = tuple[dict[str, np.ndarray], dict[str, Any]]
 
 
-def digest(content: object) -> str:
-    data = content.tobytes() if isinstance(content, np.ndarray) else json.dumps(content, default=str).encode()
-    return hashlib.sha256(data).hexdigest()[:16]
-
-
 @cache
 def code_digest() -> str:
     """Part of every key, so that nothing is reused that other code prepared."""
-    package = Path(__file__).parents[1]
-    files = sorted(file for part in PREPARING_CODE for file in package.glob(part))
+    package = Path(__file__).parents[2]
+    files = sorted(file for part in PREPARING_CODE for file in (package / part).rglob("*.py"))
     return digest([file.read_text(encoding="utf-8") for file in files])
 
 
@@ -93,10 +80,8 @@ def prepare_all(
     prepare: Callable[[Example], Prepared],
     settings: object,
     folder: Path,
-    group: ProcessGroup,
-    workers: int | None,
-    progress: Progress,
-    notify: Notify,
+    run: Run,
+    workers: int | None = None,
 ) -> list[Entry]:
     """An example is prepared again only when its files or `settings` change. A refused one is named and skipped."""
 
@@ -107,35 +92,37 @@ def prepare_all(
             except Refusal as refusal:
                 raise _Unreadable(refusal) from refusal
 
-        key = [code_digest(), settings, example.modality, signature_of(example.path)]
-        file = folder / f"{digest(key)}.safetensors"
+        file = folder / f"{digest([code_digest(), settings, example.modality, signature_of(example.path)])}.safetensors"
         try:
-            facts = store(file, prepared)
+            return Entry(file, example.label, example.patient, example.source, store(file, prepared))
         except _Unreadable as error:
-            return Refusal(str(error) if example.path.name in str(error) else f"{example.path}: {error}")
-        return Entry(file, example.label, example.patient or facts.get("patient", ""), example.source, facts)
+            return error.args[0]
 
-    def run(some: Sequence[Example], progress: Progress, notify: Notify) -> list[Entry]:
-        entries = []
+    def outcomes(some: Sequence[Example]) -> Iterator[Entry | Refusal]:
         pool = ThreadPoolExecutor(workers or min(os.cpu_count() or 1, MOST_WORKERS))
         try:
             for done, outcome in enumerate(pool.map(entry, some), 1):
-                progress(done / len(some), f"Prepared {done} of {len(some)}")
-                if isinstance(outcome, Refusal):
-                    notify(f"Skipped: {outcome}")
-                else:
-                    entries.append(outcome)
+                if run.group.is_main:
+                    run.progress(done / len(some), f"Prepared {done} of {len(some)}")
+                yield outcome
         finally:
             pool.shutdown(cancel_futures=True)
-        return entries
 
-    if group.size > 1:
-        run(group.share(examples), progress if group.is_main else silent, lambda _: None)
-        group.barrier()
-    entries = run(examples, progress if group.size == 1 else silent, notify)
+    if run.group.size > 1:
+        list(outcomes(run.group.share(examples)))
+        run.group.barrier()
+        run = replace(run, progress=silent)
+    entries = []
+    for example, outcome in zip(examples, outcomes(examples), strict=True):
+        if isinstance(outcome, Entry):
+            entries.append(outcome)
+        else:
+            run.notify(
+                f"Skipped: {outcome}" if example.path.name in str(outcome) else f"Skipped: {example.path}: {outcome}"
+            )
     if not entries:
         raise Refusal("None of the images can be used.")
-    return _without_copies(entries, notify)
+    return _without_copies(entries, run.notify)
 
 
 class _Unreadable(Exception):
@@ -143,8 +130,12 @@ class _Unreadable(Exception):
 
 
 def signature_of(path: Path) -> list[object]:
-    files = sorted(path.rglob("*")) if path.is_dir() else [path]
-    return [path.resolve(), *((file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file())]
+    """It changes with the files. It holds one file's content too, so that no guess at the path can be confirmed."""
+    files = [file for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()]
+    stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    with suppress(OSError, IndexError):  # Reading the scan will name the cause.
+        return [path.resolve(), stamps, file_digest(files[-1])]
+    return [path.resolve(), stamps]
 
 
 def _without_copies(entries: list[Entry], notify: Notify) -> list[Entry]:

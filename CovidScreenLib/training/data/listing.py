@@ -1,17 +1,29 @@
-"""Data laid out as a folder per class, with an optional table of patients."""
+"""Labelled data as users lay it out: a folder per class, a table, or MosMed as it is distributed."""
 
 import os
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
+
+import pydicom
 
 from CovidScreenLib.core.grades import EXPECTED, NUMBERS_READ_AS, grade_named
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import TABLE_SUFFIXES, Row, read_table
-from CovidScreenLib.scans.file_kinds import image_extension, image_stem, is_dicom_file, is_image_file
+from CovidScreenLib.scans.archives import PlainFile, StoredFile, is_zip, open_zip
+from CovidScreenLib.scans.file_kinds import (
+    DICOM_START_BYTES,
+    begins_like_dicom,
+    image_extension,
+    image_stem,
+    is_dicom_file,
+    is_image_file,
+)
 from CovidScreenLib.scans.folders import files_under
-from CovidScreenLib.training.data.cache import Example, Notify
+from CovidScreenLib.training.data.cache import Example
+from CovidScreenLib.training.engine.run import Notify
 from CovidScreenLib.training.engine.run_folder import MARK
 
 MOSMED_REGISTRY = "dataset_registry.xlsx"
@@ -143,3 +155,22 @@ def _from_table(table: Path, notify: Notify) -> list[Example]:
     if "patient" not in rows[0].cells and table.name != MOSMED_REGISTRY:
         notify(f"{table} has no patient column. Unless DICOM says otherwise, each study counts as its own patient.")
     return list(examples.values())
+
+
+def with_dicom_patients(examples: list[Example]) -> list[Example]:
+    """Where nothing else names the patient, the DICOM header does. It is read for each run, and never stored."""
+    return [replace(example, patient=example.patient or _patient_id(example.path)) for example in examples]
+
+
+def _patient_id(path: Path) -> str:
+    with suppress(Exception), ExitStack() as opened:  # Whatever is damaged is named when its image is read.
+        files: Sequence[StoredFile] = [PlainFile(file) for file in (files_under(path) if path.is_dir() else [path])]
+        if is_zip(path):
+            files = opened.enter_context(open_zip(path))
+        for file in files:
+            with suppress(Exception), file.open() as stream:
+                if begins_like_dicom(file.path, stream.read(DICOM_START_BYTES)):
+                    stream.seek(0)
+                    if patient := pydicom.dcmread(stream, force=True, specific_tags=["PatientID"]).get("PatientID"):
+                        return str(patient)
+    return ""

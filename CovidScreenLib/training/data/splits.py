@@ -10,9 +10,16 @@ from typing import Any
 import numpy as np
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.training.data.cache import Entry, Notify
+from CovidScreenLib.training.data.cache import Entry
+from CovidScreenLib.training.engine.run import Notify
 
 VALIDATION_SHARE = 0.15
+"""Of the patients who are not tested on. They choose the epoch and the calibration."""
+
+
+def shares_with_test(test: float) -> list[float]:
+    """Of training, validation and test."""
+    return [(1 - test) * (1 - VALIDATION_SHARE), (1 - test) * VALIDATION_SHARE, test]
 
 
 def split(entries: Sequence[Entry], shares: Sequence[float], seed: int) -> list[list[Entry]]:
@@ -61,7 +68,7 @@ def check_parts(classes: Sequence[str], training: Sequence[Entry], validation: S
 
 
 def record_of(training: Sequence[Entry], validation: Sequence[Entry]) -> dict[str, list[str]]:
-    """For a model's provenance: its images by their hashes, which name nobody."""
+    """For a model's provenance: its images by their fingerprints, which name nobody."""
     parts = {"trained_on": training, "validated_on": validation}
     return {name: sorted(entry.facts["fingerprint"] for entry in part) for name, part in parts.items()}
 

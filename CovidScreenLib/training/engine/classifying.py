@@ -12,8 +12,9 @@ from torch import nn
 from torch.nn import functional
 from torch.optim.swa_utils import update_bn
 
+from CovidScreenLib.core.fingerprints import digest
 from CovidScreenLib.networks.calibration import Calibration
-from CovidScreenLib.training.data.cache import Entry, digest
+from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.engine.loop import SCORE, Task
 from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.evaluation.calibration import fit_temperature, logits_of

@@ -24,6 +24,7 @@ from CovidScreenLib.training.engine.recipe import Recipe
 
 Batch = TypeVar("Batch")
 CHECKPOINT_SECONDS = 60.0
+"""The most work that a kill can cost."""
 SCORE = "validation_score"
 
 
@@ -53,16 +54,16 @@ def fit(
     network: nn.Module, task: Task, recipe: Recipe, folder: Path, group: ProcessGroup, progress: Progress = silent
 ) -> History:
     """Train `network` in place and leave it in eval mode, resuming from the checkpoint in `folder` if there is one."""
-    run = _Run(network, task, recipe, folder, group)
-    history = run.position.history
+    loop = _Loop(network, task, recipe, folder, group)
+    history = loop.position.history
     if len(history) > recipe.epochs:
         raise Refusal(f"{folder} holds a run of {len(history)} epochs already. Choose another output folder.")
-    with closing(run.steps()) as steps:
+    with closing(loop.steps()) as steps:
         while len(history) < recipe.epochs and not _has_stalled(history, recipe.patience):
-            run.train_epoch(steps, progress if group.is_main else silent)
-            run.close_epoch()
-    if run.position.best_weights:
-        load_weights(network, run.position.best_weights)
+            loop.train_epoch(steps, progress if group.is_main else silent)
+            loop.close_epoch()
+    if loop.position.best_weights:
+        load_weights(network, loop.position.best_weights)
     if group.is_main:
         write_history(history, folder)
         draw_curves(history, folder)
@@ -78,7 +79,7 @@ def _has_stalled(history: History, patience: int | None) -> bool:
     return patience is not None and bool(history) and _epochs_since_best(history) >= patience
 
 
-class _Run:
+class _Loop:
     def __init__(self, network: nn.Module, task: Task, recipe: Recipe, folder: Path, group: ProcessGroup) -> None:
         self.network, self.task, self.recipe, self.folder, self.group = network, task, recipe, folder, group
         network.to(group.device)
@@ -131,7 +132,7 @@ class _Run:
             write_history(position.history, self.folder)
 
     def _seed(self, *place: int) -> int:
-        """Chance depends only on the place in the run, so no generator's state has to be saved."""
+        """Randomness depends only on the place in the run, so no generator's state has to be saved."""
         return int(np.random.SeedSequence([self.recipe.seed, *place]).generate_state(1)[0])
 
     def _planned(self, first_epoch: int, steps_done: int) -> Iterator[Step]:

@@ -1,4 +1,4 @@
-"""The settings of one run of the training loop."""
+"""The settings of one run of the training loop, and its optimisers."""
 
 import math
 from collections.abc import Iterable
@@ -20,7 +20,11 @@ FIRST_CUDA_GENERATION_WITH_BFLOAT16 = 8
 
 
 class Muon(torch.optim.Optimizer):
-    """Weight matrices step along their orthogonalised momentum; biases and scales step as in AdamW."""
+    """Jordan et al. (2024). Kernels step along their orthogonalised momentum, and biases and scales as in AdamW.
+
+    It trains the opacity network to 0.01 to 0.10 more Dice than AdamW does (Testing/benchmarks/optimisers.py). Torch's
+    own Muon takes only matrices, which our U-Nets have none of, and is not in torch 2.2, the last for an Intel Mac.
+    """
 
     def __init__(self, parameters: Iterable[torch.nn.Parameter], rate: float, weight_decay: float) -> None:
         super().__init__(parameters, {"lr": rate, "weight_decay": weight_decay})
@@ -95,6 +99,11 @@ class Recipe:
     """Stop after this many epochs with no better validation score, and keep the best weights. None keeps the last."""
     precision: Precision = Precision.MIXED_ON_CUDA
     seed: int = 0
+
+    @classmethod
+    def with_adamw(cls, epochs: int, rate: float, seed: int) -> "Recipe":
+        """For a few hundred labelled images."""
+        return cls(epochs, rate, Optimiser.ADAMW, weight_decay=0.05, warm_up_share=0.1, cosine=True, seed=seed)
 
     @classmethod
     def with_muon(cls, epochs: int, rate: float, seed: int, weight_decay: float = 0.05) -> "Recipe":

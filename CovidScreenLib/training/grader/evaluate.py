@@ -6,20 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
-from CovidScreenLib.core.installation import SHIPPED_GRADER, require
+from CovidScreenLib.core.installation import SHIPPED_GRADER
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.networks.grader.trained import CLASSES, TrainedGrader
-from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.data.cache import Entry, Notify, warn
+from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.data.splits import unseen
-from CovidScreenLib.training.engine.process_group import ProcessGroup
-from CovidScreenLib.training.engine.run_folder import EVALUATION_FILES, run_folder
+from CovidScreenLib.training.engine.run import Notify, Run, evaluation_run, warn
 from CovidScreenLib.training.evaluation.metrics import Predictions
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.grader.studies import in_classes, load_studies, most_classes
@@ -43,25 +40,21 @@ def evaluate_grader(
     notify: Notify = warn,
 ) -> Scorecard:
     """Score `model`, or the shipped one, on the patients of `data` that it was not trained on."""
-    require("train", "Evaluation")
-    file, group = read_model(model or SHIPPED_GRADER, "grader"), ProcessGroup(choose_device(device))
-    spec, methods = TrainedGrader(file).spec, {"lungs": lungs, "opacities": opacities}
-    with run_folder(out, overwrite, [data, model], EVALUATION_FILES) as folder:
-        preparing = portion(progress, 0, PREPARING_SHARE)
-        entries = load_studies(
-            Path(data), spec, methods, Path(cache or folder / "cache"), group, workers, preparing, notify
-        )
+    file, methods = read_model(model or SHIPPED_GRADER, "grader"), {"lungs": lungs, "opacities": opacities}
+    with evaluation_run(out, [data, model], device, overwrite, progress, notify) as run:
+        spec, preparing = TrainedGrader(file).spec, run.during(0, PREPARING_SHARE)
+        entries = load_studies(Path(data), spec, methods, Path(cache or run.cache), preparing, workers)
         fair, remarks = unseen(entries, file.provenance)
-        card = score_trials([(file.path, fair)], group.device, portion(progress, PREPARING_SHARE, 1))
+        card = score_trials([(file.path, fair)], run.during(PREPARING_SHARE))
         if not card.figures:
             raise Refusal(" ".join(card.remarks))
         card.remarks[:0] = [*remarks, file.provenance.get("summary", "")]
         if out:
-            card.save(folder)
+            card.save(run.folder)
     return card
 
 
-def score_trials(trials: Sequence[tuple[Path, Sequence[Entry]]], device: torch.device, progress: Progress) -> Scorecard:
+def score_trials(trials: Sequence[tuple[Path, Sequence[Entry]]], run: Run) -> Scorecard:
     """Each model on its own unseen studies, in four classes where model and labels have them, and in two.
 
     A study that the analysis does not grade gets no probabilities from it either, so it is not scored.
@@ -75,8 +68,8 @@ def score_trials(trials: Sequence[tuple[Path, Sequence[Entry]]], device: torch.d
     for path, test in trials:
         grader = TrainedGrader(read_model(path, "grader"))
         for entry in test:
-            rows.append(grader.probabilities(entry.array("input"), device.type))
-            progress(len(rows) / len(entries), "Scoring")
+            rows.append(grader.probabilities(entry.array("input"), run.device))
+            run.progress(len(rows) / len(entries), "Scoring")
     probabilities = np.array(rows)
     fold = np.repeat(np.arange(len(trials)), [len(test) for _, test in trials])
     for count in sorted({min(most_classes(entries), probabilities.shape[1]), 2}, reverse=True):

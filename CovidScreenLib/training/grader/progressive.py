@@ -1,4 +1,4 @@
-"""One grader, trained at each size in turn with its weights carried over."""
+"""The 3D-CNN's two presets, and its training at each size in turn with the weights carried over."""
 
 import math
 from collections.abc import Sequence
@@ -9,26 +9,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, portion
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.calibration import Calibration
 from CovidScreenLib.networks.grader.modules import Grader, views_of
 from CovidScreenLib.networks.grader.spec import InputSpec, Layout
 from CovidScreenLib.networks.grader.trained import CLASSES
-from CovidScreenLib.networks.weights import tensors_of, write_model
+from CovidScreenLib.networks.weights import tensors_of
 from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.engine.classifying import OF_THE_PAPER, Augmentation, Feed
-from CovidScreenLib.training.engine.loop import fit
 from CovidScreenLib.training.engine.process_group import ProcessGroup
-from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
+from CovidScreenLib.training.engine.recipe import Precision, Recipe
+from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.grader.studies import TRUTH
 
 DEFAULT_STAGES = {"paper": ("P4", "P5", "P6"), "compact": ("C1", "C2", "C3")}
 # Shifts and turns would push a part of a closely boxed lung out of view, and with it a part of the grade.
 COMPACT_AUGMENTATION_STRENGTH = 0.2
-PAPER_PATIENCE = 15
-PAPER_DECAY = 0.98
+PAPER_PATIENCE, PAPER_DECAY = 15, 0.98
+"""The paper lowers its rate exponentially, and does not say how fast."""
 MOST_VOXELS_KEPT = 1000
 """A stage so small spends longer reading its views than learning from them, and they take 60 kB a study to keep."""
 OUTLINE_WEIGHT = 4
@@ -120,24 +119,15 @@ class GraderSettings:
         return InputSpec(layout, pyramid, stage.views, lung_mask, opacity_mask)
 
     def recipe(self, stage: Stage) -> Recipe:
-        precision = Precision.MIXED_ON_CUDA if self.mixed_precision else Precision.FULL
-        shared: dict[str, Any] = {
-            "epochs": self.epochs or stage.epochs,
-            "rate": stage.rate,
-            "precision": precision,
-            "seed": self.seed,
-        }
-        if self.is_paper:
-            return Recipe(decay_per_epoch=PAPER_DECAY, patience=PAPER_PATIENCE, **shared)
-        return Recipe(
-            optimiser=Optimiser.ADAMW,
-            weight_decay=0.05,
-            warm_up_share=0.1,
-            cosine=True,
-            largest_gradient_norm=1.0,
-            patience=PAPER_PATIENCE,
-            **shared,
+        epochs, precision = (
+            self.epochs or stage.epochs,
+            Precision.MIXED_ON_CUDA if self.mixed_precision else Precision.FULL,
         )
+        if self.is_paper:
+            recipe = Recipe(epochs, stage.rate, decay_per_epoch=PAPER_DECAY, seed=self.seed)
+        else:
+            recipe = replace(Recipe.with_adamw(epochs, stage.rate, self.seed), largest_gradient_norm=1.0)
+        return replace(recipe, patience=PAPER_PATIENCE, precision=precision)
 
 
 @dataclass(frozen=True)
@@ -176,13 +166,13 @@ class Trainer:
         batch, device = torch.from_numpy(np.stack(arrays)), self.group.device
         return batch.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else batch.to(device)
 
-    def train(self, training: Sequence[Entry], validation: Sequence[Entry], folder: Path, progress: Progress) -> Grader:
+    def train(self, training: Sequence[Entry], validation: Sequence[Entry], run: Run) -> Grader:
         """With no validation there is no early stopping."""
         settings, stages = self.settings, self.settings.chosen_stages
         spec, kinds = settings.spec(), [Augmentation(name) for name in settings.augmentations]
         torch.manual_seed(settings.seed)
         network = Grader(spec.layout, len(spec.channels), len(self.classes))
-        for number, stage in enumerate(stages):
+        for number, (stage, own) in enumerate(zip(stages, run.in_turn([each.name for each in stages]), strict=True)):
             if number:
                 torch.manual_seed(settings.seed + number)
                 network.grow(stages[number - 1].size)
@@ -197,22 +187,19 @@ class Trainer:
                 training, validation, identity, kinds, settings.augmentation_strength, settings.class_weights
             )
             recipe = settings.recipe(stage) if validation else replace(settings.recipe(stage), patience=None)
-            share = portion(progress, number / len(stages), (number + 1) / len(stages))
-            fit(network, task, recipe, folder / stage.name, self.group, _named(share, stage.name))
+            replace(own, progress=_named(own.progress, stage.name)).fit(network, task, recipe)
         return network
 
-    def save(self, network: Grader, path: Path, calibration: Calibration, provenance: dict[str, Any]) -> Path:
+    def save(self, network: Grader, run: Run, calibration: Calibration, provenance: dict[str, Any]) -> Path:
         settings = {
             "classes": list(self.classes),
             "input": self.settings.spec().stored(),
             "stages": [stage.size for stage in self.settings.chosen_stages],
             **asdict(calibration),
         }
-        if self.group.is_main:
-            provenance = provenance | {"version": __version__, "training": asdict(self.settings)}
-            write_model(path, "grader", tensors_of(network), settings, provenance)
-        self.group.barrier()
-        return path
+        return run.save(
+            run.model("grader", tensors_of(network), settings, provenance | {"training": asdict(self.settings)})
+        )
 
 
 def _with_outline_loss(network: Grader, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:

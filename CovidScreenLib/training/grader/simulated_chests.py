@@ -31,8 +31,8 @@ HALO_MM = 6
 """Readers outline a lesion near its half height, and what lies beyond must be healed too."""
 NEGLIGIBLE_PERCENT = 0.05
 """Of the worse lung, about a millilitre. An annotation of a few stray voxels does not make a chest diseased."""
-# The chances in a chest. They are not those of a clinic, but enough of each kind to learn from.
-SHALLOW_BREATH, UNEVEN_LUNG, EFFUSION, NODULES = 0.25, 0.35, 0.25, 0.3
+# Each trait's probability in a chest. They are not a clinic's, but give enough of each kind to learn from.
+LOW_INSPIRATION, UNEVEN_LUNG, EFFUSION, NODULES = 0.25, 0.35, 0.25, 0.3
 OWN_LESIONS, ONE_SIDED, AIRLESS, EVEN_HAZE = 0.5, 0.2, 0.25, 0.25
 THIN_SLICES, THICK_SLICES, COARSE_PIXELS = 0.12, 0.4, 0.45
 SLICES_APART_MM = (4, 9)
@@ -50,7 +50,7 @@ HEIGHTS_SHARE_OF_A_BREATH = 0.65
 
 
 @dataclass(frozen=True, eq=False)
-class Host:
+class HealedChest:
     """On the working grid."""
 
     healed: NDArray
@@ -63,7 +63,7 @@ class Host:
     """Fluid and airless lung differ by a few HU, which a chest recovered from pictures does not keep."""
 
     @classmethod
-    def of(cls, scan: Scan, lungs: Labels, lesions: Mask, suspected: Mask) -> "Host":
+    def of(cls, scan: Scan, lungs: Labels, lesions: Mask, suspected: Mask) -> "HealedChest":
         """`lesions` are the reference's. They are healed together with whatever else is `suspected`."""
         volume = WorkingVolume.of(scan.hu, scan.spacing)
         sides = np.zeros(volume.hu.shape, np.uint8)
@@ -79,7 +79,7 @@ class Host:
         is_coarse, has_true_hu = min(scan.spacing[1:]) > COARSE_PIXEL_MM, bool(scan.hu.max() > BONE_ABOVE_HU)
         return cls(healed, hu, sides, outlined, volume.spacing, is_coarse, has_true_hu)
 
-    def sliced(self, step: int, thick: bool, random: np.random.Generator) -> "Host":
+    def sliced(self, step: int, thick: bool, random: np.random.Generator) -> "HealedChest":
         """One slice in every `step`, or if `thick` their mean."""
         centres = np.arange(random.integers(step), len(self.lungs), step)
         merged = (centres[:, None] + (np.arange(step) - step // 2 if thick else 0)).clip(0, len(self.lungs) - 1)
@@ -122,7 +122,7 @@ PERCENTS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Simulated:
+class SimulatedChest:
     scan: Scan
     lungs: Labels
     diseased: Mask
@@ -157,7 +157,7 @@ def worse_percent(lungs: Labels, diseased: Mask) -> float:
     return max(100 * float(np.mean(diseased[own])) if (own := lungs == side).any() else 0.0 for side in Side)
 
 
-def simulate(host: Host, extent: Extent, tiles: NDArray, random: np.random.Generator) -> Simulated:
+def simulate(host: HealedChest, extent: Extent, tiles: NDArray, random: np.random.Generator) -> SimulatedChest:
     torch.manual_seed(int(random.integers(2**31)))
     step = 1 if random.random() < THIN_SLICES else max(1, round(random.uniform(*SLICES_APART_MM) / host.spacing[0]))
     host = host.sliced(step, random.random() < THICK_SLICES, random)
@@ -182,14 +182,16 @@ def simulate(host: Host, extent: Extent, tiles: NDArray, random: np.random.Gener
         hu = resize(with_coarse_pixels(hu, random), (count, *hu.shape[1:]))
         lungs, diseased = lungs[nearest], diseased[nearest]
     hu = vary_intensities(torch.from_numpy(hu)[None])[0].numpy()
-    return Simulated(scan_of(hu, (slice_mm, pixel_mm, pixel_mm)), lungs, diseased, traits)
+    return SimulatedChest(scan_of(hu, (slice_mm, pixel_mm, pixel_mm)), lungs, diseased, traits)
 
 
-def _make_ill(chest: _Volume, host: Host, extent: Extent, tiles: NDArray, random: np.random.Generator) -> list[str]:
+def _make_ill(
+    chest: _Volume, host: HealedChest, extent: Extent, tiles: NDArray, random: np.random.Generator
+) -> list[str]:
     traits: list[str] = []
 
-    def happens(trait: str, chance: float) -> bool:
-        if drawn := random.random() < chance:
+    def happens(trait: str, probability: float) -> bool:
+        if drawn := random.random() < probability:
             traits.append(trait)
         return drawn
 
@@ -200,7 +202,7 @@ def _make_ill(chest: _Volume, host: Host, extent: Extent, tiles: NDArray, random
         _restore_lesions(chest, host, extent is Extent.SLIGHT, random)
     if extent is Extent.SEVERE and happens("even haze", EVEN_HAZE):
         lesions.even_haze(chest, random)
-    elif happens("shallow breath", SHALLOW_BREATH):
+    elif happens("low inspiration", LOW_INSPIRATION):
         mimics.shallow_breath(chest, random)
     if happens("nodules", NODULES):
         _nodules(chest, random)
@@ -216,10 +218,10 @@ def _make_ill(chest: _Volume, host: Host, extent: Extent, tiles: NDArray, random
     return traits
 
 
-def _restore_lesions(chest: _Volume, host: Host, only_a_piece: bool, random: np.random.Generator) -> None:
-    """Real lesions are the best examples, and a piece of them is real disease in under 1% of a lung."""
+def _restore_lesions(chest: _Volume, host: HealedChest, only_a_part: bool, random: np.random.Generator) -> None:
+    """Real lesions are the best examples, and a part of them is real disease in under 1% of a lung."""
     kept = np.ones_like(chest.hu)
-    if only_a_piece:
+    if only_a_part:
         kept = chest.ball(random.choice(np.argwhere(host.lesions)), random.uniform(10, 28), edge_mm=8)
     chest.hu += kept * random.uniform(FADED_TO, 1) * (host.real - host.healed)
     chest.mark(host.lesions & (kept > 0.5), 0)

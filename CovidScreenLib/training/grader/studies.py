@@ -1,4 +1,4 @@
-"""The list of a cache's studies, with which it can be trained on where only torch, numpy and safetensors are."""
+"""Graded studies in a cache, with a list by which they can be trained on where only torch and numpy are."""
 
 import json
 from collections.abc import Sequence
@@ -7,11 +7,10 @@ from pathlib import Path
 
 from CovidScreenLib.core.formats import require_known_format
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 from CovidScreenLib.networks.grader.spec import InputSpec
-from CovidScreenLib.training.data.cache import Entry, Notify
-from CovidScreenLib.training.engine.process_group import ProcessGroup
+from CovidScreenLib.training.data.cache import Entry
+from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.engine.run_folder import FORMAT, write_json
 
 LIST = "studies.json"
@@ -30,32 +29,21 @@ def preparation_of(spec: InputSpec) -> dict[str, object]:
 
 
 def load_studies(
-    data: Path,
-    spec: InputSpec,
-    methods: dict[str, str | None],
-    cache: Path,
-    group: ProcessGroup,
-    workers: int | None,
-    progress: Progress,
-    notify: Notify,
+    data: Path, spec: InputSpec, methods: dict[str, str | None], cache: Path, run: Run, workers: int | None
 ) -> list[Entry]:
     """From a cache if `data` is one. Anything else is prepared into `cache` first."""
     if (data / LIST).is_file():
         return _read_list(data / LIST, spec)
     from CovidScreenLib.training.grader.preparing import prepare_studies  # A bare host cannot import it.
 
-    entries = prepare_studies(data, spec, preparation_of(spec), methods, cache, group, workers, progress, notify)
-    if group.is_main:
-        _write_list(entries, cache / LIST, spec)
-    group.barrier()
+    entries = prepare_studies(data, spec, methods, cache, run, workers)
+    if run.group.is_main:
+        # Patients are numbered and sources left out, so that a cache can travel without any name.
+        numbers = {patient: str(number) for number, patient in enumerate(dict.fromkeys(e.patient for e in entries))}
+        studies = [[entry.file.name, entry.label, numbers[entry.patient], "", entry.facts] for entry in entries]
+        write_json(cache / LIST, {"preparation": preparation_of(spec), "studies": studies})
+    run.group.barrier()
     return _read_list(cache / LIST, spec)
-
-
-def _write_list(entries: Sequence[Entry], path: Path, spec: InputSpec) -> None:
-    """Patients are numbered, so that a cache can travel without their names."""
-    numbers = {patient: str(number) for number, patient in enumerate(dict.fromkeys(e.patient for e in entries))}
-    studies = [[entry.file.name, entry.label, numbers[entry.patient], entry.source, entry.facts] for entry in entries]
-    write_json(path, {"preparation": preparation_of(spec), "studies": studies})
 
 
 def _read_list(path: Path, spec: InputSpec) -> list[Entry]:

@@ -1,3 +1,5 @@
+"""Training the 3D-CNN on graded studies."""
+
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -5,12 +7,11 @@ from typing import Any
 
 from CovidScreenLib.core.installation import missing_from
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.grader.trained import CLASSES
-from CovidScreenLib.training.data.cache import Entry, Notify, warn
+from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, folds_of, record_of, split
-from CovidScreenLib.training.engine.process_group import join_process_group
-from CovidScreenLib.training.engine.run_folder import run_folder
+from CovidScreenLib.training.engine.run import Notify, Run, training_run, warn
 from CovidScreenLib.training.grader.progressive import GraderSettings, Trainer
 from CovidScreenLib.training.grader.studies import in_classes, load_studies, most_classes
 
@@ -38,56 +39,42 @@ def train_grader(
     `data` is MosMed, a folder per grade, a table or a cache. `folds` are cross-validated first, and their figures
     written to `out`. `lungs` and `opacities` name `analyze`'s methods. `settings` are the fields of `GraderSettings`.
     """
-    chosen, group = GraderSettings(**settings), join_process_group(device)
-    notify = notify if group.is_main else lambda _: None
-    with run_folder(out, overwrite, [data]) as folder:
-        cache, methods = Path(cache or folder / "cache"), {"lungs": lungs, "opacities": opacities}
-        preparing = portion(progress, 0, 1 if prepare_only else PREPARING_SHARE)
-        entries = load_studies(Path(data), chosen.spec(), methods, cache, group, workers, preparing, notify)
+    chosen, methods = GraderSettings(**settings), {"lungs": lungs, "opacities": opacities}
+    with training_run(out, [data], device, overwrite, progress, notify) as run:
+        cache, preparing = Path(cache or run.cache), run.during(0, 1 if prepare_only else PREPARING_SHARE)
+        entries = load_studies(Path(data), chosen.spec(), methods, cache, preparing, workers)
         if prepare_only:
             return cache
         count = chosen.classes or most_classes(entries)
-        entries, trainer = in_classes(entries, count), Trainer(chosen, CLASSES[count], group)
+        entries, trainer = in_classes(entries, count), Trainer(chosen, CLASSES[count], run.group)
         if missing := [name for name in trainer.classes if all(entry.label != name for entry in entries)]:
             hint = " With only NOR and disease, use --classes 2." if count > 2 else ""
             raise Refusal(f"No study is graded {' or '.join(missing)}.{hint}")
         parts = folds_of(entries, folds, chosen.seed) if folds else []
+        *trials, (model, _) = [
+            (_train_one(trainer, rest, fold), test)
+            for fold, (rest, test) in run.during(PREPARING_SHARE).folds(parts, final=(entries, []))
+        ]
+        if trials and missing_from("train"):
+            run.notify("The folds are trained. For their figures, repeat the command with the 'train' extra installed.")
+        elif trials and run.group.is_main:
+            from CovidScreenLib.training.grader.evaluate import score_trials
 
-        def run(number: int, own: Sequence[Entry], place: Path) -> Path:
-            start, width = PREPARING_SHARE, (1 - PREPARING_SHARE) / (len(parts) + 1)
-            return _train_one(
-                trainer, own, place, portion(progress, start + number * width, start + (number + 1) * width), notify
-            )
-
-        trials = [(run(n, rest, folder / f"fold{n + 1}"), test) for n, (rest, test) in enumerate(parts)]
-        model = run(len(parts), entries, folder)
-        if trials and group.is_main:
-            if missing_from("train"):
-                notify(
-                    "The folds are trained. For their figures, repeat the command where the 'train' extra is installed."
-                )
-            else:
-                from CovidScreenLib.training.grader.evaluate import score_trials
-
-                card = score_trials(trials, group.device, silent)
-                card.save(folder)
-                notify(str(card))
+            card = score_trials(trials, run.during(1))
+            card.save(run.folder)
+            run.notify(str(card))
     return model
 
 
-def _train_one(trainer: Trainer, entries: Sequence[Entry], folder: Path, progress: Progress, notify: Notify) -> Path:
+def _train_one(trainer: Trainer, entries: Sequence[Entry], run: Run) -> Path:
     training, validation = split(entries, (1 - VALIDATION_SHARE, VALIDATION_SHARE), trainer.settings.seed)
-    check_parts(trainer.classes, training, validation, notify)
-    network, feed = trainer.train(training, validation, folder, progress), trainer.feed()
+    check_parts(trainer.classes, training, validation, run.notify)
+    network = trainer.train(training, validation, run)
     counts = Counter(entry.label for entry in training)
     summary = (
         f"Trained on {len(training)} of the user's own studies "
         f"({', '.join(f'{counts[name]} {name}' for name in trainer.classes)}) "
         f"and calibrated on {len(validation)} more. Not validated on any other cohort."
     )
-    return trainer.save(
-        network,
-        folder / "model.safetensors",
-        feed.calibration(network, validation),
-        {"summary": summary} | record_of(training, validation),
-    )
+    calibration = trainer.feed().calibration(network, validation)
+    return trainer.save(network, run, calibration, {"summary": summary} | record_of(training, validation))

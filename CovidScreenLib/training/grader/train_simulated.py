@@ -9,14 +9,13 @@ import numpy as np
 
 from CovidScreenLib.core.installation import require
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.calibration import Calibration
 from CovidScreenLib.networks.grader.modules import Grader
 from CovidScreenLib.networks.grader.trained import CLASSES
-from CovidScreenLib.training.data.cache import Entry, Notify, warn
+from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.data.splits import record_of
-from CovidScreenLib.training.engine.process_group import join_process_group
-from CovidScreenLib.training.engine.run_folder import run_folder
+from CovidScreenLib.training.engine.run import Notify, Run, training_run, warn
 from CovidScreenLib.training.evaluation.calibration import fit_grades, logits_of
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.grader.evaluate import (
@@ -26,15 +25,15 @@ from CovidScreenLib.training.grader.evaluate import (
     what_it_adds,
 )
 from CovidScreenLib.training.grader.progressive import GraderSettings, Trainer
-from CovidScreenLib.training.grader.simulated_cohort import REAL, SIMULATED, simulated_folds
+from CovidScreenLib.training.grader.simulated_cohort import REAL, SIMULATED, Simulation
 from CovidScreenLib.training.grader.studies import in_classes
 
 SIMULATING_SHARE = 0.5
-MODEL = "model.safetensors"
 
 
 @dataclass(frozen=True, eq=False)
 class _Trial:
+    run: Run
     network: Grader
     training: list[Entry]
     graded: list[Entry]
@@ -57,44 +56,32 @@ def train_on_simulations(
 ) -> Path:
     """Cross-validate in the folds of `segmenters`, then train on all patients and calibrate on the left-out results."""
     require("train", "Simulation")
-    chosen, group = GraderSettings(**settings), join_process_group(device)
-    if chosen.is_paper or group.size > 1:
-        raise Refusal("Simulated chests have few slices. They train the compact preset, in one process.")
-    count = chosen.classes or 4
-    trainer = Trainer(chosen, CLASSES[count], group, has_truth=True)
-    with run_folder(out, overwrite, [data]) as folder:
-        simulating = portion(progress, 0, SIMULATING_SHARE)
-        made = simulated_folds(
-            Path(data),
-            Path(segmenters),
-            rounds,
-            chosen.spec(),
-            Path(cache or folder / "cache"),
-            chosen.seed,
-            device,
-            simulating,
-        )
-        folds, runs = [in_classes(fold, count) for fold in made], len(made) + 1
-        shares = [portion(portion(progress, SIMULATING_SHARE, 1), run / runs, (run + 1) / runs) for run in range(runs)]
+    chosen = GraderSettings(**settings)
+    with training_run(out, [data], device, overwrite, progress, notify) as run:
+        if chosen.is_paper or run.group.size > 1:
+            raise Refusal("Simulated chests have few slices. They train the compact preset, in one process.")
+        trainer = Trainer(chosen, CLASSES[chosen.classes or 4], run.group, has_truth=True)
+        simulation = Simulation(chosen.spec(), rounds, chosen.seed, Path(cache or run.cache), device)
+        made = simulation.folds(Path(data), Path(segmenters), run.during(0, SIMULATING_SHARE).progress)
+        parts = [in_classes(part, len(trainer.classes)) for part in made]
+        *folds, (final, _) = run.during(SIMULATING_SHARE).folds(parts, final=[])
         trials = []
-        for number, test in enumerate(folds):
-            training = [entry for fold in folds if fold is not test for entry in fold]
-            network = trainer.train(training, [], folder / f"fold{number + 1}", shares[number])
+        for fold, test in folds:
+            training = [entry for part in parts if part is not test for entry in part]
+            network = trainer.train(training, [], fold)
             # A chest that the analysis does not grade gets no probabilities: it teaches, but is not scored.
             graded = [entry for entry in test if entry.facts["grade"]]
-            trials.append(_Trial(network, training, graded, logits_of(trainer.feed().predict(network, graded))))
+            trials.append(_Trial(fold, network, training, graded, logits_of(trainer.feed().predict(network, graded))))
 
-        entries, calibration = [entry for fold in folds for entry in fold], _calibration(trials, trainer)
-        for number, trial in enumerate(trials, 1):
-            provenance = _provenance(trial.training, chosen)
-            trainer.save(trial.network, folder / f"fold{number}" / MODEL, calibration, provenance)
+        entries, calibration = [entry for part in parts for entry in part], _calibration(trials, trainer)
+        for trial in trials:
+            trainer.save(trial.network, trial.run, calibration, _provenance(trial.training, chosen))
         card, ungraded = _scored(trials, calibration, trainer), [e for e in entries if not e.facts["grade"]]
         card.remarks += remarks_on_ungraded(ungraded, len(entries) - len(ungraded))
-        card.save(folder)
-        notify(str(card))
-        network = trainer.train(entries, [], folder, shares[-1])
+        card.save(run.folder)
+        run.notify(str(card))
         provenance = _provenance(entries, chosen) | {"left_out": card.figures}
-        return trainer.save(network, folder / MODEL, calibration, provenance)
+        return trainer.save(trainer.train(entries, [], final), final, calibration, provenance)
 
 
 def _calibration(trials: Sequence[_Trial], trainer: Trainer) -> Calibration:

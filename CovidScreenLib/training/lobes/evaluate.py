@@ -22,7 +22,7 @@ from CovidScreenLib.segmentation.lobes.estimate import LungSample
 from CovidScreenLib.segmentation.lobes.finding import FoundLobes, LobesNotFound, find_lobes
 from CovidScreenLib.segmentation.lobes.lost_lobe import lost_lobes
 from CovidScreenLib.segmentation.lobes.ranges import count_voxels
-from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE, label_files, read_shape
+from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE, label_files, read_lobe_map
 
 SMOOTHING_MM = 5.0
 PATCH_MM, PATCH_LEVELS = 35.0, (0.5, 2.0)
@@ -70,7 +70,7 @@ def evaluate_lobes(data: str | Path, model: str | Path | None = None, progress: 
 
 
 def _scores_of(file: Path, scan_file: Path | None, model: ModelFile) -> Iterator[LobeScore]:
-    shape = read_shape(file)
+    shape = read_lobe_map(file)
     left_out = model.provenance.get("left_out", ())
     folds = [fold for fold, unseen in enumerate(left_out) if shape.fingerprint in unseen]
     random = np.random.default_rng(int(shape.fingerprint, 16))

@@ -18,7 +18,7 @@ from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
 from CovidScreenLib.networks.lobes.graph import INPUT_SHAPE, OUTPUT_SHAPE
 from CovidScreenLib.segmentation.lobes.estimate import MARGIN, LungSample
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.training.lobes.shapes import Shape, spread
+from CovidScreenLib.training.lobes.shapes import LobeMap, spread
 
 SOURCE_MM = 3.0
 OUTLINE_BLURS_MM = (2.2, 4.0, 7.0)
@@ -26,19 +26,19 @@ OUTLINE_BLURS_MM = (2.2, 4.0, 7.0)
 EDGE_MM = 2.8
 """The blur of a sharp edge, as the network sees it."""
 FISSURE_BLUR_MM = 5.5
-"""Half an output voxel, so that the chances place a fissure between the voxels."""
+"""Half an output voxel, so that the probabilities place a fissure between the voxels."""
 TURN_DEGREES = (4, 3, 4)
 BOX_JITTER, BEND = 0.035, 0.035
 """Standard deviations, in halves of the box's length."""
-CUT_CHANCE, LARGEST_CUT = 0.08, 0.4
+CUT_PROBABILITY, LARGEST_CUT = 0.08, 0.4
 """Of the apices and of the bases, in halves of the box's length."""
-EFFUSION_CHANCE, DEEPEST_EFFUSION = 0.08, 0.3
+EFFUSION_PROBABILITY, DEEPEST_EFFUSION = 0.08, 0.3
 BITES_A_LUNG, BITE_RADII = 0.6, (0.08, 0.25)
 """Dense lung that a mask leaves out, or a hilum that it cuts out more widely."""
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class LobeFields:
     outlines: list[torch.Tensor]
     """`[side, z, y, x]` for each of OUTLINE_BLURS_MM."""
     above: torch.Tensor
@@ -49,7 +49,7 @@ class Source:
     """All three in millimetres. `centre` is the box's, from the arrays' own."""
 
 
-def source_of(shape: Shape) -> Source:
+def fields_of(shape: LobeMap) -> LobeFields:
     factors = [max(1, round(SOURCE_MM / step)) for step in shape.spacing]
     spacing = tuple(np.multiply(shape.spacing, factors).tolist())
     shares = _shares(shape.lobes, factors)
@@ -67,7 +67,7 @@ def source_of(shape: Shape) -> Source:
     extent = np.multiply(shares.shape[1:], spacing)
     centre = (low + high) / 2 - (extent - shape.spacing) / 2
     tensors = [torch.from_numpy(outline) for outline in outlines]
-    return Source(tensors, torch.from_numpy(np.array(above)), centre, (high - low) / 2, extent / 2)
+    return LobeFields(tensors, torch.from_numpy(np.array(above)), centre, (high - low) / 2, extent / 2)
 
 
 def _shares(lobes: Labels, factors: list[int]) -> NDArray[np.float32]:
@@ -80,7 +80,7 @@ def _shares(lobes: Labels, factors: list[int]) -> NDArray[np.float32]:
     return np.divide(counts, np.prod(factors), dtype=np.float32)
 
 
-def draw_example(source: Source, random: np.random.Generator) -> tuple[NDArray, NDArray]:
+def draw_example(source: LobeFields, random: np.random.Generator) -> tuple[NDArray, NDArray]:
     """The lungs `[side, z, y, x]` at INPUT_SHAPE, and the sides of the fissures at OUTPUT_SHAPE."""
     places, in_view = _bent_box(source, random)
     smoothness = random.integers(len(OUTLINE_BLURS_MM))
@@ -93,7 +93,7 @@ def draw_example(source: Source, random: np.random.Generator) -> tuple[NDArray, 
     return lungs * in_view[:, None, None], _sampled(source.above, places)
 
 
-def atlas_of(sources: Iterable[Source]) -> NDArray[np.float32]:
+def atlas_of(sources: Iterable[LobeFields]) -> NDArray[np.float32]:
     """The mean of people's sides of the fissures, each in their own box."""
     box = np.array(np.meshgrid(*_axes(OUTPUT_SHAPE), indexing="ij")).T
     sides = []
@@ -108,10 +108,10 @@ def _axes(shape: tuple[int, ...]) -> list[NDArray]:
     return [((np.arange(count) + 0.5) / count * 2 - 1).astype(np.float32) for count in shape]
 
 
-def _bent_box(source: Source, random: np.random.Generator) -> tuple[NDArray, NDArray]:
+def _bent_box(source: LobeFields, random: np.random.Generator) -> tuple[NDArray, NDArray]:
     """Where each output voxel lies in the source, from -1 to 1; and which input slices are in the scan."""
     low, high = -1 + BOX_JITTER * random.standard_normal(3), 1 + BOX_JITTER * random.standard_normal(3)
-    bases_cut, apices_cut = random.random(2) < CUT_CHANCE
+    bases_cut, apices_cut = random.random(2) < CUT_PROBABILITY
     low[0] += bases_cut * random.uniform(0.1, LARGEST_CUT)
     high[0] -= apices_cut * random.uniform(0.1, LARGEST_CUT)
     z, edge = _axes(INPUT_SHAPE)[0], 1.02 / (1 + 2 * MARGIN)
@@ -119,7 +119,7 @@ def _bent_box(source: Source, random: np.random.Generator) -> tuple[NDArray, NDA
 
     box = np.array(np.meshgrid(*_axes(OUTPUT_SHAPE), indexing="ij"))
     for lung_sign in (-1, 1):
-        if random.random() < EFFUSION_CHANCE:
+        if random.random() < EFFUSION_PROBABILITY:
             # Fluid at the back pushes the lung forwards, and its base most.
             depth = random.uniform(0, DEEPEST_EFFUSION) * (1 - box[0]) / 2 * np.clip(5 * lung_sign * box[2], 0, 1)
             box[1] += depth * np.clip(box[1] + 0.5, 0, None)

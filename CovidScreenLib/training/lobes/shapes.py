@@ -1,12 +1,12 @@
 """People's lobes, as label maps with or without their scans."""
 
-import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from scipy import ndimage
 
+from CovidScreenLib.core.fingerprints import fingerprint
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe, Side, Spacing
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
@@ -22,7 +22,7 @@ SIDE_OF_LOBE = np.array([0, *(lobe.side for lobe in sorted(Lobe))], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class LobeMap:
     name: str
     lobes: Labels
     """`Lobe` values, `[z, y, x]` in LPS."""
@@ -34,7 +34,7 @@ class Shape:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.lobes.tobytes()).hexdigest()[:16]
+        return fingerprint(self.lobes)
 
 
 def label_files(data: Path) -> list[Path]:
@@ -44,7 +44,7 @@ def label_files(data: Path) -> list[Path]:
     raise Refusal(f"{data} holds no label maps of lobes, neither itself nor in a sub-folder named lobes.")
 
 
-def read_shape(path: Path) -> Shape:
+def read_lobe_map(path: Path) -> LobeMap:
     with refusing_unreadable(path.name):
         volume = read_volume(path)
     voxels, grid = reoriented(volume.voxels, volume.grid, np.eye(3))
@@ -52,7 +52,7 @@ def read_shape(path: Path) -> Shape:
     spacing = np.multiply(grid.spacing[::-1], strides)
     lobes = _numbered(voxels[::z, ::y, ::x], path.name)
     margins = [(round(AIR_AROUND_MM / step),) * 2 for step in spacing]
-    return Shape(image_stem(path), np.pad(lobes[bounding_box(lobes)], margins), tuple(spacing.tolist()))
+    return LobeMap(image_stem(path), np.pad(lobes[bounding_box(lobes)], margins), tuple(spacing.tolist()))
 
 
 def spread(lobes: Labels, spacing: Spacing, side: Side) -> Labels:

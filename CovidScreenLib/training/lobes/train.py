@@ -1,7 +1,7 @@
 """Train a lobe model: a network for each fold, so that every person also serves to measure its error."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,26 +10,25 @@ from numpy.typing import NDArray
 from torch import nn
 from torch.nn import functional
 
-from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.vocabulary import Labels, Side
 from CovidScreenLib.networks.lobes.graph import KIND, WIDTHS, with_coordinates
 from CovidScreenLib.networks.lobes.modules import LobeNetwork
-from CovidScreenLib.networks.weights import ModelFile, tensors_of, write_model
+from CovidScreenLib.networks.weights import ModelFile, halved, tensors_of
 from CovidScreenLib.segmentation.lobes.estimate import LungSample, estimate_fissures
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration, imbalance
-from CovidScreenLib.training.engine.loop import Task, fit, generators
-from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
+from CovidScreenLib.training.engine.loop import Task, generators
 from CovidScreenLib.training.engine.recipe import Recipe
-from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
-from CovidScreenLib.training.lobes.examples import Source, atlas_of, draw_example, source_of
-from CovidScreenLib.training.lobes.shapes import Shape, label_files, read_shape
+from CovidScreenLib.training.engine.run import Run, training_run
+from CovidScreenLib.training.lobes.examples import LobeFields, atlas_of, draw_example, fields_of
+from CovidScreenLib.training.lobes.shapes import LobeMap, label_files, read_lobe_map
 
 PREPARING_SHARE = 0.05
-CHESTS_A_BATCH, BATCHES_AN_EPOCH = 3, 25
+CHESTS_A_BATCH, BATCHES_AN_EPOCH, RATE = 3, 25, 8e-3
 COVERAGE = 0.9
+"""The share of left-out people whose error a lobe's range holds."""
 LEAST_IMBALANCE_DEVIATION = 3.0
 """A little under that of 40 people. A few may be alike by chance, and then everyone else would have lost a lobe."""
 
@@ -47,58 +46,36 @@ def train_lobes(
     progress: Progress = silent,
 ) -> Path:
     """`data` holds one label map a person. Returns the model file."""
-    files, group = label_files(Path(data)), join_process_group(device)
-    with run_folder(out, overwrite, [data]) as folder:
+    files = label_files(Path(data))
+    with training_run(out, [data], device, overwrite, progress) as run:
         shapes = {}
         for number, file in enumerate(files):
             progress(PREPARING_SHARE * number / len(files), "Reading the lobes")
-            shape = read_shape(file)
+            shape = read_lobe_map(file)
             shapes[shape.fingerprint] = shape
         if len(shapes) < folds:
             raise Refusal(f"{folds} folds need the lobes of at least {folds} people, and {data} has {len(shapes)}.")
-        sources = {fingerprint: source_of(shape) for fingerprint, shape in shapes.items()}
+        sources = {key: fields_of(shape) for key, shape in shapes.items()}
         dealt = np.random.default_rng(seed).permutation(sorted(shapes)).tolist()
         left_out = [sorted(dealt[fold::folds]) for fold in range(folds)]
 
         tensors: dict[str, np.ndarray] = {}
-        ends = np.linspace(PREPARING_SHARE, 1, folds + 1)
-        for fold, unseen in enumerate(left_out):
-            own = {fingerprint: sources[fingerprint] for fingerprint in sorted(sources) if fingerprint not in unseen}
-            fold_folder = folder / f"fold-{fold + 1}"
-            fold_folder.mkdir(exist_ok=True)
-            network = fit_network(
-                own, epochs, seed + fold, fold_folder, group, portion(progress, *ends[fold : fold + 2])
-            )
-            tensors |= {f"{fold}.{name}": array for name, array in tensors_of(network).items()}
-            tensors[f"atlas.{fold}"] = atlas_of(own.values())
+        for number, (fold, unseen) in enumerate(run.during(PREPARING_SHARE).folds(left_out)):
+            own = {key: sources[key] for key in sorted(sources) if key not in unseen}
+            network = fit_network(own, epochs, seed + number, fold)
+            tensors |= {f"{number}.{name}": array for name, array in tensors_of(network).items()}
+            tensors[f"atlas.{number}"] = atlas_of(own.values())
 
-        path = folder / MODEL
-        if group.is_main:
-            settings = {"widths": WIDTHS, "folds": folds}
-            uncalibrated = ModelFile(path, KIND, settings, {}, tensors, sha256="")
-            calibration = calibrate(uncalibrated, [[shapes[own] for own in unseen] for unseen in left_out])
-            provenance = {
-                "summary": f"Trained on the lobes of {len(shapes)} people, without their images.",
-                "licence": licence,
-                "version": __version__,
-                "epochs": epochs,
-                "seed": seed,
-                "left_out": left_out,
-            }
-            halved = {name: _halved(array) for name, array in tensors.items()}
-            write_model(path, KIND, halved, settings | {"calibration": asdict(calibration)}, provenance)
-        group.barrier()
-    return path
+        summary = f"Trained on the lobes of {len(shapes)} people, without their images."
+        provenance = {"summary": summary, "licence": licence, "epochs": epochs, "seed": seed, "left_out": left_out}
+        model = run.model(KIND, tensors, {"widths": WIDTHS, "folds": folds}, provenance)
+        errors = calibrate(model, [[shapes[own] for own in unseen] for unseen in left_out])
+        return run.save(
+            replace(model, tensors=halved(tensors), settings=model.settings | {"calibration": asdict(errors)})
+        )
 
 
-def _halved(array: np.ndarray) -> np.ndarray:
-    """Kernels, which are nearly all of the file, lose nothing that shows in 16 bits."""
-    return array.astype(np.float16) if array.ndim > 1 else array
-
-
-def fit_network(
-    sources: dict[str, Source], epochs: int, seed: int, folder: Path, group: ProcessGroup, progress: Progress
-) -> nn.Module:
+def fit_network(sources: dict[str, LobeFields], epochs: int, seed: int, run: Run) -> nn.Module:
     """`sources` are by their fingerprints."""
     torch.manual_seed(seed)
     network = LobeNetwork(WIDTHS).to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
@@ -106,15 +83,15 @@ def fit_network(
     def loss(network: nn.Module, random: np.random.Generator) -> torch.Tensor:
         with torch.autocast("cpu", enabled=False):
             lungs, above = _batch(list(sources.values()), random)
-        channels, targets = (torch.from_numpy(array).to(group.device) for array in (with_coordinates(lungs), above))
+        channels, targets = (torch.from_numpy(array).to(run.group.device) for array in (with_coordinates(lungs), above))
         return _loss(network(channels).float(), targets, channels[:, :2])
 
     task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss, {"shapes": sorted(sources), "widths": WIDTHS})
-    fit(network, task, Recipe.with_muon(epochs, 8e-3, seed), folder, group, progress)
+    run.fit(network, task, Recipe.with_muon(epochs, RATE, seed))
     return network
 
 
-def _batch(sources: Sequence[Source], random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _batch(sources: Sequence[LobeFields], random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     examples = [draw_example(sources[index], random) for index in random.integers(len(sources), size=CHESTS_A_BATCH)]
     lungs, above = zip(*examples, strict=True)
     return np.array(lungs), np.array(above)
@@ -127,7 +104,7 @@ def _loss(logits: torch.Tensor, above: torch.Tensor, lungs: torch.Tensor) -> tor
     return functional.binary_cross_entropy_with_logits(logits, above, weights, reduction="sum") / weights.sum()
 
 
-def calibrate(model: ModelFile, left_out: Sequence[Sequence[Shape]]) -> Calibration:
+def calibrate(model: ModelFile, left_out: Sequence[Sequence[LobeMap]]) -> Calibration:
     """`left_out` holds the people that each fold's network never saw."""
     errors: dict[Fissure, list[NDArray]] = {fissure: [] for fissure in Fissure}
     imbalances = []

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.fingerprints import fingerprint
 from CovidScreenLib.core.resampling import resize
 from CovidScreenLib.core.vocabulary import PIXEL_MM
 from CovidScreenLib.networks.segmenter_spec import inflation_of
@@ -89,7 +90,7 @@ def _prepared(scan: Scan, labels: Labelled) -> Prepared:
         "targets": (255 * targets.swapaxes(0, 1)).round().astype(np.uint8),
     }
     arrays |= _tiles(hu, opaque & (not coarse))
-    fingerprint = digest([digest(array) for array in arrays.values()])
+    content = digest([fingerprint(array) for array in arrays.values()])
     is_volume = volume.continuity is Continuity.VOLUME
     whole = is_volume and np.count_nonzero(lung.any((1, 2))) * volume.slice_mm >= SHORTEST_WHOLE_LUNGS_MM
     chest_worth = 0.0
@@ -107,7 +108,7 @@ def _prepared(scan: Scan, labels: Labelled) -> Prepared:
         "inflation_cm2": inflation_of(lung, volume.spacing) if whole else None,
         "worth": _worth(volume, labels, targets) * (COARSE_WORTH if coarse else 1),
         "chest_worth": chest_worth,
-        "fingerprint": fingerprint,
+        "fingerprint": content,
         "thumbnail": resize(volume.hu, THUMBNAIL).round().astype(int).ravel().tolist(),
     }
 

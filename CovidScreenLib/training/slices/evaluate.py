@@ -8,16 +8,13 @@ from typing import Any
 import numpy as np
 
 from CovidScreenLib.classification.classify import classifier_of
-from CovidScreenLib.core.installation import require
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.slices.trained import CellClassifier, PictureClassifier
-from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.data.cache import Entry, Notify, warn
+from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, folds_of, split, unseen
-from CovidScreenLib.training.engine.process_group import ProcessGroup
-from CovidScreenLib.training.engine.run_folder import EVALUATION_FILES, run_folder
+from CovidScreenLib.training.engine.run import Notify, Run, evaluation_run, warn
 from CovidScreenLib.training.evaluation.metrics import Predictions, pooled
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.slices.evaluate_on_scans import evaluate_on_scans, holds_scans
@@ -25,10 +22,9 @@ from CovidScreenLib.training.slices.settings import SliceSettings
 from CovidScreenLib.training.slices.train import PREPARING_SHARE, prepare_pictures, squares_of, train_on
 
 BLANKED_SHARE_OF_SIDE = 0.75
-TELLING_AUC = 0.7
-TRUSTED_OUTSIDE_AUC = 0.8
-ALGARNI_TEST_SHARES = (0.2, 0.3, 0.4)
-GILANIE_SHARES = (0.6, 0.2, 0.2)
+"""It hides most of the lungs, and leaves the labels and borders that tell one hospital from another."""
+TELLING_AUC, TRUSTED_OUTSIDE_AUC = 0.7, 0.8
+"""By convention, discrimination is called acceptable from the first and good from the second."""
 CHUNK = 256
 PAPERS = (
     "The papers report an accuracy of 1.000, 0.995 and 0.986 at 80/20, 70/30 and 60/40 (Algarni et al.) and a balanced "
@@ -56,76 +52,63 @@ def evaluate_slices(
     With no model, train one with `settings` at each of its paper's split ratios, or for each of `folds`. But if `data`
     holds CT scans and masks, as for a segmenter, no model means the shipped one, and `model` may be a run's folder.
     """
-    require("train", "Evaluation")
-    group, card = ProcessGroup(choose_device(device)), Scorecard()
-    chosen = SliceSettings(**settings)
-    if holds_scans(Path(data)):
-        if folds or outside or replace(chosen, modality=None) != SliceSettings():
-            raise Refusal("On scans, only a trained model is scored. 'covidscreen train slices' takes the settings.")
-        with run_folder(out, overwrite, [data, model], EVALUATION_FILES) as folder:
-            card = evaluate_on_scans(Path(data), model, group.device.type, progress, notify)
-            if out:
-                card.save(folder)
-        return card
-    if model and (folds or chosen != SliceSettings(modality=chosen.modality)):
+    chosen, of_scans = SliceSettings(**settings), holds_scans(Path(data))
+    has_settings = folds or replace(chosen, modality=None) != SliceSettings()
+    if of_scans and (has_settings or outside):
+        raise Refusal("On scans, only a trained model is scored. 'covidscreen train slices' takes the settings.")
+    if model and has_settings:
         raise Refusal("A trained model has its own settings. Give either a model or settings to train with.")
-    given = classifier_of(read_model(model, "slices"), group.device.type) if model else None
+    with evaluation_run(out, [data, model, outside], device, overwrite, progress, notify) as run:
+        if of_scans:
+            card = evaluate_on_scans(Path(data), model, run)
+        else:
+            card = _evaluate_on_pictures(Path(data), model, outside, chosen, folds, run)
+        if out:
+            card.save(run.folder)
+    return card
+
+
+def _evaluate_on_pictures(
+    data: Path, model: str | Path | None, outside: str | Path | None, chosen: SliceSettings, folds: int | None, run: Run
+) -> Scorecard:
+    given, card = classifier_of(read_model(model, "slices"), run.device) if model else None, Scorecard()
     if isinstance(given, CellClassifier):
         raise Refusal(f"{model} learnt from scans, and is scored on scans with masks, in ct/ and opacities/.")
     size, modality = (
         (given.size, given.modality_for(chosen.modality, data)) if given else (chosen.side, chosen.modality)
     )
-    with run_folder(out, overwrite, [data, model, outside], EVALUATION_FILES) as folder:
-
-        def prepared(images: str | Path) -> list[Entry]:
-            preparing = portion(progress, 0, PREPARING_SHARE)
-            return prepare_pictures(Path(images), size, modality, folder / "cache", group, preparing, notify)
-
-        entries, foreign = prepared(data), prepared(outside) if outside else []
-        trials: dict[str, list[Trial]] = {}
-        if given:
-            fair, card.remarks = unseen(entries, given.model.provenance)
-            trials["Patients not trained on"] = [(given, fair)]
-        else:
-            plans = _plans(entries, chosen, folds)
-            for number, (title, training, validation, test) in enumerate(plans):
-                share = portion(portion(progress, PREPARING_SHARE, 1), number / len(plans), (number + 1) / len(plans))
-                path = train_on(training, validation, chosen, folder / f"run{number + 1}", group, share, notify)
-                trials.setdefault(title, []).append(
-                    (PictureClassifier(read_model(path, "slices"), group.device.type), test)
-                )
-        for title, own in trials.items():
-            parts = [_predict(*trial) for trial in own]
-            card.add_folds(title, pooled(parts), parts)
-        first = next(iter(trials.values()))
-        _add_subgroups(card, first)
-        _add_checks(card, first, foreign)
-        card.remarks.append(PAPERS)
-        if out:
-            card.save(folder)
+    entries = prepare_pictures(data, size, modality, run.during(0, PREPARING_SHARE))
+    foreign = prepare_pictures(Path(outside), size, modality, run.during(0, PREPARING_SHARE)) if outside else []
+    trials: dict[str, list[Trial]] = {}
+    if given:
+        fair, card.remarks = unseen(entries, given.model.provenance)
+        trials["Patients not trained on"] = [(given, fair)]
+    else:
+        for fold, (title, (training, validation, test)) in run.during(PREPARING_SHARE).folds(
+            _plans(entries, chosen, folds)
+        ):
+            trained = read_model(train_on(training, validation, chosen, fold), "slices")
+            trials.setdefault(title, []).append((PictureClassifier(trained, run.device), test))
+    for title, own in trials.items():
+        parts = [_predict(*trial) for trial in own]
+        card.add_folds(title, pooled(parts), parts)
+    first = next(iter(trials.values()))
+    _add_subgroups(card, first)
+    _add_checks(card, first, foreign)
+    card.remarks.append(PAPERS)
     return card
 
 
-def _plans(
-    entries: list[Entry], chosen: SliceSettings, folds: int | None
-) -> list[tuple[str, list[Entry], list[Entry], list[Entry]]]:
-    """A title and the training, validation and test parts of each run."""
-    inner = np.array([1 - VALIDATION_SHARE, VALIDATION_SHARE])
+def _plans(entries: list[Entry], chosen: SliceSettings, folds: int | None) -> list[tuple[str, list[list[Entry]]]]:
+    """For each model, a title and the parts to train, validate and test on."""
     if folds:
-        parts = [
-            (f"{folds} folds", [*split(rest, list(inner), chosen.seed), test])
-            for rest, test in folds_of(entries, folds, chosen.seed)
-        ]
-    elif chosen.is_gilanie:
-        parts = [("Split 60/20/20", split(entries, GILANIE_SHARES, chosen.seed))]
-    else:
-        parts = [
-            (f"Split {100 - 100 * test:.0f}/{100 * test:.0f}", split(entries, [*inner * (1 - test), test], chosen.seed))
-            for test in ALGARNI_TEST_SHARES
-        ]
-    if not all(test for _, (*_, test) in parts):
+        inner, parts = (1 - VALIDATION_SHARE, VALIDATION_SHARE), folds_of(entries, folds, chosen.seed)
+        return [(f"{folds} folds", [*split(rest, inner, chosen.seed), test]) for rest, test in parts]
+    ratios = chosen.defaults.paper_splits.items()
+    plans = [(f"Split {name}", split(entries, shares, chosen.seed)) for name, shares in ratios]
+    if not all(test for _, (*_, test) in plans):
         raise Refusal("There are too few patients to hold some back for a test. Give each class at least three.")
-    return [(title, training, validation, test) for title, (training, validation, test) in parts]
+    return plans
 
 
 def _predict(classifier: PictureClassifier, entries: Sequence[Entry], blanked: bool = False) -> Predictions:

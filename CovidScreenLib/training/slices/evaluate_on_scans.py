@@ -8,16 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.classification.by_cell import LungSlices, chest_evidence
-from CovidScreenLib.classification.classify import slice_model
+from CovidScreenLib.core.installation import SHIPPED_SLICES
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.slices.spec import CLASSES, scores_cells
 from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.file_kinds import is_image_file
 from CovidScreenLib.storage.batch_index import is_batch_output
-from CovidScreenLib.training.data.cache import Notify
-from CovidScreenLib.training.engine.run_folder import MODEL
+from CovidScreenLib.training.engine.run import Run, models_in
 from CovidScreenLib.training.evaluation.metrics import Predictions, pooled
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.evaluation.scores import auc
@@ -55,19 +53,17 @@ def holds_scans(data: Path) -> bool:
     return data.is_dir() and (is_batch_output(data) or any(map(is_collection, (data, *data.iterdir()))))
 
 
-def score_unseen(
-    cases: Sequence[Case], models: Sequence[ModelFile], device: str, progress: Progress, notify: Notify
-) -> tuple[list[Scored], set[str]]:
+def score_unseen(cases: Sequence[Case], models: Sequence[ModelFile], run: Run) -> tuple[list[Scored], set[str]]:
     """Each patient by the first of `models` that never saw them; and the patients that all have seen."""
     labelled, scans, seen = [case for case in cases if case.opacities or case.healthy], [], set()
-    for subjects in readable_subjects(labelled, progress, notify):
+    for subjects in readable_subjects(labelled, run.progress, run.notify):
         for subject in subjects:
             if not (fair := [model for model in models if not has_seen(model, subject.patient)]):
                 seen.add(subject.patient)
-            elif (slices := LungSlices.of(subject.scan, device)).levels:
+            elif (slices := LungSlices.of(subject.scan, run.device)).levels:
                 scans.append(_scored(subject, slices, CellClassifier(fair[0])))
             else:
-                notify(f"Skipped: no slice of {subject.case.name} ({subject.patient}) shows lung.")
+                run.notify(f"Skipped: no slice of {subject.case.name} ({subject.patient}) shows lung.")
     return scans, seen
 
 
@@ -81,10 +77,11 @@ def _scored(subject: Subject, slices: LungSlices, classifier: CellClassifier) ->
     return Scored(subject.case, subject.patient, classifier, evidence, opaque, of_chest, bool(marked.any()))
 
 
-def evaluate_on_scans(
-    data: Path, model: str | Path | None, device: str, progress: Progress, notify: Notify
-) -> Scorecard:
-    scans, seen = score_unseen(find_cases(data), models_in(model), device, progress, notify)
+def evaluate_on_scans(data: Path, model: str | Path | None, run: Run) -> Scorecard:
+    models = models_in(Path(model or SHIPPED_SLICES), "slices")
+    if not all(scores_cells(own.settings) for own in models):
+        raise Refusal(f"{model} learnt from pictures, and is scored on a folder of them for each class.")
+    scans, seen = score_unseen(find_cases(data), models, run)
     if not scans and seen:
         raise Refusal("The model was trained on every one of these patients, so no score would be fair.")
     if not scans:
@@ -93,15 +90,6 @@ def evaluate_on_scans(
     if seen:
         card.remarks.append(f"{len(seen)} patients are left out, as the model has seen them.")
     return card
-
-
-def models_in(model: str | Path | None) -> list[ModelFile]:
-    """The shipped model, one file, or a run's model and its folds."""
-    of_run = [*Path(model).glob(MODEL), *sorted(Path(model).glob(f"fold*/{MODEL}"))] if model else []
-    models = [slice_model(path) for path in of_run] or [slice_model(model)]
-    if not all(scores_cells(own.settings) for own in models):
-        raise Refusal(f"{model} learnt from pictures, and is scored on a folder of them for each class.")
-    return models
 
 
 def scorecard_of(scans: Sequence[Scored]) -> Scorecard:

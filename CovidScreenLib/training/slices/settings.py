@@ -1,7 +1,10 @@
-from dataclasses import dataclass
+"""How a slice classifier is trained: by our recipe, or by that of its network's paper."""
+
+from dataclasses import dataclass, replace
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.slices.spec import LARGEST_SIZE, SMALLEST_SIZE, Architecture
+from CovidScreenLib.training.data.splits import shares_with_test
 from CovidScreenLib.training.engine.classifying import Augmentation
 from CovidScreenLib.training.engine.recipe import Optimiser, Precision, Recipe
 
@@ -9,8 +12,45 @@ NORMAL_NAMES = ("normal", "nor", "healthy", "nofinding", "negative", "control", 
 AUGMENTATIONS = (Augmentation.ROTATION, Augmentation.SHIFT, Augmentation.ZOOM, Augmentation.MIRROR, Augmentation.GAMMA)
 AUGMENTATION_STRENGTH = 0.5
 BATCH = 32
-GILANIE_BATCH = 128
-GILANIE_PIXELS_PER_PASS = 4 * 512 * 512
+
+
+@dataclass(frozen=True)
+class NetworkDefaults:
+    size: int
+    """The papers have 512, which is too slow for a CPU."""
+    rate: float
+    nyul: bool
+    has_batch_norm: bool
+    pixels_a_pass: int
+    """As many as fit in memory. Larger steps accumulate."""
+    paper_recipe: Recipe
+    paper_batch: int
+    paper_splits: dict[str, list[float]]
+    """The shares of training, validation and test."""
+
+
+DEFAULTS = {
+    Architecture.ALGARNI: NetworkDefaults(
+        size=128,
+        rate=1e-3,
+        nyul=False,
+        has_batch_norm=True,
+        pixels_a_pass=BATCH * LARGEST_SIZE**2,
+        paper_recipe=Recipe(30, 1e-3, patience=8),
+        paper_batch=32,
+        paper_splits={f"{100 - test}/{test}": shares_with_test(test / 100) for test in (20, 30, 40)},
+    ),
+    Architecture.GILANIE: NetworkDefaults(
+        size=64,
+        rate=1e-4,
+        nyul=True,
+        has_batch_norm=False,
+        pixels_a_pass=4 * 512 * 512,
+        paper_recipe=Recipe(25, 2e-4, Optimiser.SGD, patience=25),
+        paper_batch=128,
+        paper_splits={"60/20/20": [0.6, 0.2, 0.2]},
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -34,41 +74,30 @@ class SliceSettings:
             raise Refusal(f"The size must be from {SMALLEST_SIZE} to {LARGEST_SIZE} pixels.")
 
     @property
-    def is_gilanie(self) -> bool:
-        return self.network == Architecture.GILANIE
+    def defaults(self) -> NetworkDefaults:
+        return DEFAULTS[Architecture(self.network)]
 
     @property
     def side(self) -> int:
-        return self.size if self.size is not None else 64 if self.is_gilanie else 128
+        return self.defaults.size if self.size is None else self.size
 
     @property
     def uses_nyul(self) -> bool:
-        return self.is_gilanie if self.nyul is None else self.nyul
+        return self.defaults.nyul if self.nyul is None else self.nyul
 
     @property
     def batch(self) -> int:
-        """Images per pass. Gilanie's large maps fit in memory only a few at a time, so its steps accumulate."""
-        fitting = max(GILANIE_PIXELS_PER_PASS // self.side**2, 1) if self.is_gilanie else BATCH
+        """Images in a pass: a power of two, so that a whole number of passes make a step."""
+        fitting = max(self.defaults.pixels_a_pass // self.side**2, 1)
         return min(BATCH, 2 ** (fitting.bit_length() - 1))
 
     @property
     def recipe(self) -> Recipe:
-        if self.paper_recipe and self.is_gilanie:
-            steps = GILANIE_BATCH // self.batch
-            return Recipe(self.epochs or 25, 2e-4, Optimiser.SGD, accumulate=steps, patience=25, seed=self.seed)
+        own, epochs = self.defaults, self.epochs or self.defaults.paper_recipe.epochs
         if self.paper_recipe:
-            return Recipe(self.epochs or 30, 1e-3, patience=8, seed=self.seed)
-        return Recipe(
-            self.epochs or (25 if self.is_gilanie else 30),
-            1e-4 if self.is_gilanie else 1e-3,
-            Optimiser.ADAMW,
-            weight_decay=0.05,
-            warm_up_share=0.1,
-            cosine=True,
-            accumulate=BATCH // self.batch,
-            precision=Precision.MIXED,
-            seed=self.seed,
-        )
+            return replace(own.paper_recipe, epochs=epochs, accumulate=own.paper_batch // self.batch, seed=self.seed)
+        recipe = Recipe.with_adamw(epochs, own.rate, self.seed)
+        return replace(recipe, accumulate=BATCH // self.batch, precision=Precision.MIXED)
 
     def normal_among(self, classes: list[str]) -> str | None:
         if self.normal_class is not None and self.normal_class not in classes:

@@ -1,18 +1,20 @@
-"""Training on a segmenter's data folder, with calibration and figures from left-out patients."""
+"""How the shipped slice classifier is made: a network that scores cells learns from a segmenter's data folder.
+
+It sees the segmenter's patches, with their simulated disease. Left-out patients calibrate and score it.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
-from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, portion
 from CovidScreenLib.networks.calibration import PlattScaling
 from CovidScreenLib.networks.segmenter_spec import Input
 from CovidScreenLib.networks.slices.modules import build_slice_network
@@ -26,20 +28,19 @@ from CovidScreenLib.networks.slices.spec import (
     outline_of,
 )
 from CovidScreenLib.networks.slices.trained import CellClassifier
-from CovidScreenLib.networks.weights import ModelFile, tensors_of, write_model
-from CovidScreenLib.training.data.cache import Notify
-from CovidScreenLib.training.engine.loop import Task, fit, generators
-from CovidScreenLib.training.engine.process_group import ProcessGroup
+from CovidScreenLib.networks.weights import ModelFile, tensors_of
+from CovidScreenLib.training.engine.loop import Task, generators
 from CovidScreenLib.training.engine.recipe import Recipe
-from CovidScreenLib.training.engine.run_folder import MODEL
+from CovidScreenLib.training.engine.run import Run, save_model
 from CovidScreenLib.training.evaluation.calibration import fit_platt
 from CovidScreenLib.training.segmenter.batches import batch_of_patches
 from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
 from CovidScreenLib.training.segmenter.stacks import Layer, Stack
 from CovidScreenLib.training.segmenter.training_set import TrainingSet
-from CovidScreenLib.training.slices.evaluate_on_scans import score_unseen
+from CovidScreenLib.training.slices.evaluate_on_scans import score_unseen, scorecard_of
 from CovidScreenLib.training.slices.settings import SliceSettings
 
+NETWORK: dict[str, Any] = {"network": Architecture.ALGARNI, "form": FORM}
 EPOCHS, RATE = 12, 1e-2
 PARTS_OF_ONE_SPLIT = 5
 PREPARED, FITTED = 0.1, 0.9
@@ -61,80 +62,51 @@ OUTLINE_ERROR, OUTLINE_ERROR_KNOTS = 1.2, 8
 """Moves the lungs' edge by about half a pixel, smoothly, so that its exact course gives no label away."""
 
 
-def train_on_scans(
-    data: Path,
-    out: Path,
-    chosen: SliceSettings,
-    folds: int | None,
-    licence: str | None,
-    group: ProcessGroup,
-    progress: Progress,
-    notify: Notify,
-) -> Path:
+def train_on_scans(data: Path, chosen: SliceSettings, folds: int | None, licence: str | None, run: Run) -> Path:
     """One model with a fifth of the patients left out; or one for each of `folds`, and then one on everyone."""
     if chosen.size or chosen.paper_recipe or chosen.nyul or chosen.normal_class or chosen.modality == "xray":
-        raise Refusal(f"{data} holds CT scans, whose only settings are the network, the epochs and the seed.")
+        raise Refusal(f"{data} holds CT scans, whose only settings are the epochs and the seed.")
     if chosen.network != Architecture.ALGARNI:
-        raise Refusal(
-            f"{data} holds CT scans, from which only the network algarni learns. {chosen.network} takes pictures."
-        )
-    cases = TrainingSet.of(data, out / "cache", portion(progress, 0, PREPARED), notify)
+        raise Refusal(f"{data} holds CT scans, from which only Algarni's network learns. The others take pictures.")
+    cases = TrainingSet.of(data, run.cache, run.during(0, PREPARED).progress, run.notify)
     if not any(case.opacities for case in cases.prepared):
         raise Refusal(f"No usable scan in {data} has a mask in opacities/, from which the slices take their classes.")
     parts = cases.parts(folds or PARTS_OF_ONE_SPLIT, each_is_scored=bool(folds))
-    plan = (
-        {out / f"fold{number}": part for number, part in enumerate(parts)} | {out: set()} if folds else {out: parts[0]}
-    )
-    kind, epochs, models = Architecture(chosen.network), chosen.epochs or EPOCHS, []
-    settings = {"network": kind, "form": FORM, "classes": CLASSES, "calibration": asdict(PlattScaling())}
-    recipe = {"summary": SUMMARY, "epochs": epochs, "seed": chosen.seed, "licence": licence, "version": __version__}
-    for number, (folder, left_out) in enumerate(plan.items()):
-        share = portion(portion(progress, PREPARED, FITTED), number / len(plan), (number + 1) / len(plan))
-        network = fit_cell_network(kind, cases.stacks, left_out, epochs, chosen.seed, folder, group, share)
-        provenance = cases.provenance(left_out) | recipe
-        models.append(ModelFile(folder / MODEL, "slices", settings, provenance, tensors_of(network), sha256=""))
-    if group.is_main:
-        _finish(cases, models, group.device.type, out, portion(progress, FITTED, 1), notify)
-    group.barrier()
-    return out / MODEL
+    epochs, models, fitting = chosen.epochs or EPOCHS, [], run.during(PREPARED, FITTED)
+    settings = NETWORK | {"classes": CLASSES, "calibration": asdict(PlattScaling())}
+    recipe = {"summary": SUMMARY, "epochs": epochs, "seed": chosen.seed, "licence": licence}
+    for fold, left_out in fitting.folds(parts, final=set(), first=0) if folds else [(fitting, parts[0])]:
+        network = fit_cell_network(cases.stacks, left_out, epochs, chosen.seed, fold)
+        models.append(fold.model("slices", tensors_of(network), settings, cases.provenance(left_out) | recipe))
+    if run.group.is_main:
+        _finish(cases, models, run.during(FITTED))
+    run.group.barrier()
+    return models[-1].path
 
 
-def _finish(
-    cases: TrainingSet, models: Sequence[ModelFile], device: str, out: Path, progress: Progress, notify: Notify
-) -> None:
+def _finish(cases: TrainingSet, models: Sequence[ModelFile], run: Run) -> None:
     """All the models take the one calibration, and each is scored on the patients that it left out."""
-    scans, _ = score_unseen(list(cases.prepared), models, device, progress, notify)
+    scans, _ = score_unseen(list(cases.prepared), models, run)
     evidence = np.array([value for own in scans for value in own.evidence])
-    calibration = fit_platt(np.array([value for own in scans for value in own.opaque], bool), evidence)
-    settings = models[0].settings | {"calibration": asdict(calibration or PlattScaling())}
-    caution = {} if calibration else {"summary": f"{SUMMARY} {UNCALIBRATED}"}
+    line = fit_platt(np.array([value for own in scans for value in own.opaque], bool), evidence)
+    settings = models[0].settings | {"calibration": asdict(line or PlattScaling())}
+    caution = {} if line else {"summary": f"{SUMMARY} {UNCALIBRATED}"}
     if caution:
-        notify(UNCALIBRATED)
+        run.notify(UNCALIBRATED)
     for model in models:
-        write_model(model.path, model.kind, model.tensors, settings, model.provenance | caution)
+        save_model(replace(model, settings=settings, provenance=model.provenance | caution))
     if scans:
-        from CovidScreenLib.training.slices.evaluate_on_scans import scorecard_of  # It needs scikit-learn.
-
         calibrated = CellClassifier(replace(models[0], settings=settings))
-        scorecard_of([replace(own, classifier=calibrated) for own in scans]).save(out)
+        scorecard_of([replace(own, classifier=calibrated) for own in scans]).save(run.folder)
 
 
-def fit_cell_network(
-    kind: Architecture,
-    stacks: Sequence[Stack],
-    left_out: Collection[str],
-    epochs: int,
-    seed: int,
-    folder: Path,
-    group: ProcessGroup,
-    progress: Progress,
-) -> nn.Module:
-    settings, make = {"network": kind, "form": FORM}, partial(batch_of_cells, PatchSampler(stacks, left_out))
+def fit_cell_network(stacks: Sequence[Stack], left_out: Collection[str], epochs: int, seed: int, run: Run) -> nn.Module:
+    make = partial(batch_of_cells, PatchSampler(stacks, left_out))
     torch.manual_seed(seed)
-    network = build_slice_network(settings).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    identity = {"stacks": [stack.fingerprint for stack in stacks], "left out": sorted(left_out)} | settings
+    network = build_slice_network(NETWORK).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    identity = {"stacks": [stack.fingerprint for stack in stacks], "left out": sorted(left_out)} | NETWORK
     task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss_on_cells, identity, make=make)
-    fit(network, task, Recipe.with_muon(epochs, RATE, seed), folder, group, progress)
+    run.fit(network, task, Recipe.with_muon(epochs, RATE, seed))
     return network
 
 

@@ -17,9 +17,10 @@ from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.training.engine.process_group import join_process_group
+from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.lobes import train as lobes
-from CovidScreenLib.training.lobes.examples import source_of
-from CovidScreenLib.training.lobes.shapes import Shape
+from CovidScreenLib.training.lobes.examples import fields_of
+from CovidScreenLib.training.lobes.shapes import LobeMap
 from CovidScreenLib.training.segmenter import fitting as segmenter
 from CovidScreenLib.training.segmenter.preparing import prepare_phantom
 from Testing.phantoms import UNSUPERVISED
@@ -65,7 +66,7 @@ class Trainings:
 
     def lobes(self, folder, progress):
         with mock.patch.multiple(lobes, BATCHES_AN_EPOCH=self.size.steps, CHESTS_A_BATCH=self.size.chests):
-            lobes.fit_network(self.lobe_sources, EPOCHS, 0, folder, join_process_group(self.device), progress)
+            lobes.fit_network(self.lobe_sources, EPOCHS, 0, Run(folder, join_process_group(self.device), progress))
 
     def grader(self, settings, folder, progress):
         options = {"cache": self.work / "studies", "epochs": EPOCHS, "device": self.device, "notify": _ignore}
@@ -94,7 +95,7 @@ class Trainings:
     @cached_property
     def lobe_sources(self):
         chest = make_phantom(spacing=COARSE_MM)
-        return {"phantom": source_of(Shape("", find_lobes(None, chest.lungs, chest.spacing).labels, chest.spacing))}
+        return {"phantom": fields_of(LobeMap("", find_lobes(None, chest.lungs, chest.spacing).labels, chest.spacing))}
 
     @cached_property
     def studies(self):

@@ -10,13 +10,13 @@ from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.training.data.cache import digest
 from CovidScreenLib.training.engine import loop
 from CovidScreenLib.training.evaluation import scorecard
-from CovidScreenLib.training.grader.simulated_chests import Extent, Host, simulate, worse_percent
+from CovidScreenLib.training.grader.simulated_chests import Extent, HealedChest, simulate, worse_percent
 
 
 @pytest.fixture(scope="module")
 def host():
     chest = make_phantom(12, 4, spacing=(12, 3, 3))
-    return Host.of(chest.scan, chest.lungs, chest.opacities > 0, chest.opacities > 0)
+    return HealedChest.of(chest.scan, chest.lungs, chest.opacities > 0, chest.opacities > 0)
 
 
 def test_a_host_is_healed_and_otherwise_as_it_was(host):

@@ -29,8 +29,8 @@ from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.training.engine import loop
 from CovidScreenLib.training.lobes import train as fitting
 from CovidScreenLib.training.lobes.evaluate import Evidence, evaluate_lobes
-from CovidScreenLib.training.lobes.examples import draw_example, source_of
-from CovidScreenLib.training.lobes.shapes import Shape, label_files, read_shape
+from CovidScreenLib.training.lobes.examples import draw_example, fields_of
+from CovidScreenLib.training.lobes.shapes import LobeMap, label_files, read_lobe_map
 from CovidScreenLib.training.lobes.train import calibrate
 
 
@@ -56,7 +56,7 @@ def test_both_runtimes_give_the_same_chances():
 
 def test_an_example_keeps_its_fissures_where_they_lie_in_its_lungs(chest):
     lobes = lobes_of(chest)
-    source, random = source_of(Shape("", np.pad(lobes, 4), chest.spacing)), np.random.default_rng(0)
+    source, random = fields_of(LobeMap("", np.pad(lobes, 4), chest.spacing)), np.random.default_rng(0)
     shares = []
     for _ in range(9):
         lungs, above = draw_example(source, random)
@@ -67,7 +67,7 @@ def test_an_example_keeps_its_fissures_where_they_lie_in_its_lungs(chest):
 
 
 def test_calibration_measures_a_known_error(chest):
-    shapes = [Shape("", lobes_of(chest, raised_mm, folds=[0]), chest.spacing) for raised_mm in (4, -11)]
+    shapes = [LobeMap("", lobes_of(chest, raised_mm, folds=[0]), chest.spacing) for raised_mm in (4, -11)]
     calibration = calibrate(read_model(SHIPPED_LOBES, KIND), [shapes])
     assert list(calibration.shift_mm.values()) == pytest.approx([11] * 3, abs=1.5)
 
@@ -77,9 +77,9 @@ def test_label_maps_are_read_in_any_orientation_and_numbering_but_not_mirrored(c
     sitk.WriteImage(chest.grid.image(lobes), tmp_path / "plain.nrrd")
     sitk.WriteImage(sitk.DICOMOrient(chest.grid.image((lobes + 9) * (lobes > 0)), "RAS"), tmp_path / "other.nii")
     sitk.WriteImage(chest.grid.image(lobes[..., ::-1].copy()), tmp_path / "mirrored.nii")
-    assert read_shape(tmp_path / "other.nii").fingerprint == read_shape(tmp_path / "plain.nrrd").fingerprint
+    assert read_lobe_map(tmp_path / "other.nii").fingerprint == read_lobe_map(tmp_path / "plain.nrrd").fingerprint
     with pytest.raises(Refusal, match="five lobes"):
-        read_shape(tmp_path / "mirrored.nii")
+        read_lobe_map(tmp_path / "mirrored.nii")
 
 
 def test_a_trained_model_is_calibrated_and_scored_on_left_out_people(chest, tmp_path, monkeypatch):
@@ -97,7 +97,7 @@ def test_a_trained_model_is_calibrated_and_scored_on_left_out_people(chest, tmp_
     assert CliRunner().invoke(main, [*train, "--folds", "2"], catch_exceptions=False).exit_code == 0
 
     model = read_model(out / "model.safetensors", KIND)
-    people = sorted([read_shape(file).fingerprint] for file in label_files(data))
+    people = sorted([read_lobe_map(file).fingerprint] for file in label_files(data))
     assert sorted(model.provenance["left_out"]) == people
     assert min(Calibration.of(model).local_mm.values()) > 3
     scored = CliRunner().invoke(main, ["evaluate", "lobes", str(data), "--model", str(model.path)])

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import silent
 from CovidScreenLib.training.data.cache import Example, prepare_all
 from CovidScreenLib.training.engine.process_group import ProcessGroup
+from CovidScreenLib.training.engine.run import Run
 
 
 def run(folder, patients, settings="", cache="cache"):
@@ -19,9 +19,8 @@ def run(folder, patients, settings="", cache="cache"):
         return {"length": np.array([len(text)])}, {"fingerprint": text}
 
     examples = [Example(folder / name, "class", patient) for name, patient in patients.items()]
-    entries = prepare_all(
-        examples, prepare, settings, folder / cache, ProcessGroup(torch.device("cpu")), 2, silent, told.append
-    )
+    run = Run(folder, ProcessGroup(torch.device("cpu")), notify=told.append)
+    entries = prepare_all(examples, prepare, settings, folder / cache, run, 2)
     return entries, sorted(read), told
 
 
