@@ -11,13 +11,14 @@ from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
 from CovidScreenLib.core.files import paths_among
-from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.dicom import require_dicom_source
 from CovidScreenLib.inputs import read_inputs
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.storage.recognition import is_result_of
-from CovidScreenLib.storage.results import ResultFolder, read_findings, read_masks, write_result
+from CovidScreenLib.storage.provenance import Provenance
+from CovidScreenLib.storage.results import Outputs, ResultFolder, open_analysis
+from CovidScreenLib.storage.saving import Saved, save_result
+from CovidScreenLib.storage.trails import trail_to
 
 READING_SHARE = 0.25
 
@@ -39,13 +40,21 @@ class Result(Analysis):
         """Write the result folder. An earlier result there is replaced only once the new one is whole.
 
         Without `overwrite`, raises `Refusal` rather than replace a file that is the user's, or that someone has changed
-        or corrected. Where the headers allow no DICOM objects, the rest is written and the reason is returned.
+        or corrected. With it, such a file is moved aside, and a reader's correction of this scan still stands.
+        Where the headers allow no DICOM objects, the rest is written and the reason is returned.
         """
         if dicom:
             require_dicom_source(self.scan.source)
-        inputs = (*self.input_files, *self.scan.source.dicom_files)
-        with ResultFolder(Path(folder), overwrite=overwrite, inputs=inputs).writing() as staging:
-            return write_result(self, staging, report=report, dicom=dicom, identify=identify)
+        return save(self, Path(folder), Outputs(report, dicom, identify), overwrite).omission
+
+
+def save(result: Result, folder: Path, outputs: Outputs, overwrite: bool) -> Saved:
+    """As `Result.save`, for callers that tell the user when a reader's result stands in this one's place."""
+    trails = {path: trail_to(path, folder) for path in result.input_files}
+    models = [trail for path, trail in trails.items() if path.suffix == ".safetensors"]
+    inputs = (*result.input_files, *result.scan.source.dicom_files)
+    provenance = Provenance(outputs, scan=next(iter(trails.values()), None), models=models)
+    return save_result(result, ResultFolder(folder, overwrite=overwrite, inputs=inputs), provenance)
 
 
 def analyze(scan: str | Path | sitk.Image, *, progress: Progress = silent, **options: Any) -> Result:
@@ -59,12 +68,7 @@ def analyze(scan: str | Path | sitk.Image, *, progress: Progress = silent, **opt
 
 def open_result(folder: str | Path, scan: Scan) -> Result:
     """A saved result with its masks, and no new analysis."""
-    folder = Path(folder)
-    findings = read_findings(folder)
-    lungs, opacities, lobes = read_masks(folder, scan)
-    if not is_result_of(scan, folder, findings):
-        raise Refusal(f"{folder} is the result of another scan, or its lung mask has been changed.")
-    return Result(**vars(findings), scan=scan, lungs=lungs, opacities=opacities, lobe_labels=lobes)
+    return Result(**vars(open_analysis(Path(folder), scan)))
 
 
 def read(

@@ -107,6 +107,7 @@ def measure(inputs: Inputs, masks: Masks, progress: Progress = silent) -> Analys
         corrected=inputs.corrected,
         source={
             "description": scan.source.description,
+            "fingerprint": scan.fingerprint,
             "series_uid": scan.source.series_uid,
             "series_option": scan.source.series_option,
             "patient_check": scan.source.patient_check,

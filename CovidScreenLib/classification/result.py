@@ -1,7 +1,6 @@
 """A classification's overlays and curve as files."""
 
-import filecmp
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,18 +12,11 @@ from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.export.overlays import OPACITY_COLOURS
 from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.storage.folder import STAGING, OutputFolder
+from CovidScreenLib.storage.folder import OutputFolder
 
 HEAT_COLOUR = (255, 60, 0)
 TINT = 0.55
-_PNG, _GZIP, _CURVE = b"\x89PNG", b"\x1f\x8b", "\ufeffslice,z_mm,suspicion".encode()
-_BEGINNINGS = {
-    "gradcam.png": _PNG,
-    "spcnn.png": _PNG,
-    "gradcam.nii.gz": _GZIP,
-    "spcnn.nii.gz": _GZIP,
-    "curve.csv": _CURVE,
-}
+ENDINGS = ("gradcam.png", "spcnn.png", "gradcam.nii.gz", "spcnn.nii.gz", "curve.csv")
 
 
 @dataclass(frozen=True)
@@ -68,23 +60,16 @@ class Classification:
         return max(self.curve, key=lambda score: score.suspicion, default=None)
 
 
-@dataclass
-class OverlayFolder(OutputFolder):
-    def recognised(self, names: list[str]) -> set[str]:
-        """An overlay bears no mark of ours. One of the right kind is safe to replace if the new one is the same."""
-        return set(filter(self._may_be_ours, names))
-
-    def _may_be_ours(self, name: str) -> bool:
-        path, new = self.path / name, self.path / STAGING / name
-        if new.exists():
-            return filecmp.cmp(path, new, shallow=False)
-        beginning = next(start for ending, start in _BEGINNINGS.items() if name.endswith(ending))
-        with path.open("rb") as file:
-            return not new.parent.exists() and file.read(len(beginning)) == beginning
+def overlay_folder(folder: Path, names: Iterable[str], overwrite: bool, inputs: Sequence[Path]) -> OutputFolder:
+    """Nobody else gives files such names, so those that no ledger lists are moved aside without asking."""
+    files = overlay_names(names)
+    return OutputFolder(
+        folder, files, overwrite, inputs, is_ours=lambda _: any((folder / own).exists() for own in files)
+    )
 
 
 def overlay_names(names: Iterable[str]) -> list[str]:
-    return [f"{name}.{ending}" for name in names for ending in _BEGINNINGS]
+    return [f"{name}.{ending}" for name in names for ending in ENDINGS]
 
 
 def write_overlays(result: Classification, folder: Path, name: str) -> None:

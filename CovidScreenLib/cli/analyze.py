@@ -20,7 +20,7 @@ def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, ov
     from CovidScreenLib import api
     from CovidScreenLib.analysis.options import Options
     from CovidScreenLib.export.dicom import require_dicom_source
-    from CovidScreenLib.storage.results import ResultFolder
+    from CovidScreenLib.storage.results import Outputs, ResultFolder
 
     options = Options(**choices)
     files = api.input_files(scan, options)
@@ -31,16 +31,19 @@ def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, ov
             require_dicom_source(inputs.scan.source)
         result = api.analyze_inputs(inputs, files, progress)
         progress(1, "Writing the result")
-        omission = result.save(out, report=report, dicom=dicom, identify=identify, overwrite=overwrite)
+        saved = api.save(result, out, Outputs(report, dicom, identify), overwrite)
     click.echo(summary(result))
     if others := result.scan.source.other_series:
         click.echo(f"--series picks another, by number or UID: {others}.")
-    if omission:
-        click.echo(f"Warning: {omission}", err=True)
+    if saved.readers_result_stands:
+        click.echo(f"{out} still shows a reader's correction of this scan. Undo it in a review to see this.", err=True)
+    if saved.omission:
+        click.echo(f"Warning: {saved.omission}", err=True)
         sys.exit(INCOMPLETE)
 
 
 PERCENT = click.FloatRange(0, 100)
+PHANTOM = "phantom.nii.gz"
 DEMO_SPACING = (2.5, 1.25, 1.25)
 
 
@@ -54,18 +57,18 @@ def demo(out: Path, right: float, left: float, diffuse: bool, overwrite: bool) -
     """Analyse a generated chest phantom. Needs no data."""
     from CovidScreenLib.export.mask_files import write_compressed
     from CovidScreenLib.scans.phantom import make_phantom
-    from CovidScreenLib.storage.demo_folder import PHANTOM, DemoFolder
-    from CovidScreenLib.storage.results import write_result
+    from CovidScreenLib.storage.provenance import Provenance
+    from CovidScreenLib.storage.results import RESULT_FILES, Outputs, ResultFolder
+    from CovidScreenLib.storage.saving import save_result
 
-    folder = DemoFolder(out, overwrite=overwrite)
+    folder = ResultFolder(out, (PHANTOM, *RESULT_FILES), overwrite)
     folder.check()
     with progress_bar() as progress:
         progress(0, "Generating the phantom")
         image = make_phantom(right, left, 0 if diffuse else 0.25, diffuse, DEMO_SPACING).image
         result = CovidScreenLib.analyze(image, progress=progress)
-        with folder.writing() as staging:
-            write_compressed(image, staging / PHANTOM)
-            write_result(result, staging, report=True, dicom=False, identify=False)
+        provenance = Provenance(Outputs(), scan=PHANTOM)
+        save_result(result, folder, provenance, lambda _, staging: write_compressed(image, staging / PHANTOM))
     click.echo(f"The phantom has opacities in {right:g}% of its right lung and {left:g}% of its left.")
     click.echo(summary(result))
     click.echo(f"The phantom and its result are in {out}")

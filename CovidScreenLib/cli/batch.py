@@ -7,7 +7,8 @@ import CovidScreenLib
 from CovidScreenLib.cli.console import cleaning_up_when_terminated, progress_bar
 from CovidScreenLib.cli.options import analysis_options
 
-MOST_REFUSALS_SHOWN = MOST_PASSED_OVER_SHOWN = 10
+MOST_SHOWN = 40
+"""About a screen. Only the terminal names the files, as the tables may be passed on."""
 
 
 @click.command("batch")
@@ -24,17 +25,22 @@ def command(folder: Path, out: Path, **options: Any) -> None:
     """
     with cleaning_up_when_terminated(), progress_bar() as progress:
         cohort = CovidScreenLib.run_batch(folder, out, progress=progress, **options)
-    refused = [row for row in cohort.rows if row["status"] == "refused"]
-    for row in refused[:MOST_REFUSALS_SHOWN]:
-        click.echo(f"{click.format_filename(row['case'])}: {click.format_filename(row['reason'])}", err=True)
-    for path, reason in list(cohort.passed_over.items())[:MOST_PASSED_OVER_SHOWN]:
-        click.echo(f"Passed over {click.format_filename(path)}: {reason}", err=True)
+    _tell_first([f"{case}: {reason}" for case, reason in cohort.refusals.items()])
+    _tell_first([f"Passed over {path}: {reason}" for path, reason in cohort.passed_over.items()])
     if cohort.passed_over:
         click.echo(f"Files and folders passed over: {len(cohort.passed_over)}. See passed_over.csv.")
     if outdated := sum(row.get("review") == "outdated" for row in cohort.rows):
-        click.echo(f"Cases to review again, as their masks have changed since they were marked: {outdated}.")
-    analysed, graded = len(cohort.rows) - len(refused), sum(row["grade"] is not None for row in cohort.rows)
+        click.echo(f"Cases to review again, as their scan or masks have changed since they were marked: {outdated}.")
+    if cohort.lost:
+        names = click.format_filename(", ".join(work.last_step.case for work in cohort.lost[:MOST_SHOWN]))
+        click.echo(f"A reader's work is kept, but its scan has changed or gone: {names}. See lost_reviews.csv.")
+    analysed, graded = len(cohort.rows) - len(cohort.refusals), sum(row["grade"] is not None for row in cohort.rows)
     click.echo(
-        f"{analysed} analysed ({analysed - graded} of them not graded), {len(refused)} refused; "
+        f"{analysed} analysed ({analysed - graded} of them not graded), {len(cohort.refusals)} refused; "
         f"{cohort.unchanged} unchanged since the last run. See {click.format_filename(cohort.table)}"
     )
+
+
+def _tell_first(lines: list[str]) -> None:
+    for line in lines[:MOST_SHOWN]:
+        click.echo(click.format_filename(line), err=True)

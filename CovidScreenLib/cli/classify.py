@@ -38,7 +38,7 @@ def command(
     the others go on; the exit status is 2 only if all are.
     """
     from CovidScreenLib.classification.classify import classifier_of, classify, slice_model
-    from CovidScreenLib.classification.result import OverlayFolder, overlay_names, write_overlays
+    from CovidScreenLib.classification.result import overlay_folder, overlay_names, write_overlays
     from CovidScreenLib.core.files import paths_among
     from CovidScreenLib.core.progress import portion
     from CovidScreenLib.export.tables import write_rows
@@ -48,7 +48,7 @@ def command(
     device_for(options["device"], [])  # An absent device is refused once, not for each image.
     classes = classifier_of(file).classes
     names = list(_distinct_names(images))
-    folder = overlays and OverlayFolder(overlays, overlay_names(names), overwrite, paths_among([*images, model]))
+    folder = overlays and overlay_folder(overlays, names, overwrite, paths_among([*images, model]))
     rows, classified, told = [], [], set()
     with folder.writing() if folder else nullcontext() as staging, progress_bar() as progress:
         for number, (image, name) in enumerate(zip(images, names, strict=True)):

@@ -1,29 +1,51 @@
 """Analyse every case in a folder."""
 
-from contextlib import closing
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.cohort.discovery.case import Case
-from CovidScreenLib.cohort.discovery.names import name_cases, names_by_input, patients_of
-from CovidScreenLib.cohort.discovery.survey import Survey, survey
-from CovidScreenLib.cohort.overview_folder import OVERVIEW_FILES, OverviewFolder
-from CovidScreenLib.cohort.paths_in_text import without_absolute_paths
-from CovidScreenLib.cohort.running.jobs import Job, Outcome, Outcomes, mask_paths, plan_jobs, settled_outcome
+from CovidScreenLib.cohort.discovery.names import earlier_names, name_cases, patients_of
+from CovidScreenLib.cohort.discovery.survey import Survey, survey, without_names
+from CovidScreenLib.cohort.migration import migrated
+from CovidScreenLib.cohort.review_cases import LostWork
+from CovidScreenLib.cohort.running.jobs import (
+    Job,
+    Outcome,
+    Outcomes,
+    has_correction,
+    mask_paths,
+    model_paths,
+    plan_jobs,
+    settled_outcome,
+)
 from CovidScreenLib.cohort.running.pool import run_in_turn, run_side_by_side
-from CovidScreenLib.cohort.table.overview import write_overview
+from CovidScreenLib.cohort.table.overview import OVERVIEW_FILES, overview_folder, redraw
 from CovidScreenLib.cohort.table.rows import Row
-from CovidScreenLib.core import installation as extras
-from CovidScreenLib.core.files import real_path
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core import installation
+from CovidScreenLib.core.files import real_path, writing_to
+from CovidScreenLib.core.formats import Damaged
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
-from CovidScreenLib.storage.batch_index import TABLE, BatchIndex, Entry, names_in_table, relative_path, write_index
-from CovidScreenLib.storage.folder import STAGING
-from CovidScreenLib.storage.history import result_digest
-from CovidScreenLib.storage.lock import WAIT_FOR_A_RUN_SECONDS, locked
-from CovidScreenLib.storage.records import Record, clear_cases, prepare_output, read_records, write_record
+from CovidScreenLib.storage.batch_index import (
+    TABLE,
+    BatchIndex,
+    Entry,
+    is_batch_output,
+    names_in_table,
+    read_index,
+    write_index,
+)
+from CovidScreenLib.storage.folder import held, recover
+from CovidScreenLib.storage.history import REVIEWS
+from CovidScreenLib.storage.lock import WAIT_FOR_A_RUN_SECONDS
+from CovidScreenLib.storage.records import RECORDS, Record, earlier_preview, read_records, write_record
+from CovidScreenLib.storage.results import Outputs, result_digest
+from CovidScreenLib.storage.swap import KEPT, STAGING
+from CovidScreenLib.storage.trails import as_trail, trail_to
 
 ANALYSIS_SHARE = 0.98
 MOST_PASSED_OVER_NAMED = 5
@@ -38,6 +60,10 @@ class Cohort:
     """How many rows an earlier run had settled."""
     passed_over: dict[str, str]
     """The files and folders that belong to no case, relative to the cohort's folder, each with the reason."""
+    refusals: dict[str, str]
+    """By case. Those of this run name the files, which the rows do not."""
+    lost: list[LostWork]
+    """A reader's work on scans that are no longer among the cases."""
 
 
 def run_batch(
@@ -59,113 +85,125 @@ def run_batch(
     A bad case becomes a refused row. `Refusal` is raised only for what stops the whole batch.
     """
     folder, out, options = real_path(folder), real_path(out), Options(**analyze_options)
+    outputs = Outputs(report, dicom, identify)
     _check(folder, out, workers, scheduler, dicom)
     masks = list(mask_paths(options).values())
     progress(0, "Finding the cases")
     found = _survey(folder, out, masks)
-    known_folders = [folder, out, *masks]
-    overview = OverviewFolder(out, overwrite=overwrite)
-    overview.check(WAIT_FOR_A_RUN_SECONDS)
+    if is_batch_output(out):
+        with suppress(Damaged):  # Then it never finished, and each case is migrated as it is done again.
+            migrated(out, read_index(out))
+    overview_folder(out, overwrite=overwrite).check()
+    records = read_records(out)
+    cases = _named(found.cases, records, [path for path in (folder, *masks) if out in path.parents], out)
+    jobs = plan_jobs(cases, out, options, outputs, overwrite)
 
-    with locked(out, WAIT_FOR_A_RUN_SECONDS):
-        records = read_records(out)
-        cases = _named(found.cases, records, [path for path in known_folders if out in path.parents], out)
-        outputs = {"report": report, "dicom": dicom, "identify": identify}
-        jobs = plan_jobs(cases, out, options, outputs)
+    with held(out / RECORDS, WAIT_FOR_A_RUN_SECONDS):
         ended = {job.name: outcome for job in jobs if (outcome := settled_outcome(job, records.get(job.name)))}
         if retry_refused:
             ended = {name: outcome for name, outcome in ended.items() if not outcome.refusal}
-        unchanged = len(ended)
-        pending = [_in_view_of(records.get(job.name), job, overwrite) for job in jobs if job.name not in ended]
-
-        prepare_output(out)
+        unchanged, pending = len(ended), [job for job in jobs if job.name not in ended]
         try:
             with closing(_run(pending, workers, scheduler, portion(progress, 0, ANALYSIS_SHARE))) as outcomes:
                 for job, outcome in outcomes:
-                    ended[job.name] = _settle(job, outcome, known_folders)
+                    ended[job.name] = _recorded(job, outcome, records.get(job.name))
         finally:
-            clear_cases(out, cases)
+            _recover(jobs)
 
         progress(ANALYSIS_SHARE, "Writing the table and the pictures")
+        passed_over = {str(path): reason for path, reason in found.passed_over.items()}
         index = BatchIndex(
-            entries=_entries(cases, ended, folder, known_folders),
-            scans=relative_path(folder, out),
-            masks=[relative_path(path, out) for path in masks],
-            models=[relative_path(Path(model), out) for model in jobs[0].options["model"]],
+            entries=_entries(cases, ended, folder, identify),
+            scans=trail_to(folder, out),
+            models=[trail_to(model, out) for model in model_paths(options)],
             settings={name: getattr(options, name) for name in ("series", "ground_glass_hu", "consolidation_hu")},
-            outputs=outputs,
-            passed_over={str(path): reason for path, reason in found.passed_over.items()},
+            outputs=asdict(outputs),
+            passed_over=list(passed_over.items()) if identify else without_names(found.passed_over),
         )
-        write_index(out, index)
-        rows = write_overview(index, overview)
+        with held(out):
+            write_index(out, index)
+        rows, lost = redraw(out, index, overwrite)
     progress(1, "Done")
-    return Cohort(rows, out / TABLE, unchanged, index.passed_over)
+    refusals = {name: ended[name].in_full or refusal for name in cases if (refusal := ended[name].refusal)}
+    return Cohort(rows, out / TABLE, unchanged, passed_over, refusals, lost)
 
 
 def _check(folder: Path, out: Path, workers: int, scheduler: str | None, dicom: bool) -> None:
     if out == folder:
-        raise Refusal("The results would mix with the scans. Choose another output folder; a sub-folder will do.")
+        sentence = "The results would mix with the scans. Choose another output folder; a sub-folder will do."
+        raise Refusal("output_among_scans", sentence)
     if workers < 1:
-        raise Refusal("A batch needs at least one worker.")
+        raise Refusal("no_worker", "A batch needs at least one worker.")
     if workers > 1 and scheduler:
-        raise Refusal("Give a number of workers or a scheduler, not both: a scheduler has workers of its own.")
+        sentence = "Give a number of workers or a scheduler, not both: a scheduler has workers of its own."
+        raise Refusal("workers_and_scheduler", sentence)
     if scheduler:
-        extras.require("cohort", "A batch on a Dask cluster")
+        installation.require("cohort", "A batch on a Dask cluster")
     if dicom:
-        extras.require("dicom", "DICOM export")
+        installation.require("dicom", "DICOM export")
 
 
 def _survey(folder: Path, out: Path, masks: list[Path]) -> Survey:
     if folder in masks:
-        raise Refusal("The masks need a folder of their own, apart from the scans.")
+        raise Refusal("masks_among_scans", "The masks need a folder of their own, apart from the scans.")
     found = survey(folder, dict.fromkeys(masks, "given as masks") | {out: "the output folder"})
     if not found.cases:
         named = list(found.passed_over.items())[:MOST_PASSED_OVER_NAMED]
-        others = "".join(f" Passed over {path}: {reason}." for path, reason in named)
-        raise Refusal(f"{folder} holds no case: no NIfTI, NRRD or MetaImage file, no zip and no DICOM.{others}")
+        raise Refusal(
+            "no_case",
+            "{folder} holds no case: no NIfTI, NRRD or MetaImage file, no zip and no DICOM.{others}",
+            folder=folder,
+            others=Private("".join(f" Passed over {path}: {reason}." for path, reason in named), ""),
+        )
     return found
 
 
 def _named(cases: list[Case], records: dict[str, Record], inputs_in_out: list[Path], out: Path) -> dict[str, Case]:
-    reserved = [*OVERVIEW_FILES, STAGING, *(path.relative_to(out).parts[0] for path in inputs_in_out)]
-    unrecorded = {source: name for source, name in names_in_table(out).items() if name not in records}
-    return name_cases(cases, unrecorded | names_by_input(cases, records), reserved)
+    reserved = [*OVERVIEW_FILES, STAGING, KEPT, REVIEWS, *(path.relative_to(out).parts[0] for path in inputs_in_out)]
+    unrecorded = {name: Record(source) for name, source in names_in_table(out).items() if name not in records}
+    return name_cases(cases, earlier_names(cases, records | unrecorded), reserved)
 
 
-def _in_view_of(record: Record | None, job: Job, overwrite: bool) -> Job:
-    """The job, with what it may do to an earlier result."""
-    if overwrite or record is None:
-        return replace(job, overwrite=overwrite, earlier_origin=record.origin if record else None)
-    return replace(job, earlier_origin=record.origin, keeps_approved=record.choices in (None, job.choices))
-
-
-def _settle(job: Job, outcome: Outcome, known_folders: list[Path]) -> Outcome:
-    """Also records a refusal that is the scan's."""
+def _recorded(job: Job, outcome: Outcome, earlier: Record | None) -> Outcome:
+    """A refusal is recorded only if it is the scan's."""
     out, record = Path(job.out), job.record()
+    if outcome.refusal and not outcome.is_the_scans:
+        return outcome
     if outcome.refusal:
-        if not outcome.is_the_scans:
-            return outcome
-        refusal = without_absolute_paths(outcome.refusal, known_folders)
-        record = replace(record, refusal=refusal, outdated_result=result_digest(job.folder), origin=job.earlier_origin)
-        write_record(out, job.name, record)
+        origin = earlier.origin if earlier else None
+        record = replace(record, refusal=outcome.refusal, outdated_result=result_digest(job.folder), origin=origin)
+    write_record(out, job.name, record)
+    with writing_to(out / RECORDS):
+        earlier_preview(out, job.name).unlink(missing_ok=True)
     if settled := settled_outcome(job, record):
-        return settled
-    raise Refusal(f"The result of {job.name} is not in {out}. Every worker must share that folder.")
+        return replace(settled, in_full=outcome.in_full)
+    if result_digest(job.folder):  # A reader has just corrected a copy of its scan.
+        return outcome
+    sentence = "The result of {case} is not in {folder}. Every worker must share that folder."
+    raise Refusal("folder_not_shared", sentence, case=Private(job.name), folder=out)
 
 
-def _entries(cases: dict[str, Case], ended: dict[str, Outcome], folder: Path, known_folders: list[Path]) -> list[Entry]:
+def _recover(jobs: Iterable[Job]) -> None:
+    """What a killed worker left may name the patient. A folder that another run is writing to is passed over."""
+    for job in jobs:
+        with suppress(Refusal, OSError):
+            recover(job.folder, WAIT_FOR_A_RUN_SECONDS)
+
+
+def _entries(cases: dict[str, Case], ended: dict[str, Outcome], folder: Path, identify: bool) -> list[Entry]:
     patients, entries = patients_of(cases), []
     for name, case in cases.items():
-        refusal = ended[name].refusal
-        refusal = refusal and without_absolute_paths(refusal, known_folders)
-        entries.append(Entry(name, str(case.input), case.scan.relative_to(folder).as_posix(), patients[name], refusal))
+        paths = case.input, PurePosixPath(*case.scan.relative_to(folder).parts)
+        source, scan = (str(path) if identify else as_trail(path, name) for path in paths)
+        entries.append(Entry(name, source, scan, patients[name], ended[name].refusal))
     return entries
 
 
 def _run(jobs: list[Job], workers: int, scheduler: str | None, progress: Progress) -> Outcomes:
     """With no job to analyse, nothing is started."""
-    yield from ((job, Outcome(job.refusal, is_the_scans=True)) for job in jobs if job.refusal)
-    jobs = [job for job in jobs if not job.refusal]
+    refused = {job.name: job.refusal for job in jobs if job.refusal and not has_correction(job)}
+    yield from ((job, Outcome.of(refused[job.name], is_the_scans=True)) for job in jobs if job.name in refused)
+    jobs = [job for job in jobs if job.name not in refused]
     if not jobs:
         return
     if scheduler:

@@ -15,7 +15,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.storage.reviewed_cases import series_of
+from CovidScreenLib.storage.results import series_of
 
 CLICK_REACH_MM = 3
 """A click on an opacity's outline may land just outside it."""

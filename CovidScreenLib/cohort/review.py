@@ -1,99 +1,112 @@
 """Go through finished results, worst first, and accept, reject or correct each. Nothing here knows Slicer."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from CovidScreenLib import api
 from CovidScreenLib.analysis.options import MaskSource
 from CovidScreenLib.cohort.agreement import AGREEMENT
 from CovidScreenLib.cohort.agreement import FORMAT as AGREEMENT_FORMAT
 from CovidScreenLib.cohort.corrections import measure_correction, without_opacity_at
-from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, case_of, read_case, worst_first
-from CovidScreenLib.cohort.rewriting import outputs_in, require_our_masks, rewrite
-from CovidScreenLib.cohort.table.contact_sheet import save_preview
-from CovidScreenLib.cohort.table.overview import update_overview
-from CovidScreenLib.cohort.table.rows import Row, rows_of
+from CovidScreenLib.cohort.migration import migrated
+from CovidScreenLib.cohort.review_cases import (
+    LostWork,
+    RefusedCase,
+    ReviewCase,
+    case_of,
+    lost_work,
+    read_case,
+    worst_first,
+)
+from CovidScreenLib.cohort.table.contact_sheet import write_preview
+from CovidScreenLib.cohort.table.overview import StaleOverview, follow_review, redraw
+from CovidScreenLib.cohort.table.rows import Row, row_of
 from CovidScreenLib.core.files import real_path
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.formats import read_json
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
-from CovidScreenLib.scans.reading import read_scan
+from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.storage.batch_index import (
     BatchIndex,
     Entry,
     find_scans,
     is_batch_output,
     read_index,
-    relative_path,
     scans_not_found,
     write_index,
 )
-from CovidScreenLib.storage.history import read_mark, remove_mark, write_mark
-from CovidScreenLib.storage.lock import WAIT_FOR_A_WRITE_SECONDS, locked
-from CovidScreenLib.storage.recognition import is_result_of
-from CovidScreenLib.storage.records import read_record, write_record
-from CovidScreenLib.storage.results import RESULT
-from CovidScreenLib.storage.reviewed_cases import series_of
+from CovidScreenLib.storage.folder import held, recover
+from CovidScreenLib.storage.history import Action, Step, new_step
+from CovidScreenLib.storage.results import RESULT, is_readers, is_result_of, series_of
+from CovidScreenLib.storage.saving import record_step
+from CovidScreenLib.storage.stored import StoredResult
+from CovidScreenLib.storage.trails import follow, trail_to
 
-WAIT_FOR_A_REVIEWER_SECONDS = 30
-"""Enough for a colleague's correction to be saved. A batch that is running holds the folder for much longer."""
-
-
-class StaleOverview(Refusal):
-    """The change is saved, but the batch's tables could not follow."""
+Models = str | Path | Sequence[str | Path] | None
 
 
-def open_review(folder: str | Path, scans: str | Path | None = None) -> "Review":
+def open_review(
+    folder: str | Path, scans: str | Path | None = None, *, reader: str | None = None, model: Models = None
+) -> "Review":
     """Open a batch's output, one result folder, or the cases that disagree in the output of `agree`.
 
-    `scans` is the cohort's folder, if it is no longer where the batch ran; for a result on its own, its scan.
+    `scans` is the cohort's folder, or a single result's scan, if that has moved. `model` is likewise the user's model
+    that made the results. `reader` is recorded with each step, and is by default whoever is logged in.
     """
     folder = real_path(folder)
     if is_batch_output(folder):
-        return Review(folder, read_index(folder), scans)
+        return Review(folder, read_index(folder), scans, None, reader, model)
     if (folder / AGREEMENT).is_file():
         out, reasons = _disagreements_in(folder / AGREEMENT)
-        return Review(out, read_index(out), scans, reasons)
+        return Review(out, read_index(out), scans, reasons, reader, model)
+    recover(folder)
     if not (folder / RESULT).is_file():
-        raise Refusal(f"{folder} is not a batch's output, a result folder or the output of agree.")
+        sentence = "{folder} is not a batch's output, a result folder or the output of agree."
+        raise Refusal("nothing_to_review", sentence, folder=folder)
     index = BatchIndex([])
     with suppress(Refusal):  # It is of no batch, or of one that has not finished.
         index = read_index(folder.parent)
     for entry in index.entries:
         if entry.name == folder.name and not entry.refusal:
-            return Review(folder.parent, index, _cohort_of(scans, entry), {entry.name: None})
-    return Review(folder, None, scans)
+            return Review(folder.parent, index, _cohort_of(scans, entry), {entry.name: None}, reader, model)
+    return Review(folder, None, scans, None, reader, model)
 
 
 class Review:
-    """Every call reads the folder afresh, and every change is saved before it returns."""
+    """Every call reads its cases afresh, and every step is saved before it returns.
+
+    A step may be given `seen`, the `revision` that the reader looked at, and is refused if that has changed since.
+    """
 
     def __init__(
         self,
         folder: Path,
         index: BatchIndex | None,
         scans: str | Path | None,
-        chosen: dict[str, str | None] | None = None,
+        chosen: dict[str, str | None] | None,
+        reader: str | None,
+        model: Models,
     ) -> None:
         """Use `open_review`. `chosen` limits the cases, and may give each its reason."""
-        self.folder, self.is_batch = folder, index is not None
-        self.scans = find_scans(folder, index, scans) if index else real_path(scans) if scans else None
+        self.folder, self.is_batch, self.reader = folder, index is not None, reader
+        self.scans = find_scans(folder, index, scans) if index else real_path(scans) if scans else _own_scan(folder)
         self._chosen = chosen
+        self._given_models = [Path(model)] if isinstance(model, str | Path) else list(map(Path, model or ()))
         self._loaded: dict[str, str] = {}
-        if index and scans is not None:
-            self._remember_scans()
+        if index and self.scans and scans is not None and trail_to(self.scans, folder) != index.scans:
+            with suppress(Refusal), held(folder):  # If it is read-only, they are asked for again next time.
+                write_index(folder, replace(self._index(), scans=trail_to(self.scans, folder)))
 
     def cases(self) -> list[ReviewCase]:
         """Worst first. Of cases that disagree with a reader, the largest disagreement first."""
-        if not self.is_batch:
-            return [self.case(self.folder.name)]
-        entries = {entry.name: entry for entry in self._index().entries}
-        chosen = entries if self._chosen is None else self._chosen
-        cases = [case_of(self.folder, entries[name]) for name in chosen if name in entries]
         if self._chosen is None:
-            return worst_first(cases)
+            return worst_first(self._all_cases())
+        entries = {entry.name: entry for entry in self._index().entries}
+        cases = [case_of(self.folder, entries[name]) for name in self._chosen if name in entries]
         return [self._with_reason(case) for case in cases if isinstance(case, ReviewCase)]
 
     def case(self, name: str) -> ReviewCase:
@@ -101,7 +114,7 @@ class Review:
             return read_case(self.folder, self.scans.name if self.scans else "")
         case = case_of(self.folder, self._entry(name))
         if isinstance(case, RefusedCase):
-            raise Refusal(f"{name} has no result to review. {case.reason}")
+            raise Refusal("no_result", "{case} has no result to review. {why}", case=Private(name), why=case.reason)
         return self._with_reason(case)
 
     def next_case(self) -> ReviewCase | None:
@@ -109,36 +122,34 @@ class Review:
 
     def rows(self) -> list[Row]:
         """Of the whole batch, as in cohort.csv."""
-        if not self.is_batch:
-            return rows_of(self.folder.parent, BatchIndex([]), list(self.cases()))
         index = self._index()
-        return rows_of(self.folder, index, [case_of(self.folder, entry) for entry in index.entries])
+        return [row_of(case, index) for case in self._all_cases()]
+
+    def history(self, name: str) -> list[Step]:
+        """Every step that was ever taken on the case's scan, oldest first."""
+        return list(self.case(name).steps)
+
+    def lost(self) -> list[LostWork]:
+        """The work on scans that are no longer among the cases."""
+        return lost_work(self.folder, self._all_cases())
 
     def load(self, name: str, progress: Progress = silent) -> api.Result:
-        """The stored result with its scan. A later change is refused if someone else has changed the result since."""
-        case = self.case(name)
-        require_our_masks(case.folder)
-        result = api.open_result(case.folder, read_scan(self._scan_of(case), series_of(case.findings), progress))
-        self._loaded[name] = case.revision
+        """The stored result with its scan. A later step is refused if someone else has changed the result since."""
+        stored = StoredResult(self.case(name).folder)
+        stored.require_unchanged_masks()
+        result = api.open_result(stored.source, self._scan_of(stored, progress))
+        self._loaded[name] = stored.revision
         return result
 
     def accept(self, name: str, note: str = "", seen: str | None = None) -> ReviewCase:
-        """`seen` is the `revision` that the reviewer looked at."""
-        with self._changing(name, seen) as case:
-            require_our_masks(case.folder)
-            write_mark(case.folder, accepted=True, note=note)
-        return self.case(name)
+        return self._mark(name, Action.ACCEPT, note, seen)
 
     def reject(self, name: str, note: str = "", seen: str | None = None) -> ReviewCase:
-        with self._changing(name, seen) as case:
-            write_mark(case.folder, accepted=False, note=note)
-        return self.case(name)
+        return self._mark(name, Action.REJECT, note, seen)
 
     def unmark(self, name: str) -> ReviewCase:
         """A correction stays."""
-        with self._changing(name, None) as case:
-            remove_mark(case.folder)
-        return self.case(name)
+        return self._mark(name, Action.UNMARK, "", None)
 
     def correct(
         self,
@@ -155,87 +166,135 @@ class Review:
             mask: Path(own) if isinstance(own, str) else own for mask, own in given.items() if own is not None
         }
         if not changed:
-            raise Refusal("A correction needs a mask: lungs, opacities or lobes.")
-        self._require_as_seen(self.case(name), seen)
-        return self._correct(name, self.load(name, portion(progress, 0, 0.2)), changed, progress)
+            raise Refusal("no_correction", "A correction needs a mask: lungs, opacities or lobes.")
+        return self._corrected(name, seen, progress, lambda earlier: changed)
 
     def delete_opacity(
         self, name: str, position_lps_mm: Sequence[float], seen: str | None = None, progress: Progress = silent
     ) -> ReviewCase:
         """Correct the case by removing the connected opacity at that point, such as one of `lesions`."""
-        self._require_as_seen(self.case(name), seen)
-        earlier = self.load(name, portion(progress, 0, 0.2))
-        return self._correct(name, earlier, {"opacities": without_opacity_at(earlier, position_lps_mm)}, progress)
+        return self._corrected(
+            name, seen, progress, lambda own: {"opacities": without_opacity_at(own, position_lps_mm)}
+        )
 
     def save(self, name: str, result: api.Result, seen: str | None = None) -> ReviewCase:
-        """Make a correction that is already measured the case's result."""
-        if not result.edited:
-            raise Refusal("These masks were not corrected. Accept the case instead.")
-        with self._changing(name, seen, masks=True) as case:
-            require_our_masks(case.folder)
-            if not is_result_of(result.scan, case.folder, case.findings):
-                raise Refusal(f"This correction is of another scan than {name}.")
-            read_mark(case.folder)  # Refuses one that cannot be replaced, before anything is.
-            record = read_record(self.folder, name) if self.is_batch else None
-            rewrite(case.folder, result, record.outputs if record and record.outputs else outputs_in(case.folder))
-            write_mark(case.folder, accepted=True, note=case.note)
-            if record:
-                save_preview(result, self.folder, name)
-                write_record(self.folder, name, replace(record, pictured=result.involvement_percent["total"]))
-            if name in self._loaded:
-                self._loaded[name] = self.case(name).revision
+        """Make a result that the reader has corrected or assessed the case's own."""
+        if not is_readers(result):
+            raise Refusal("not_corrected", "This result was not corrected. Accept the case instead.")
+        return self._save(name, result, Action.CORRECT if result.edited else Action.ASSESS, seen)
+
+    def undo(self, name: str, step: int | None = None, seen: str | None = None) -> ReviewCase:
+        """Return to how the case was before a step of its `history`, by default the last one in force.
+
+        That is a step too, so nothing is lost, and it can be undone in its turn.
+        """
+        with self._changing(name, seen) as stored:
+            numbers = [own.number for own in (stored.history.in_force if step is None else stored.history.steps)]
+            if not numbers or step not in (None, *numbers):
+                raise Refusal("nothing_to_undo", "{case} has no such step to undo.", case=Private(name))
+            undo = new_step(Action.UNDO, stored.folder, self.reader, undoes=step or numbers[-1])
+            self._record(stored, undo)
         return self.case(name)
 
-    def _correct(self, name: str, earlier: api.Result, masks: dict[str, MaskSource], progress: Progress) -> ReviewCase:
-        case = self.case(name)
-        models = [self.folder / path for path in self._index().models] if self.is_batch else []
-        scan = self._scan_of(case)
-        result = measure_correction(earlier, case.folder, scan, masks, models, portion(progress, 0.2, 0.8))
+    def refresh(self) -> None:
+        """Bring all of a batch's tables and PDFs up to date. Only in a large cohort does a step leave that undone."""
+        if self.is_batch:
+            redraw(self.folder, migrated(self.folder, self._index()))
+
+    def _mark(self, name: str, action: Action, note: str, seen: str | None) -> ReviewCase:
+        with self._changing(name, seen) as stored:
+            if action is Action.ACCEPT:
+                stored.require_unchanged_masks()
+            self._record(stored, new_step(action, stored.folder, self.reader, note=note))
+        return self.case(name)
+
+    def _corrected(self, name: str, seen: str | None, progress: Progress, change: Any) -> ReviewCase:
+        stored = StoredResult(self.case(name).folder)
+        self._require_as_seen(stored, seen)
+        models = self._models_of(stored)
+        earlier = self.load(name, portion(progress, 0, 0.2))
+        scan = next(self._scan_paths(stored))
+        result = measure_correction(earlier, stored.source, scan, change(earlier), models, portion(progress, 0.2, 0.8))
+        if not result.lungs.any():
+            raise Refusal("no_lungs", "A lung mask that is empty is no correction. Reject the case instead.")
         progress(0.8, "Saving the correction")
-        return self.save(name, result)
+        return self._save(name, result, Action.CORRECT, None)
+
+    def _save(self, name: str, result: api.Result, action: Action, seen: str | None) -> ReviewCase:
+        with self._changing(name, seen) as stored:
+            stored.require_unchanged_masks()
+            if not is_result_of(result.scan, stored.source, stored.findings):
+                raise Refusal("another_scan", "This correction is of another scan than {case}.", case=Private(name))
+            self._record(stored, new_step(action, stored.folder, self.reader, note=stored.note), result)
+        return self.case(name)
+
+    def _record(self, stored: StoredResult, step: Step, result: api.Result | None = None) -> None:
+        record_step(stored, step, result, lambda: self._scan_of(stored), write_preview if self.is_batch else None)
 
     @contextmanager
-    def _changing(self, name: str, seen: str | None, masks: bool = False) -> Iterator[ReviewCase]:
-        """Locks the batch and then the case, in the order in which a batch does."""
+    def _changing(self, name: str, seen: str | None) -> Iterator[StoredResult]:
+        """Only the case is locked. The tables follow once it is free again."""
         folder = self.case(name).folder
-        with locked(self.folder, WAIT_FOR_A_REVIEWER_SECONDS) if self.is_batch else nullcontext():
-            with locked(folder, WAIT_FOR_A_WRITE_SECONDS):
-                case = self.case(name)
-                self._require_as_seen(case, seen)
-                if self.is_batch:  # A batch of 0.1.0 has none yet, and is known only by the table that is replaced.
-                    write_index(self.folder, self._index())
-                yield case
+        index = migrated(self.folder, self._index())
+        with held(folder):
+            stored = StoredResult(folder)
+            self._require_as_seen(stored, seen)
+            yield stored
+            if name in self._loaded:
+                self._loaded[name] = StoredResult(folder).revision
+        try:
             if self.is_batch:
-                try:
-                    update_overview(self._index(), self.folder, masks_changed=masks)
-                except Refusal as refusal:
-                    raise StaleOverview(f"{name} is saved, but the tables are not up to date. {refusal}") from refusal
+                follow_review(self.folder, index, name)
+        except Refusal as refusal:
+            sentence = "{case} is saved, but the tables are not up to date. {why}"
+            raise StaleOverview("stale_overview", sentence, case=Private(name), why=refusal.notice) from refusal
 
-    def _require_as_seen(self, case: ReviewCase, seen: str | None) -> None:
-        if (seen or self._loaded.get(case.name, case.revision)) != case.revision:
-            raise Refusal(f"The result of {case.name} has changed since it was opened. Open it again.")
+    def _require_as_seen(self, stored: StoredResult, seen: str | None) -> None:
+        name = stored.folder.name
+        if (seen or self._loaded.get(name, stored.revision)) != stored.revision:
+            sentence = "The result of {case} has changed since it was opened. Open it again."
+            raise Refusal("changed_since_seen", sentence, case=Private(name))
 
-    def _remember_scans(self) -> None:
-        """If the folder is read-only or busy, they are asked for again next time."""
-        assert self.scans
-        path = relative_path(self.scans, self.folder)
-        if path != self._index().scans:
-            with suppress(Refusal), locked(self.folder, 0):
-                write_index(self.folder, replace(self._index(), scans=path))
+    def _models_of(self, stored: StoredResult) -> list[Path]:
+        """The user's own. Another model in the place of one would change the grade although the reader had not."""
+        trails = [(trail, stored.folder) for trail in stored.provenance.models]
+        trails = trails or [(trail, self.folder) for trail in self._index().models if not stored.provenance.scan]
+        models = {}
+        for path in [*self._given_models, *(path for trail, start in trails for path in follow(trail, start))]:
+            with suppress(Refusal):
+                models[read_model(path, "grader", "segmenter", "lobes").sha256] = path
+        used = stored.findings.models.values()
+        if len(models) < len(trails) or not all(sha256 in used or trails for sha256 in models):
+            raise Refusal(
+                "model_not_found",
+                "A model that made this result is no longer where it was. Put it back, or run the batch again.",
+                shell="open_review takes its new place as model=.",
+            )
+        return list(models.values())
 
-    def _index(self) -> BatchIndex:
-        return read_index(self.folder)
+    def _scan_of(self, stored: StoredResult, progress: Progress = silent) -> Scan:
+        return stored.scan_among(self._scan_paths(stored), progress)
 
-    def _entry(self, name: str) -> Entry:
-        for entry in self._index().entries if self.is_batch else ():
-            if entry.name == name:
-                return entry
-        raise Refusal(f"{self.folder} has no case {name}.")
-
-    def _scan_of(self, case: ReviewCase) -> Path:
+    def _scan_paths(self, stored: StoredResult) -> Iterator[Path]:
         if self.scans is None:
             raise scans_not_found(self.folder)
-        return self._entry(case.name).scan_in(self.scans, series_of(case.findings)) if self.is_batch else self.scans
+        if not self.is_batch:
+            return iter([self.scans])
+        return self._entry(stored.folder.name).scans_in(self.scans, series_of(stored.findings))
+
+    def _all_cases(self) -> list[ReviewCase | RefusedCase]:
+        if not self.is_batch:
+            return [self.case(self.folder.name)]
+        return [case_of(self.folder, entry) for entry in self._index().entries]
+
+    def _index(self) -> BatchIndex:
+        return read_index(self.folder) if self.is_batch else BatchIndex([])
+
+    def _entry(self, name: str) -> Entry:
+        for entry in self._index().entries:
+            if entry.name == name:
+                return entry
+        raise Refusal("no_such_case", "{folder} has no case {case}.", folder=self.folder, case=Private(name))
 
     def _with_reason(self, case: ReviewCase) -> ReviewCase:
         if reason := (self._chosen or {}).get(case.name):
@@ -243,26 +302,32 @@ class Review:
         return case
 
 
+def _own_scan(folder: Path) -> Path | None:
+    trail = StoredResult(folder).provenance.scan
+    return next(map(real_path, follow(trail, folder)), None) if trail else None
+
+
 def _cohort_of(scans: str | Path | None, entry: Entry) -> str | Path | None:
     """One case of a batch may be given its own scan."""
-    parts = Path(entry.scan or entry.input).parts
-    if scans is not None and parts and real_path(scans).parts[-len(parts) :] == parts:
-        return real_path(scans).parents[len(parts) - 1]
+    if scans is not None and (depth := len(Path(entry.scan or entry.input).parts)):
+        for above in real_path(scans).parents[depth - 1 : depth]:
+            if real_path(scans) in follow(entry.scan or entry.input, above):
+                return above
     return scans
 
 
 def _disagreements_in(path: Path) -> tuple[Path, dict[str, str | None]]:
     """The batch, and why each case is listed."""
-    reasons: dict[str, list[str]] = {}
-    try:
-        content = json.loads(path.read_bytes())
-        if content["format"] > AGREEMENT_FORMAT:
-            raise Refusal(f"{path} was written by a newer CovidScreen.")
+
+    def parse(content: dict[str, Any]) -> tuple[Path, dict[str, str | None]] | None:
+        reasons: dict[str, list[str]] = {}
         for disagreement in content["disagreements"]:
             reasons.setdefault(disagreement["case"], []).append(disagreement["reason"])
-        out = real_path(path.parent / content["results"]) if content["results"] else None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise Refusal(f"{path} is damaged, or is not CovidScreen's.") from error
-    if out is None or not is_batch_output(out):
-        raise Refusal(f"The batch that {path} is about was not found. Run agree again, on the same drive as the batch.")
-    return out, {name: " ".join(own) for name, own in reasons.items()}
+        batches = filter(is_batch_output, follow(content["results"], path.parent) if content["results"] else ())
+        out = next(batches, None)
+        return (real_path(out), {name: " ".join(own) for name, own in reasons.items()}) if out else None
+
+    if found := read_json(path, AGREEMENT_FORMAT, parse):
+        return found
+    sentence = "The batch that {file} is about was not found. Run agree again, on the same drive as the batch."
+    raise Refusal("batch_not_found", sentence, file=path)

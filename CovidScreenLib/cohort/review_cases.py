@@ -1,5 +1,7 @@
-"""A batch's cases as they are now, with their corrections and marks."""
+"""A batch's cases as they are now, with their reader's work, and the work that belongs to none of them."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,8 +9,10 @@ from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.cohort.priority import Priority, priority_of
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.storage.batch_index import Entry, read_index
-from CovidScreenLib.storage.history import ReviewState, result_digest, review_of
-from CovidScreenLib.storage.results import read_findings
+from CovidScreenLib.storage.history import REVIEWS, Step, history_sizes, read_history
+from CovidScreenLib.storage.records import earlier_preview
+from CovidScreenLib.storage.results import PREVIEW, Outputs
+from CovidScreenLib.storage.stored import ReviewState, StoredResult
 
 
 @dataclass(frozen=True)
@@ -17,11 +21,39 @@ class ReviewCase:
     folder: Path
     input: str
     findings: Findings
+    """With the reader's corrections."""
+    automatic: Findings | None
+    """Without them. None for a correction of an earlier release, until the batch has run again."""
     revision: str
     """Changes with the result."""
     state: ReviewState
     note: str
+    steps: tuple[Step, ...]
+    """The whole history of its scan."""
     priority: Priority
+    scan: str
+    """The key under which that history is filed."""
+    identity: dict[str, str] | None
+    """Only if the batch ran with `identify`."""
+    outputs: Outputs
+    preview: Path | None
+
+    @property
+    def last_step(self) -> Step | None:
+        """The one that `undo` takes back."""
+        return next((step for step in reversed(self.steps) if not step.undone and not step.undoes), None)
+
+    @property
+    def can_undo(self) -> bool:
+        return self.last_step is not None
+
+    @property
+    def reader(self) -> str | None:
+        return self.last_step.reader if self.last_step else None
+
+    @property
+    def time(self) -> str | None:
+        return self.last_step.time if self.last_step else None
 
 
 @dataclass(frozen=True)
@@ -29,6 +61,15 @@ class RefusedCase:
     name: str
     input: str
     reason: str
+
+
+@dataclass(frozen=True)
+class LostWork:
+    """It returns to any case whose scan has the same voxels."""
+
+    last_step: Step
+    folder: Path | None
+    """Has the findings and masks that were last corrected or judged."""
 
 
 def batch_cases(out: str | Path) -> list[ReviewCase | RefusedCase]:
@@ -42,16 +83,43 @@ def case_of(out: Path, entry: Entry) -> ReviewCase | RefusedCase:
     try:
         return read_case(out / entry.name, entry.input)
     except Refusal as refusal:
-        return RefusedCase(entry.name, entry.input, str(refusal))
+        return RefusedCase(entry.name, entry.input, refusal.notice)
 
 
 def read_case(folder: Path, source: str) -> ReviewCase:
-    revision = result_digest(folder) or ""  # First, so that a change in between makes it stale and not too new.
-    findings = read_findings(folder)
-    state, note = review_of(folder, findings)
-    return ReviewCase(folder.name, folder, source, findings, revision, state, note, priority_of(findings))
+    stored = StoredResult(folder)
+    preview = folder / PREVIEW if stored.fingerprint else earlier_preview(folder.parent, folder.name)
+    return ReviewCase(
+        name=folder.name,
+        folder=folder,
+        input=source,
+        findings=stored.findings,
+        automatic=stored.automatic_findings(),
+        revision=stored.revision,
+        state=stored.state,
+        note=stored.note,
+        steps=stored.history.steps,
+        priority=priority_of(stored.findings),
+        scan=stored.history.scan,
+        identity=stored.provenance.identity,
+        outputs=stored.provenance.outputs,
+        preview=preview if stored.source == folder and preview.is_file() else None,
+    )
 
 
-def worst_first(cases: list[ReviewCase | RefusedCase]) -> list[ReviewCase]:
+def worst_first(cases: Sequence[ReviewCase | RefusedCase]) -> list[ReviewCase]:
     analysed = [case for case in cases if isinstance(case, ReviewCase)]
     return sorted(analysed, key=lambda case: -case.priority.score)
+
+
+def lost_work(folder: Path, cases: Sequence[ReviewCase | RefusedCase]) -> list[LostWork]:
+    """That on scans which have changed, left the cohort or can no longer be read."""
+    home, present = folder / REVIEWS, {case.scan for case in cases if isinstance(case, ReviewCase)}
+    lost = []
+    for scan in sorted(history_sizes(home).keys() - present):
+        with suppress(Refusal):
+            history = read_history(home, scan)
+            if history.scan == scan and (steps := history.in_force):
+                copies = [home / step.result for step in steps if step.result]
+                lost.append(LostWork(steps[-1], copies[-1] if copies else None))
+    return lost

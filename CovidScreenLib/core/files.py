@@ -1,6 +1,5 @@
 """Writing a file so that it is whole or absent, and telling files and paths apart."""
 
-import hashlib
 import os
 import time
 import uuid
@@ -9,7 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 
 RETRY_AFTER_SECONDS = (0.05, 0.1, 0.2, 0.4, 0.8)
 """On Windows an open file cannot be renamed. A virus scanner lets go within a second, and a PDF viewer never."""
@@ -53,8 +52,13 @@ def writing_to(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        advice = " If it is open in another program, close it." if isinstance(error, PermissionError) else ""
-        raise Refusal(f"{path} cannot be written: {error.strerror or error}.{advice}") from error
+        raise Refusal(
+            "unwritable",
+            "{path} cannot be written: {cause}.{advice}",
+            path=Private(path, path.name),
+            cause=error.strerror or error,
+            advice=" If it is open in another program, close it." if isinstance(error, PermissionError) else "",
+        ) from error
 
 
 def move(source: Path, target: Path) -> None:
@@ -70,11 +74,6 @@ def flush(path: Path) -> None:
     """Otherwise a power cut can leave a renamed file empty."""
     with path.open("rb+") as file:
         os.fsync(file.fileno())
-
-
-def digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def paths_among(values: Iterable[object]) -> tuple[Path, ...]:

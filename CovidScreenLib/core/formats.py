@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from CovidScreenLib.core.files import replacing
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 
 Parsed = TypeVar("Parsed")
 MALFORMED = (ValueError, KeyError, TypeError, AttributeError)
@@ -19,7 +19,8 @@ class Damaged(Refusal):
 
 def require_known_format(content: Mapping[str, Any], newest: int, what: object) -> None:
     if content["format"] > newest:
-        raise Refusal(f"{what} was written by a newer CovidScreen (format {content['format']}). Update CovidScreen.")
+        sentence = "{file} was written by a newer CovidScreen (format {number}). Update CovidScreen."
+        raise Refusal("newer_format", sentence, file=Private(what), number=content["format"])
 
 
 def read_json(path: Path, newest: int, parse: Callable[[dict[str, Any]], Parsed]) -> Parsed | None:
@@ -31,9 +32,11 @@ def read_json(path: Path, newest: int, parse: Callable[[dict[str, Any]], Parsed]
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise Damaged(f"{path} cannot be read: {error.strerror or error}.") from error
+        raise Damaged(
+            "unreadable", "{file} cannot be read: {cause}.", file=path, cause=error.strerror or error
+        ) from error
     except MALFORMED as error:
-        raise Damaged(f"{path} is damaged, or is not CovidScreen's.") from error
+        raise Damaged("damaged", "{file} is damaged, or is not CovidScreen's.", file=path) from error
 
 
 def write_json(path: Path, number: int, content: Mapping[str, Any]) -> None:

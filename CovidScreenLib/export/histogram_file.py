@@ -1,20 +1,18 @@
 """The histogram of each lung and lobe, as a table with a row for each Hounsfield unit."""
 
-import csv
 from pathlib import Path
 
 import numpy as np
 
-from CovidScreenLib.analysis.findings import Analysis, Findings
+from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.histogram import Histogram
-from CovidScreenLib.analysis.measurements import BY_KEY, parts_of
+from CovidScreenLib.analysis.measurements import parts_of
 from CovidScreenLib.analysis.tally import DENSITIES_HU
 from CovidScreenLib.export.tables import write_table
 
 HISTOGRAM = "histogram.csv"
 DECIMALS = 6
 """Of a millilitre, so that even one voxel of a thin scan keeps its size."""
-ROUNDING_ML = 0.06
 
 
 def write_histogram(analysis: Analysis, path: Path) -> None:
@@ -29,16 +27,3 @@ def write_histogram(analysis: Analysis, path: Path) -> None:
             columns[f"{part.in_columns}_ml"] = volumes_ml.round(DECIMALS).tolist()
     rows = [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
     write_table(path, list(columns), rows)
-
-
-def is_histogram_of(findings: Findings, path: Path) -> bool:
-    """Whether it has our columns and no others, and they add up to the result's volumes."""
-    volumes_ml = {f"{part.in_columns}_ml": BY_KEY["volume_ml"].value(findings, part) for part in parts_of(findings)}
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            header, *rows = csv.reader(file)
-        _, *sums = np.array(rows, float).reshape(-1, len(header)).sum(0)
-        stated = [volumes_ml[column] or 0 for column in header[1:]]
-    except (OSError, ValueError, KeyError, ZeroDivisionError, csv.Error):
-        return False
-    return header[0] == "hu" and bool(stated) and np.allclose(sums, stated, 0, ROUNDING_ML)

@@ -12,13 +12,17 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike, NDArray
 
+from CovidScreenLib.core.fingerprints import fingerprint
 from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Spacing
-from CovidScreenLib.scans.fingerprint import fingerprint
 
 SAME_NEAREST_WITHIN_VOXELS = 0.49
 """Grids that differ by less than half a voxel share their nearest voxels, so labels can be copied across."""
 CHILD = Notice("child", "By the age in its header, this is a scan of a child. The grades were made for adults.")
+FINGERPRINT_MM = 0.01
+"""Formats store geometry in single or double precision, which agree far more closely than this."""
+FINGERPRINT_OFFSET = 0.382
+"""Scanners give round numbers such as 0.625 mm, which must not lie where the precision decides the rounding."""
 
 
 @dataclass(frozen=True)
@@ -111,8 +115,9 @@ class Scan:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the voxels and their grid."""
-        return fingerprint(self.hu, np.append(self.grid.steps, self.grid.origin))
+        """Of the voxels and their grid, in any format. A reader's work is filed under it, so never change it."""
+        geometry = np.floor(np.append(self.grid.steps, self.grid.origin) / FINGERPRINT_MM + FINGERPRINT_OFFSET)
+        return fingerprint(np.array([*self.hu.shape, *geometry], "<i8"), self.hu)
 
     def image_number(self, z: int) -> int | None:
         numbers = self.source.image_numbers

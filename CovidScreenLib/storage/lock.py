@@ -36,8 +36,10 @@ def locked(folder: Path, wait_seconds: float) -> Iterator[None]:
                         raise
                     held.enter_context(SoftFileLock(folder / SOFT_LOCK, wait_seconds, ANY_ACCOUNT))
             except Timeout as error:
-                soft = f" If none is, delete {SOFT_LOCK} there." if (folder / SOFT_LOCK).exists() else ""
                 raise Refusal(
-                    f"Another run is writing to {folder}. Wait for it to end, or choose another folder.{soft}"
+                    "folder_busy",
+                    "Another run is writing to {folder}. Wait for it to end, or choose another folder.{if_soft}",
+                    folder=folder,
+                    if_soft=f" If none is, delete {SOFT_LOCK} there." if (folder / SOFT_LOCK).exists() else "",
                 ) from error
         yield

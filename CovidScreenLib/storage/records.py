@@ -1,58 +1,50 @@
-"""What a batch remembers of each case, so that running again does only what is missing or has changed."""
+"""What a batch remembers of each case outside its result folder, so that it keeps its name and its refusal."""
 
+import hashlib
 import json
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from CovidScreenLib.core.files import replacing
-from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.storage.batch_index import RECORDS
-from CovidScreenLib.storage.folder import clear_scratch, scratch_in
-from CovidScreenLib.storage.lock import WAIT_FOR_A_RUN_SECONDS, locked
+from CovidScreenLib.core.fingerprints import digest
+from CovidScreenLib.core.formats import Damaged, read_json, write_json
 
-FORMAT = 2
+FORMAT = 3
+RECORDS = ".batch"
 
 
 @dataclass(frozen=True)
 class Record:
-    """Written before the result is saved as well as after, so that a kill in between loses no finished case."""
-
     input: str
-    fingerprint: str
-    """Of everything that the result depends on."""
+    """The trail to the case from the cohort's folder."""
+    study: str | None = None
+    """A digest of the UID of a DICOM folder's study."""
+    job: str | None = None
+    """The digest of the last job that ended, with a result or with a refusal that is the scan's."""
     refusal: str | None = None
     outdated_result: str | None = None
-    """The `result_digest` of an earlier result, which this case's folder may still hold."""
-    pictured: float | None = None
-    """The total involvement of the result that the preview shows."""
+    """The digest of an earlier result, which a refused case's folder may still hold."""
     origin: str | None = None
-    """A digest of where the scan lay whose result the folder holds. Format 1 lacks it, and opens with None."""
-    choices: str | None = None
-    """The job's. Likewise None from format 1."""
+    """Only from format 2, like the two below: the SHA-256 of where the scan lay."""
     outputs: dict[str, bool] | None = None
-    """The job's, with which a correction is written too. Likewise."""
     identity: dict[str, str] | None = None
-    """Only with `identify`: what the table says of the patient."""
-    study: str | None = None
-    """The UID of a DICOM folder's study. None from format 1."""
+
+    def is_from(self, scan: str) -> bool:
+        """Whether 712be70 wrote it for a scan that lay at this path."""
+        return self.origin == hashlib.sha256(json.dumps(scan).encode()).hexdigest()
 
 
 def write_record(out: Path, name: str, record: Record) -> None:
-    with replacing(out / RECORDS / f"{name}.json") as scratch:
-        scratch.write_text(json.dumps({"format": FORMAT, **asdict(record)}), encoding="utf-8")
+    content = {key: value for key, value in vars(record).items() if value is not None}
+    write_json(out / RECORDS / f"{name}.json", FORMAT, content)
 
 
 def read_record(out: Path, name: str) -> Record | None:
     """A damaged record is as good as none: its case is done again."""
-    try:
-        content = json.loads((out / RECORDS / f"{name}.json").read_bytes())
-        if content.pop("format") > FORMAT:
-            raise Refusal(f"{out} was written by a newer CovidScreen. Choose another output folder.")
-        return Record(**content)
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return None
+    with suppress(Damaged):
+        return read_json(out / RECORDS / f"{name}.json", FORMAT, _parsed)
+    return None
 
 
 def read_records(out: Path) -> dict[str, Record]:
@@ -61,24 +53,12 @@ def read_records(out: Path) -> dict[str, Record]:
     return {name: record for name in names if (record := read_record(out, name))}
 
 
-def preview_path(out: Path, name: str) -> Path:
+def earlier_preview(out: Path, name: str) -> Path:
+    """Where formats 1 and 2 kept a case's picture for the contact sheet."""
     return out / RECORDS / f"{name}.jpg"
 
 
-def prepare_output(out: Path) -> None:
-    """Clear away the scratch files of a run that was killed. The caller holds the lock."""
-    try:
-        (out / RECORDS).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Refusal(f"{out} cannot be written: {error.strerror or error}.") from error
-    clear_scratch(out)
-    clear_scratch(out / RECORDS)
-
-
-def clear_cases(out: Path, names: Iterable[str]) -> None:
-    """Of what a killed worker left, which may name the patient. A folder that another run is writing to is skipped."""
-    for name in names:
-        with suppress(Refusal, OSError):
-            if scratch_in(out / name):
-                with locked(out / name, WAIT_FOR_A_RUN_SECONDS):
-                    clear_scratch(out / name)
+def _parsed(content: dict[str, Any]) -> Record:
+    if content["format"] < 3:
+        content = content | {"study": content.get("study") and digest(content["study"])}
+    return Record(**{key: content[key] for key in Record.__annotations__ if key in content})

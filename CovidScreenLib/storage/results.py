@@ -1,32 +1,49 @@
 """The result folder. `result.json` comes last, so its presence means that the rest is whole and belongs to it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.analysis.findings import Analysis, Findings
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.fingerprints import file_digest
+from CovidScreenLib.core.formats import Damaged, read_json, require_known_format
+from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.core.threads import threads
-from CovidScreenLib.core.vocabulary import Grade, Labels
+from CovidScreenLib.core.vocabulary import Grade, Labels, Side
 from CovidScreenLib.export.dicom import ALWAYS_WRITTEN, DICOM_FILES
-from CovidScreenLib.export.histogram_file import HISTOGRAM, is_histogram_of, write_histogram
+from CovidScreenLib.export.histogram_file import HISTOGRAM, write_histogram
 from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES, SEGMENTATION, write_masks
 from CovidScreenLib.scans.masks import read_mask
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.storage import recognition
-from CovidScreenLib.storage.folder import Claim, OutputFolder
+from CovidScreenLib.scans.volume import read_volume
+from CovidScreenLib.storage.folder import Claim, OutputFolder, recover
 from CovidScreenLib.storage.migration import from_format_1
 
 FORMAT = 2
 RESULT = "result.json"
 REPORT = "report.pdf"
+PREVIEW = ".preview.jpg"
+"""A batch's picture of the case, for its contact sheet."""
+MASK_FILES = (LUNGS, OPACITIES, LOBES)
+"""With `result.json` they are the result. Its other files can be made again from them and the scan."""
 MASKS = (LUNGS, OPACITIES, SEGMENTATION)
 DICOM_OBJECTS = ALWAYS_WRITTEN
-RESULT_FILES = (*MASKS, LOBES, HISTOGRAM, REPORT, *DICOM_FILES, RESULT)
+RESULT_FILES = (*MASKS, LOBES, HISTOGRAM, REPORT, *DICOM_FILES, PREVIEW, RESULT)
 NO_DICOM = "No DICOM objects were written."
+SAME_DENSITY_WITHIN_HU = 0.5
+"""Mean densities are stored to 0.1 HU. Those of two scans under one mask differ by tens."""
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """Which of a result's optional files are wanted."""
+
+    report: bool = True
+    dicom: bool = False
+    identify: bool = False
 
 
 def findings_as_json(findings: Findings) -> dict[str, Any]:
@@ -34,23 +51,69 @@ def findings_as_json(findings: Findings) -> dict[str, Any]:
 
 
 def findings_from_json(content: dict[str, Any]) -> Findings:
-    if content["format"] > FORMAT:
-        raise Refusal(f"This result was written by a newer CovidScreen (result format {content['format']}).")
+    require_known_format(content, FORMAT, "This result")
     if content["format"] == 1:
         content = from_format_1(content)
     values = {field.name: content[field.name] for field in fields(Findings)}
+    values["source"] = {"fingerprint": None} | values["source"]  # Earlier releases took none.
     values["grade"] = values["grade"] and Grade(values["grade"])
     values["possible_grades"] = [Grade(name) for name in values["possible_grades"]]
     return Findings(**values)
 
 
 def read_findings(folder: Path) -> Findings:
+    if not (folder / RESULT).exists():
+        recover(folder)
+    if (findings := read_json(folder / RESULT, FORMAT, findings_from_json)) is None:
+        raise Refusal("no_result", "{folder} is not a complete result folder: it has no result.json.", folder=folder)
+    return findings
+
+
+def result_digest(folder: Path) -> str | None:
     try:
-        return findings_from_json(json.loads((folder / RESULT).read_bytes()))
-    except OSError as error:
-        raise Refusal(f"{folder} is not a complete result folder: its {RESULT} cannot be read.") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise Refusal(f"{folder / RESULT} is damaged, or is not a CovidScreen result.") from error
+        return file_digest(folder / RESULT)
+    except OSError:
+        return None
+
+
+def open_analysis(folder: Path, scan: Scan) -> Analysis:
+    """A saved result with its masks, and no new analysis."""
+    findings = read_findings(folder)
+    if not is_result_of(scan, folder, findings):
+        raise Refusal("another_scan", "{folder} is the result of another scan.", folder=folder)
+    lungs, opacities, lobes = read_masks(folder, scan)
+    return Analysis(**vars(findings), scan=scan, lungs=lungs, opacities=opacities, lobe_labels=lobes)
+
+
+def is_result_of(scan: Scan, folder: Path, findings: Findings) -> bool:
+    """Earlier releases took no fingerprint. Their scan has the lung mask's size, and the stated densities under it."""
+    if fingerprint := findings.source["fingerprint"]:
+        return fingerprint == scan.fingerprint
+    try:
+        is_same_size = read_volume(folder / LUNGS).voxels.size == scan.hu.size
+        lungs = read_mask(folder / LUNGS, scan)
+    except (Refusal, RuntimeError, OSError):
+        return False
+    stated = {region["lung"]: region["mean_hu"] for region in findings.regions if region["region"] == "whole"}
+    for side in Side:
+        inside, mean_hu = scan.hu[lungs == side], stated[side.name.lower()]
+        if mean_hu is not None and not (inside.size and abs(inside.mean() - mean_hu) <= SAME_DENSITY_WITHIN_HU):
+            return False
+    return is_same_size and findings.source["series_uid"] == scan.source.series_uid
+
+
+def is_readers(findings: Findings) -> bool:
+    """Whether it holds a reader's work, which cannot be made again."""
+    return findings.edited
+
+
+def series_of(findings: Findings) -> str | None:
+    """What reads the same series again."""
+    return findings.source["series_option"] or findings.source["series_uid"]
+
+
+def has_dicom_objects(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in DICOM_OBJECTS)
 
 
 def read_masks(folder: Path, scan: Scan) -> tuple[Labels, Labels, Labels | None]:
@@ -60,14 +123,14 @@ def read_masks(folder: Path, scan: Scan) -> tuple[Labels, Labels, Labels | None]
     return read_mask(folder / LUNGS, scan), read_mask(folder / OPACITIES, scan), lobes
 
 
-def promised_files(findings: Findings, report: bool, dicom: bool) -> list[str]:
+def promised_files(findings: Findings, outputs: Outputs) -> list[str]:
     """Those that a whole result folder holds beside `result.json`."""
     wanted = {
         MASKS: True,
         (LOBES,): _writes_lobes(findings),
         (HISTOGRAM,): findings.density is not None,
-        (REPORT,): report,
-        DICOM_OBJECTS: dicom and not any(warning.startswith(NO_DICOM) for warning in findings.warnings),
+        (REPORT,): outputs.report,
+        DICOM_OBJECTS: outputs.dicom and not any(warning.startswith(NO_DICOM) for warning in findings.warnings),
     }
     return [name for names, is_wanted in wanted.items() if is_wanted for name in names]
 
@@ -77,37 +140,34 @@ def _writes_lobes(findings: Findings) -> bool:
     return bool(findings.density and findings.lobes and findings.lobes["by_lobe"])
 
 
+def _findings_in(folder: Path) -> Findings | None:
+    with suppress(Damaged):
+        return read_json(folder / RESULT, FORMAT, findings_from_json)
+    return None
+
+
 @dataclass
 class ResultFolder(OutputFolder):
     names: Sequence[str] = RESULT_FILES
+    is_ours: Callable[[Path], bool] = lambda folder: _findings_in(folder) is not None
+    asks_about_corrections: bool = True
+    """A correction stands in any case, but whoever analyses one scan would not expect that in place of their result."""
 
     def claims(self) -> dict[str, Claim]:
-        claims = super().claims()
-        if claims.get(RESULT) is Claim.CHANGED and _is_cut_off(self.path / RESULT):
-            del claims[RESULT]
-        with suppress(Refusal):
-            if read_findings(self.path).edited:
-                claims[RESULT] = Claim.CORRECTED
+        claims, findings = super().claims(), _findings_in(self.path)
+        if findings is None and claims.get(RESULT) is Claim.CHANGED:  # As by a failed copy.
+            claims[RESULT] = Claim.UNVERIFIED
+        if (
+            findings
+            and is_readers(findings)
+            and self.asks_about_corrections
+            and claims.get(RESULT) is not Claim.CHANGED
+        ):
+            claims[RESULT] = Claim.CORRECTED
         return claims
 
-    def recognised(self, names: list[str]) -> set[str]:
-        try:
-            findings = read_findings(self.path)
-        except Refusal:
-            return set()
-        ours = recognition.intact_masks(self.path, findings) if set(names) & set(MASKS) else set()
-        if RESULT in names and recognition.is_our_json(self.path / RESULT, [field.name for field in fields(Findings)]):
-            ours.add(RESULT)
-        if LOBES in names and recognition.are_intact_lobes(self.path / LOBES, findings) and _writes_lobes(findings):
-            ours.add(LOBES)
-        if HISTOGRAM in names and is_histogram_of(findings, self.path / HISTOGRAM):
-            ours.add(HISTOGRAM)
-        if REPORT in names and recognition.is_our_pdf(self.path / REPORT):
-            ours.add(REPORT)
-        return ours | {name for name in DICOM_FILES if name in names and recognition.is_our_dicom(self.path / name)}
 
-
-def write_result(analysis: Analysis, staging: Path, *, report: bool, dicom: bool, identify: bool) -> str | None:
+def write_result(analysis: Analysis, staging: Path, outputs: Outputs) -> Notice | None:
     """Returns why the DICOM objects were left out, if they were. `result.json` has that among its warnings."""
     with threads() as pool:
         jobs = [
@@ -116,33 +176,28 @@ def write_result(analysis: Analysis, staging: Path, *, report: bool, dicom: bool
         ]
     for job in jobs:
         job.result()
-    if report:
+    if outputs.report:
         from CovidScreenLib.export.pdf.report import write_report
 
-        write_report(analysis, staging / REPORT, identify=identify)
-    omission = _write_dicom_if_possible(analysis, staging, report, identify) if dicom else None
+        write_report(analysis, staging / REPORT, identify=outputs.identify)
+    omission = _write_dicom_if_possible(analysis, staging, outputs) if outputs.dicom else None
     warnings = [warning for warning in analysis.warnings if not warning.startswith(NO_DICOM)]
     content = findings_as_json(analysis) | {"warnings": [*warnings, omission] if omission else warnings}
+    content["source"] = analysis.source | {"fingerprint": analysis.source["fingerprint"] or analysis.scan.fingerprint}
     (staging / RESULT).write_text(json.dumps(content, indent=1), encoding="utf-8")
     return omission
 
 
-def _write_dicom_if_possible(analysis: Analysis, staging: Path, report: bool, identify: bool) -> str | None:
+def _write_dicom_if_possible(analysis: Analysis, staging: Path, outputs: Outputs) -> Notice | None:
     from CovidScreenLib.export.dicom import write_dicom
 
     try:
-        write_dicom(analysis, staging, staging / REPORT if report else None, identify)
+        write_dicom(analysis, staging, staging / REPORT if outputs.report else None, outputs.identify)
     except OSError:
         raise
     except Exception as error:  # Archives hold headers that no library expects, and none may cost the analysis.
         for name in DICOM_FILES:
             (staging / name).unlink(missing_ok=True)
-        return f"{NO_DICOM} {error}" if isinstance(error, Refusal) else f"{NO_DICOM} Making them failed: {error!r}."
+        failure = Notice("failed", "Making them failed: {error}.", error=Private(repr(error), type(error).__name__))
+        return Notice("no_dicom", NO_DICOM + " {why}", why=error.notice if isinstance(error, Refusal) else failure)
     return None
-
-
-def _is_cut_off(path: Path) -> bool:
-    """As by a failed copy. Then it holds nobody's work."""
-    text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else "}"
-    begins_like_ours = '{\n "format"'.startswith(text[:11])
-    return begins_like_ours and "\n}" not in text and not text.rstrip().endswith("}")

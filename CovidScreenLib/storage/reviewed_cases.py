@@ -4,15 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.export.mask_files import LUNGS, OPACITIES
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.storage.batch_index import find_scans, read_index, scans_not_found
-from CovidScreenLib.storage.history import review_of
-from CovidScreenLib.storage.recognition import is_result_of
-from CovidScreenLib.storage.results import read_findings
+from CovidScreenLib.storage.batch_index import Entry, find_scans, holds_scans, read_index, scans_not_found
+from CovidScreenLib.storage.results import is_result_of, read_findings, series_of
+from CovidScreenLib.storage.stored import StoredResult
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,8 @@ class ReviewedCase:
     def read_scan(self) -> Scan:
         scan, folder = read_scan(self.scan, self.series), self.lungs.parent
         if not is_result_of(scan, folder, read_findings(folder)):
-            raise Refusal(f"{self.scan} is not the scan that was reviewed as {self.name}.")
+            sentence = "{file} is not the scan that was reviewed as {case}. Run the batch again, and review that case."
+            raise Refusal("another_scan", sentence, file=self.scan, case=Private(self.name))
         return scan
 
 
@@ -40,38 +39,35 @@ def reviewed_cases(out: str | Path, scans: str | Path | None = None) -> list[Rev
     approved = {}
     for entry in index.entries:
         with suppress(Refusal):  # A case with no result cannot have been approved.
-            findings = read_findings(out / entry.name)
-            if entry.refusal is None and review_of(out / entry.name, findings)[0].is_approved:
-                approved[entry] = findings
+            if entry.refusal is None and (stored := StoredResult(out / entry.name)).has_approved_masks:
+                approved[entry] = stored
     if not approved:
         return []
-    if (root := find_scans(out, index, scans)) is None:
+    is_given = scans is not None and holds_scans(Path(scans), index.entries)  # It may be meant for another batch.
+    if (root := find_scans(out, index, scans if is_given else None)) is None:
         raise scans_not_found(out)
-    cases = [
-        ReviewedCase(
-            name=entry.name,
-            scan=entry.scan_in(root, series_of(findings)),
-            series=series_of(findings),
-            lungs=out / entry.name / LUNGS,
-            opacities=out / entry.name / OPACITIES,
-            patient=entry.patient,
-            corrected=findings.edited,
-        )
-        for entry, findings in approved.items()
-    ]
-    return _joined(cases, [findings.source["patient_check"] for findings in approved.values()])
+    cases = [_case(entry, stored, root) for entry, stored in approved.items()]
+    signs = [(stored.findings.source["patient_check"], stored.history.scan) for stored in approved.values()]
+    for kind in zip(*signs, strict=True):
+        cases = _joined(cases, kind)
+    return cases
 
 
-def series_of(findings: Findings) -> str | None:
-    """What reads the same series again."""
-    return findings.source["series_option"] or findings.source["series_uid"]
+def _case(entry: Entry, stored: StoredResult, root: Path) -> ReviewedCase:
+    series = series_of(stored.findings)
+    if (scan := next(entry.scans_in(root, series), None)) is None:
+        sentence = "The scan of {case} is no longer in {folder}. Run the batch again."
+        raise Refusal("scan_not_found", sentence, case=Private(entry.name), folder=root)
+    masks = stored.source / LUNGS, stored.source / OPACITIES
+    return ReviewedCase(entry.name, scan, series, *masks, entry.patient, stored.findings.edited)
 
 
-def _joined(cases: list[ReviewedCase], checks: list[str | None]) -> list[ReviewedCase]:
-    """The batch does not look into zips, but their results tell patients apart. Two that pass for one do no harm."""
+def _joined(cases: list[ReviewedCase], signs: tuple[str | None, ...]) -> list[ReviewedCase]:
+    """Cases that share a sign are of one patient. The batch looks into no zip and compares no voxels, so it may not
+    know. Two patients who pass for one do no harm.
+    """
     patients = [case.patient for case in cases]
-    for place, check in enumerate(checks):
-        if check:
-            own, first = patients[place], patients[checks.index(check)]
+    for place, sign in enumerate(signs):
+        if sign and (first := patients[signs.index(sign)]) != (own := patients[place]):
             patients = [first if patient == own else patient for patient in patients]
     return [replace(case, patient=patient) for case, patient in zip(cases, patients, strict=True)]

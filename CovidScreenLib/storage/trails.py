@@ -55,8 +55,9 @@ def checks_of(trail: str) -> tuple[str, ...]:
     return tuple(part if _CHECK.fullmatch(part) else _check(part) for part in PurePosixPath(trail).parts)
 
 
-def for_display(trail: str) -> str:
-    return "/".join("*" if _CHECK.fullmatch(part) else part for part in trail.split("/"))
+def clear_end(trail: str) -> str:
+    """The names after the last one that is hidden."""
+    return _CHECK.split(trail)[-1].lstrip("/")
 
 
 def _inside(folder: Path, part: str) -> list[Path]:

@@ -8,17 +8,17 @@ from pathlib import Path
 import pytest
 import SimpleITK as sitk
 from click.testing import CliRunner
+from CovidScreenLib.cohort.overview_folder import OVERVIEW_FILES
+from CovidScreenLib.cohort.paths_in_text import without_absolute_paths
 from openpyxl import load_workbook
 
 import CovidScreenLib
 from CovidScreenLib import Refusal
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort import batch
-from CovidScreenLib.cohort.overview_folder import OVERVIEW_FILES
-from CovidScreenLib.cohort.paths_in_text import without_absolute_paths
 from CovidScreenLib.cohort.running import jobs
-from CovidScreenLib.storage.folder import STAGING
 from CovidScreenLib.storage.lock import locked
+from CovidScreenLib.storage.swap import STAGING
 from Testing.cohort.batches import METHODS, finished, in_workers, result, run, run_command, table
 from Testing.dicom_writer import write_dicom_series
 from Testing.output.snapshots import change, snapshot

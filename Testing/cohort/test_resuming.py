@@ -15,9 +15,9 @@ from CovidScreenLib.cohort.discovery.survey import survey
 from CovidScreenLib.cohort.running import jobs
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.networks.weights import write_model
-from CovidScreenLib.storage.folder import STAGING
-from CovidScreenLib.storage.history import result_digest
 from CovidScreenLib.storage.records import read_records, write_record
+from CovidScreenLib.storage.results import result_digest
+from CovidScreenLib.storage.swap import STAGING
 from Testing.cohort.batches import command, finished, result, run, table
 from Testing.pdf_reading import pages_of
 

@@ -25,8 +25,8 @@ from CovidScreenLib.export.dicom import OVERLAY_IMAGES
 from CovidScreenLib.follow_up.compare import COMPARISON_FILES
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.storage import results as folder
-from CovidScreenLib.storage.folder import STAGING
 from CovidScreenLib.storage.results import DICOM_OBJECTS, RESULT_FILES, read_findings
+from CovidScreenLib.storage.swap import STAGING
 from Testing.dicom_writer import write_dicom_series
 from Testing.output.snapshots import change, snapshot
 from Testing.released.stored import CHEST, STORED, copy_of

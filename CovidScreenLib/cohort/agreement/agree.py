@@ -17,9 +17,9 @@ from CovidScreenLib.cohort.agreement.table import read_readings
 from CovidScreenLib.cohort.review_cases import ReviewCase, batch_cases
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.tables import write_table
-from CovidScreenLib.storage.batch_index import relative_path
 from CovidScreenLib.storage.folder import OutputFolder
-from CovidScreenLib.storage.history import ReviewState
+from CovidScreenLib.storage.stored import ReviewState
+from CovidScreenLib.storage.trails import trail_to
 
 
 def agree(
@@ -87,7 +87,7 @@ FILES = (REPORT, COMPARED, DISAGREEMENTS, LEFT_OUT, AGREEMENT)
 
 
 def write_agreement(agreement: Agreement, results: Path, folder: OutputFolder) -> None:
-    content = agreement.as_json(relative_path(results, folder.path))
+    content = agreement.as_json(trail_to(results, folder.path))
     with folder.writing() as staging:
         write_report(agreement, staging / REPORT)
         _write_compared(agreement, staging / COMPARED)

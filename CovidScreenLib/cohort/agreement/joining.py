@@ -15,7 +15,8 @@ from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import plain_name
 from CovidScreenLib.scans.file_kinds import image_stem
-from CovidScreenLib.storage.history import ReviewState
+from CovidScreenLib.storage.stored import ReviewState
+from CovidScreenLib.storage.trails import clear_end
 
 
 class Cause(StrEnum):
@@ -75,7 +76,7 @@ class Join:
         return Rater(column.heading, measure, values)
 
     def _lines_by_case(self, cases: list[ReviewCase | RefusedCase]) -> dict[str, list[int]]:
-        finder, column = CaseFinder({case.name: case.input for case in cases}), self.table.cases
+        finder, column = CaseFinder({case.name: clear_end(case.input) or case.name for case in cases}), self.table.cases
         lines: dict[str, list[int]] = {}
         for line, written in column.cells.items():
             fitting = finder.find(written) if written else []

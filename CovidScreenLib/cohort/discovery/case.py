@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.scans.archives import is_zip
 from CovidScreenLib.scans.file_kinds import image_stem
 
@@ -21,7 +22,7 @@ class Case:
     scan: Path
     stamp: str
     series: str | None = None
-    refusal: str | None = None
+    refusal: Notice | None = None
     """Known without reading it."""
     patient_id: str | None = None
     study: str | None = None
@@ -30,7 +31,7 @@ class Case:
     """How many of the folders above it its name begins with, to keep its patient's."""
 
 
-def case_at(root: Path, path: Path, stamp: str, refusal: str | None = None) -> Case:
+def case_at(root: Path, path: Path, stamp: str, refusal: Notice | None = None) -> Case:
     stem = image_stem(path.with_suffix("") if is_zip(path) else path) or path.name
     return Case(PurePosixPath(*path.relative_to(root).parts), stem, path, stamp, refusal=refusal)
 

@@ -9,10 +9,16 @@ from itertools import count
 from pathlib import PurePosixPath
 
 from CovidScreenLib.cohort.discovery.case import Case
+from CovidScreenLib.core.fingerprints import digest
 from CovidScreenLib.scans.dicom.identity import patient_check
 from CovidScreenLib.storage.records import Record
+from CovidScreenLib.storage.trails import checks_of, leads_to
 
-LONGEST_NAME_BYTES = 180
+LONGEST_NAME_BYTES = 100
+"""Windows allows a path 260 characters. Ours below a case take up to 55, which leaves 100 for the output folder."""
+_NOT_ON_WINDOWS = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+_DEVICE = re.compile(r"(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(?= *(\.|$))", re.IGNORECASE)
+"""Windows keeps these names for devices, with any extension."""
 
 
 def name_cases(cases: list[Case], earlier: Mapping[str, str], reserved: Iterable[str]) -> dict[str, Case]:
@@ -36,22 +42,31 @@ def name_cases(cases: list[Case], earlier: Mapping[str, str], reserved: Iterable
     return {names[case]: case for case in cases}
 
 
-def names_by_input(cases: list[Case], records: Mapping[str, Record]) -> dict[str, str]:
-    """Those of earlier runs. When a patient's second study arrives, the first one's input becomes a sub-folder."""
-    names = {record.input: name for name, record in records.items()}
-    inputs = {str(case.input) for case in cases}
-    vacated = {source: name for source, name in names.items() if source not in inputs and records[name].study}
+def earlier_names(cases: list[Case], records: Mapping[str, Record]) -> dict[str, str]:
+    """By input. When a patient's second study arrives, the first one's input becomes a sub-folder."""
+    by_checks, by_study = defaultdict(list), defaultdict(list)
+    for name, record in records.items():
+        by_checks[checks_of(record.input)].append(name)
+        by_study[record.study].append(name)
+    names: dict[str, str] = {}
+    taken = set()
+
+    def give(case: Case, candidates: Iterable[str]) -> None:
+        if str(case.input) not in names and (name := next((own for own in candidates if own not in taken), None)):
+            names[str(case.input)] = name
+            taken.add(name)
+
     for case in cases:
-        if str(case.input) not in names:
-            for source, name in vacated.items():
-                if records[name].study == case.study and _are_nested(case.input, PurePosixPath(source)):
-                    names[str(case.input)] = vacated.pop(source)
-                    break
+        alike = by_checks[checks_of(str(case.input))]
+        give(case, (name for name in alike if leads_to(records[name].input, case.input)))
+    for case in cases:
+        of_its_study = by_study[digest(case.study)] if case.study else []
+        give(case, (name for name in of_its_study if _are_nested(records[name].input, str(case.input))))
     return names
 
 
-def _are_nested(one: PurePosixPath, other: PurePosixPath) -> bool:
-    return one.is_relative_to(other) or other.is_relative_to(one)
+def _are_nested(one: str, other: str) -> bool:
+    return all(ours == theirs for ours, theirs in zip(checks_of(one), checks_of(other), strict=False))
 
 
 def folded(name: str) -> str:
@@ -63,7 +78,13 @@ def _qualified(case: Case, depth: int) -> str:
     depth = max(depth, case.folders_in_name)
     folders = case.input.parent.parts[-depth:] if depth else ()
     name = "_".join([*folders, case.stem]).encode(errors="replace")
-    return name[-LONGEST_NAME_BYTES:].decode(errors="ignore").lstrip(".")
+    return _usable(name[-LONGEST_NAME_BYTES:].decode(errors="ignore"))
+
+
+def _usable(name: str) -> str:
+    """As a folder's name on every system, since results are passed on."""
+    name = _NOT_ON_WINDOWS.sub("_", name).strip(". ") or "case"
+    return _DEVICE.sub(r"\g<0>_", name, count=1) if _DEVICE.match(name) else name
 
 
 _YEAR, _PART = r"(19|20)\d\d", r"[0-3]\d"

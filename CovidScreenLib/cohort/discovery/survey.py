@@ -9,18 +9,23 @@ from CovidScreenLib.cohort.discovery.case import Case, case_at, sampled_stamp, w
 from CovidScreenLib.cohort.discovery.dicom import dicom_cases, seems_dicom
 from CovidScreenLib.cohort.discovery.names import with_patients_folders
 from CovidScreenLib.core.files import identity_of
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.follow_up.compare import COMPARISON, COMPARISON_FILES
 from CovidScreenLib.scans.archives import is_zip
 from CovidScreenLib.scans.file_kinds import image_extension, is_image_file
 from CovidScreenLib.scans.folders import read_tree
-from CovidScreenLib.storage.folder import STAGING
+from CovidScreenLib.storage.history import REVIEWS
 from CovidScreenLib.storage.ledger import LEDGER
 from CovidScreenLib.storage.lock import LOCK
 from CovidScreenLib.storage.results import RESULT, RESULT_FILES
+from CovidScreenLib.storage.swap import EARLIER_STAGING, KEPT, STAGING
 
 MASK_FOLDER = "masks"
 OTHER_ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar", ".iso")
+_TELLING_EXTENSIONS = (".txt", ".csv", ".xlsx", ".json", ".xml", ".pdf", ".docx", ".png", ".jpg", ".nrrd", ".raw")
+"""Whatever else follows a dot may be a name."""
+OUR_OWN = "CovidScreen's own output"
+NOT_A_ZIP = "an archive that is not a zip: unpack it"
 NOT_A_SCAN = "not a kind of file that CovidScreen reads"
 
 
@@ -37,18 +42,17 @@ def survey(root: Path, left_out: Mapping[Path, str] | None = None) -> Survey:
     `left_out` are files and folders that are no cases, with the reason.
     """
     if not os.path.isdir(root):  # noqa: PTH112 - never raises
-        raise Refusal(f"{root} is not a folder.")
+        raise Refusal("not_a_folder", "{path} is not a folder.", path=root)
     reasons = {identity_of(path): reason for path, reason in (left_out or {}).items()}
 
     def reason_to_skip(folder: Path) -> str | None:
-        if folder.name == STAGING:
-            return "CovidScreen's own output"
-        return reasons.get(identity_of(folder), "a folder of masks" if folder.name.lower() == MASK_FOLDER else None)
+        by_name = "a folder of masks" if folder.name.lower() == MASK_FOLDER else our_own(folder)
+        return reasons.get(identity_of(folder), by_name)
 
     tree = read_tree(root, reason_to_skip)
     passed_over = {path: reason for path, reason in tree.passed_over.items() if path.name not in (LEDGER, LOCK)}
     cases = [
-        case_at(root, folder, "closed", f"The folder {folder.name} cannot be read: {cause}.")
+        case_at(root, folder, "closed", Notice("closed_folder", "The folder cannot be read: {cause}.", cause=cause))
         for folder, cause in tree.closed.items()
     ]
     dicom_files = {}
@@ -74,10 +78,24 @@ def survey(root: Path, left_out: Mapping[Path, str] | None = None) -> Survey:
     return Survey(sorted(cases, key=lambda case: case.input), dict(sorted(relative.items())))
 
 
+def our_own(folder: Path) -> str | None:
+    return OUR_OWN if folder.name in (STAGING, EARLIER_STAGING, KEPT, REVIEWS) else None
+
+
+def without_names(passed_over: Mapping[PurePosixPath, str]) -> list[tuple[str, str]]:
+    """For a table that may be passed on. An archive is named as the case that it would have been."""
+
+    def shown(path: PurePosixPath, reason: str) -> str:
+        extension = path.suffix if path.suffix.lower() in _TELLING_EXTENSIONS else ""
+        return "*/" * (len(path.parts) - 1) + (path.name if reason == NOT_A_ZIP else f"*{extension}")
+
+    return [(shown(path, reason), reason) for path, reason in passed_over.items()]
+
+
 def _results_among(files: list[Path]) -> dict[Path, str]:
     names = {file.name for file in files}
     ours = [*(RESULT_FILES if RESULT in names else ()), *(COMPARISON_FILES if COMPARISON in names else ())]
-    return {file: "CovidScreen's own output" for file in files if file.name in ours}
+    return {file: OUR_OWN for file in files if file.name in ours}
 
 
 def _is_scan(file: Path) -> bool:
@@ -88,7 +106,7 @@ def _reason_by_name(file: Path) -> str | None:
     if image_extension(file) == ".seg.nrrd":
         return "a segmentation"
     if file.suffix.lower() in OTHER_ARCHIVES:
-        return "an archive that is not a zip: unpack it"
+        return NOT_A_ZIP
     return None
 
 

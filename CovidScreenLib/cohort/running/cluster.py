@@ -8,7 +8,7 @@ from distributed import Client, KilledWorker, as_completed
 
 from CovidScreenLib.cohort.running.jobs import Job, Outcome, Outcomes
 from CovidScreenLib.cohort.running.pool import Pool
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 
 CONNECT_SECONDS = 10
 FIRST_WORKER_SECONDS = 120
@@ -31,9 +31,8 @@ def run_on_cluster(jobs: list[Job], scheduler: str) -> Outcomes:
                 except Refusal:
                     raise
                 except Exception as error:
-                    raise Refusal(
-                        f"The Dask cluster failed: {error!r}. Its workers need this version of CovidScreen."
-                    ) from error
+                    sentence = "The Dask cluster failed: {error}. Its workers need this version of CovidScreen."
+                    raise Refusal("cluster_failed", sentence, error=Private(repr(error))) from error
                 yield pending.pop(future), outcome
         finally:
             if client.status == "running":
@@ -48,11 +47,11 @@ def _connected(address: str) -> Iterator[Client]:
         try:
             client = stack.enter_context(Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
         except (OSError, ValueError, TypeError, RuntimeError) as error:
-            raise Refusal(f"No Dask scheduler answers at {address}.") from error
+            raise Refusal("no_scheduler", "No Dask scheduler answers at {address}.", address=address) from error
         try:
             client.wait_for_workers(1, timeout=FIRST_WORKER_SECONDS)
         except TimeoutError as error:
-            raise Refusal(f"The Dask scheduler at {address} has no workers.") from error
+            raise Refusal("no_workers", "The Dask scheduler at {address} has no workers.", address=address) from error
         yield client
 
 

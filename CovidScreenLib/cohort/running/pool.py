@@ -5,16 +5,19 @@ They are loky's, as the standard pool would run the caller's script again in eac
 
 import re
 import signal
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from multiprocessing import Pipe, current_process
+from pathlib import Path
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.backend.context import LokyContext
 
 from CovidScreenLib.cohort.running import worker
 from CovidScreenLib.cohort.running.jobs import Job, Outcome, Outcomes
+from CovidScreenLib.core.files import writing_to
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import usable_cores
@@ -71,7 +74,7 @@ class Pool:
             with self._lock:
                 self._workers.pop(threading.get_ident(), None)
             if not own.has_started:
-                raise Refusal(f"A worker process could not start ({ending}).")
+                raise Refusal("worker_not_started", "A worker process could not start ({ending}).", ending=ending)
         cause = "The scan may be damaged or too large for memory."
         return Outcome(f"The analysis of this case killed its worker ({ending}). {cause}", is_the_scans=True)
 
@@ -85,7 +88,7 @@ class Pool:
     def _own_worker(self) -> "_Worker":
         with self._lock:
             if self._closed:
-                raise Refusal("The batch was stopped.")
+                raise Refusal("stopped", "The batch was stopped.")
             if threading.get_ident() not in self._workers:
                 self._workers[threading.get_ident()] = _Worker(self._threads_each)
             return self._workers[threading.get_ident()]
@@ -99,13 +102,16 @@ class _Worker:
         current_process().daemon = False
         self.has_started = False
         self._ours, self._theirs = Pipe()
+        # A worker that is killed cannot remove a scan that it has unzipped, so it unzips in a folder that we remove.
+        with writing_to(Path(tempfile.gettempdir())):
+            self._temporary = tempfile.TemporaryDirectory(prefix="covidscreen-", ignore_cleanup_errors=True)
         environment = _ENVIRONMENT | dict.fromkeys(THREAD_LIMITS, str(threads))
         self._executor = ProcessPoolExecutor(
             1,
             timeout=IDLE_SECONDS,
             context=LokyContext(),  # Once scikit-learn is imported, the default is that of joblib's own copy of loky.
             initializer=worker.start,
-            initargs=(self._theirs,),
+            initargs=(self._theirs, self._temporary.name),
             env=environment,
         )
 
@@ -119,6 +125,7 @@ class _Worker:
 
     def close(self) -> None:
         self._executor.shutdown(kill_workers=True)
+        self._temporary.cleanup()
 
 
 def _ending(error: BrokenProcessPool) -> str:

@@ -86,6 +86,7 @@ _VERDICT = (
 )
 IDENTITY = (
     Column("patient_id", "The DICOM Patient ID. Read it as text, or 007 becomes 7"),
+    Column("accession_number", "The DICOM Accession Number. Read it as text too"),
     Column("study_date", "The DICOM Study Date, as YYYY-MM-DD", kind=Kind.DATE),
     _number("age_years", "years", "Whole years at the study: the DICOM Patient's Age, or else from the birth date"),
     Column("sex", "The DICOM Patient's Sex: F, M or O"),
@@ -93,10 +94,12 @@ IDENTITY = (
 _REVIEW = (
     Column(
         "review",
-        "unreviewed, accepted, rejected, corrected, or outdated (marked, but the masks have changed since). "
+        "unreviewed, accepted, rejected, corrected, or outdated (marked, but the scan or masks have changed since). "
         "A rejected case has no grade",
     ),
     Column("review_note", "What the reviewer noted"),
+    Column("reviewed_by", "Who took the last step of the review"),
+    Column("reviewed_at", "When, in ISO 8601 with the time zone"),
     _number(
         "review_priority",
         "",
@@ -151,7 +154,7 @@ _PROVENANCE = (
         for role, model in (("segmenter", "the segmenter"), ("lobes", "the lobes' model"), ("grader", "the 3D-CNN"))
     ),
     Column("version", "The version that analysed the case", lambda own: f"CovidScreen {own.version}"),
-    Column("input", "The scan's path within the cohort's folder"),
+    Column("input", "The scan's path within the cohort's folder. Without --identify, *3fa stands for a hidden name"),
     Column("series_uid", "The DICOM Series Instance UID", _inside("source", "series_uid")),
 )
 COLUMNS = {

@@ -1,6 +1,5 @@
 """Every case's overlay in small, worst first, so that a person can spot a bad mask among hundreds."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from textwrap import shorten
 
@@ -10,24 +9,22 @@ from reportlab.platypus import Flowable, Spacer
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.cohort.priority import priority_of
-from CovidScreenLib.cohort.table.rows import Row
-from CovidScreenLib.core.files import replacing
+from CovidScreenLib.cohort.review_cases import ReviewCase
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.overlays import ASPECT, SEGMENT_COLOURS, Overlay, Plane
 from CovidScreenLib.export.pdf import charts as pdf_charts
 from CovidScreenLib.export.pdf.typography import BODY, SMALL, SMALL_WARNING, TITLE, text
-from CovidScreenLib.storage.records import preview_path
+from CovidScreenLib.storage.results import PREVIEW
 
 PREVIEW_PIXELS = 280
 RING_PIXELS, RING_COLOUR = 20, (255, 0, 255)
-CASES_A_ROW, ROWS_A_PAGE = 3, 6
+CASES_A_ROW, CASES_A_PAGE = 3, 18
 LONGEST_LABEL, LONGEST_REASON = 36, 140
 NO_MARKS = "Rejected cases are shown too: cohort.csv says which were accepted or rejected."
 
 
-def save_preview(analysis: Analysis, out: Path, name: str) -> None:
-    with replacing(preview_path(out, name)) as scratch:
-        scratch.write_bytes(pdf.jpeg(preview(analysis)))
+def write_preview(analysis: Analysis, folder: Path) -> None:
+    (folder / PREVIEW).write_bytes(pdf.jpeg(preview(analysis)))
 
 
 def preview(analysis: Analysis) -> Image.Image:
@@ -47,33 +44,32 @@ def preview(analysis: Analysis) -> Image.Image:
     return pair
 
 
-def write_contact_sheet(rows: list[Row], previews: Mapping[str, Path], path: Path) -> None:
-    """`rows` are of analysed cases, worst first, each with its result's grade even if that was rejected."""
+def write_contact_sheet(cases: list[ReviewCase], path: Path) -> None:
+    """`cases` are worst first."""
     legend = pdf_charts.legend(SEGMENT_COLOURS | {"Look here first": RING_COLOUR})
     with pdf.document(path, "Contact sheet") as canvas:
-        for first in range(0, max(1, len(rows)), CASES_A_ROW * ROWS_A_PAGE):
-            tiles = [_tile(row, previews.get(row["case"])) for row in rows[first:][: CASES_A_ROW * ROWS_A_PAGE]]
-            title = f"Analysed cases {first + 1} to {first + len(tiles)} of {len(rows)}, worst first"
+        for first in range(0, max(1, len(cases)), CASES_A_PAGE):
+            tiles = [_tile(case) for case in cases[first : first + CASES_A_PAGE]]
+            title = f"Analysed cases {first + 1} to {first + len(tiles)} of {len(cases)}, worst first"
             lines = [pdf.thirds(tiles[start:][:CASES_A_ROW]) for start in range(0, len(tiles), CASES_A_ROW)]
-            heading = text(title if rows else "No case was analysed", TITLE)
+            heading = text(title if cases else "No case was analysed", TITLE)
             pdf.add_page(canvas, [heading, text(NO_MARKS, SMALL), legend, Spacer(0, 3), *lines])
 
 
-def _tile(row: Row, picture: Path | None) -> list[Flowable]:
-    name, half = row["case"], LONGEST_LABEL // 2
+def _tile(case: ReviewCase) -> list[Flowable]:
+    name, findings, half = case.name, case.findings, LONGEST_LABEL // 2
     if len(name) > LONGEST_LABEL:  # It begins with the patient, and its end tells it from its namesakes.
         name = f"{name[:half]}\u2026{name[-half:]}"
-    shares = [
-        f"{side[0].upper()} " + ("absent" if row[f"{side}_percent"] is None else f"{row[f'{side}_percent']:.1f}%")
-        for side in ("right", "left")
-    ]
-    facts = [row["grade"] or "Not graded", *shares, f"{row['total_volume_ml'] / 1000:.1f} L"]
-    if row["edited"]:
-        facts.append("corrected")
+    facts = [findings.grade or "Not graded"]
+    for side in ("right", "left"):
+        share = f"{findings.involvement_percent[side]:.1f}%" if findings.lung_volume_ml[side] else "absent"
+        facts.append(f"{side[0].upper()} {share}")
+    facts.append(f"{findings.lung_volume_ml['total'] / 1000:.1f} L")
+    facts += ["corrected"] * findings.edited + ["warnings"] * bool(findings.warnings)
     return [
-        pdf.picture(picture, pdf.THIRD) if picture else text("No preview: open the case's folder.", SMALL),
+        pdf.picture(case.preview, pdf.THIRD) if case.preview else text("No preview: open the case's folder.", SMALL),
         text(name, BODY),
-        text(", ".join(facts + ["warnings"] * bool(row["warnings"])), SMALL if row["grade"] else SMALL_WARNING),
-        text(shorten(f"Priority {row['review_priority']:.0f}. {row['review_reason']}", LONGEST_REASON), SMALL),
+        text(", ".join(facts), SMALL if findings.grade else SMALL_WARNING),
+        text(shorten(f"Priority {case.priority.score:.0f}. {case.priority.reason}", LONGEST_REASON), SMALL),
         Spacer(0, 3),
     ]

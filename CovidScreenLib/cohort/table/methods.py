@@ -8,7 +8,7 @@ from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.core.vocabulary import Grade
-from CovidScreenLib.storage.history import ReviewState
+from CovidScreenLib.storage.stored import ReviewState
 
 HASH_DIGITS = 12
 _METHODS = {

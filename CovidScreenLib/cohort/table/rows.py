@@ -2,19 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
-from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.cohort.paths_in_text import without_absolute_paths
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.cohort.table.columns import COLUMNS, IDENTITY, Column, Kind
-from CovidScreenLib.core.files import real_path
 from CovidScreenLib.scans.dicom.identity import age_in_years
 from CovidScreenLib.storage.batch_index import BatchIndex
-from CovidScreenLib.storage.history import ReviewState
-from CovidScreenLib.storage.records import read_record
 from CovidScreenLib.storage.results import NO_DICOM
+from CovidScreenLib.storage.stored import ReviewState
 
 Row = dict[str, Any]
 
@@ -54,6 +50,7 @@ def _identity_cells(identity: Mapping[str, str]) -> Row:
     """Neither the name nor the birth date, which no join needs."""
     return {
         "patient_id": identity.get("ID"),
+        "accession_number": identity.get("Accession number"),
         "study_date": identity.get("Study date"),
         "age_years": age_in_years(identity["Age"]) if "Age" in identity else None,
         "sex": identity.get("Sex"),
@@ -62,30 +59,23 @@ def _identity_cells(identity: Mapping[str, str]) -> Row:
 
 NOT_DICOM = f"{NO_DICOM} The input is not DICOM."
 REJECTED = "The result was rejected in review."
-_SENTENCES = ("reason", "warnings", "review_reason")
 _SCORES = [name for name in COLUMNS if name.startswith("severity_score") or name.endswith("_lobe_score")]
 
 
-def rows_of(out: Path, index: BatchIndex, cases: Sequence[ReviewCase | RefusedCase]) -> list[Row]:
-    known_folders = [real_path(out / path) for path in (".", index.scans, *index.masks) if path]
-    rows = []
-    for case in cases:
-        if isinstance(case, RefusedCase):
-            row = refused_row(case.name, case.input, case.reason)
-        else:
-            record = read_record(out, case.name)
-            is_dicom = record.outputs["dicom"] if record and record.outputs else True
-            notes = [NOT_DICOM] if index.outputs.get("dicom") and not is_dicom else []
-            identity = record.identity if record and index.outputs.get("identify") else None
-            row = analysed_row(case.name, case.input, case.findings, notes, identity) | _of_the_review(case)
-        rows.append(row | {key: without_absolute_paths(row[key], known_folders) for key in _SENTENCES if row.get(key)})
-    return rows
+def row_of(case: ReviewCase | RefusedCase, index: BatchIndex) -> Row:
+    if isinstance(case, RefusedCase):
+        return refused_row(case.name, case.input, case.reason)
+    notes = [NOT_DICOM] if index.outputs.get("dicom") and not case.outputs.dicom else []
+    identity = case.identity if index.outputs.get("identify") else None
+    return analysed_row(case.name, case.input, case.findings, notes, identity) | _of_the_review(case)
 
 
 def _of_the_review(case: ReviewCase) -> Row:
     cells: Row = {
         "review": case.state,
         "review_note": case.note,
+        "reviewed_by": case.reader,
+        "reviewed_at": case.time,
         "review_priority": case.priority.score,
         "review_reason": case.priority.reason,
     }

@@ -55,7 +55,9 @@ def read_dicom(
     defects = (*_header_defects(series, damaged), *choice.defects, *gap_defects)
     paths = tuple(dict.fromkeys(frame.file.path.absolute() for frame in series.frames))
     header = series.header
-    source = Source(f"DICOM {series.name}", header.series_uid or None, paths, patient_check(*header.patient), wanted)
+    source = Source(
+        f"DICOM {series.name.stand_in}", header.series_uid or None, paths, patient_check(*header.patient), wanted
+    )
     source = replace(source, other_series=choice.other_series, image_numbers=_image_numbers(series, stacking))
     source = with_acquisition(source, series)
     return Volume(hu, stacking.grid, warnings=warnings, defects=defects), source

@@ -1,54 +1,24 @@
-"""The files of a training run or an evaluation, and how to know those that no ledger lists."""
+"""The output folder of a training run or an evaluation."""
 
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from CovidScreenLib.core.files import guarding, paths_among, replacing
-from CovidScreenLib.storage.folder import OutputFolder
-from CovidScreenLib.storage.ledger import LEDGER, read_ledger, write_ledger
+from CovidScreenLib.storage.folder import OutputFolder, holding
+from CovidScreenLib.storage.ledger import LEDGER, Ledger, read_ledger
 from CovidScreenLib.storage.lock import LOCK, WAIT_FOR_A_RUN_SECONDS, locked
 
 MODEL, CHECKPOINT, FIGURES = "model.safetensors", "checkpoint.safetensors", "evaluation.json"
 EVALUATION_FILES = ("evaluation.txt", FIGURES)
 TRAINING_FILES = ("history.csv", "curves.png", "validation.csv", *EVALUATION_FILES, MODEL)
-START_BYTES = 200
-_MARKS = {
-    MODEL: b'"covidscreen"',
-    "history.csv": b"epoch,rate,loss",
-    "validation.csv": b"collection,case,method,lung_dice",
-    "evaluation.txt": b"\n---",
-    FIGURES: b'\n "sections": {',
-    "studies.json": b'\n "preparation": {',
-}
-_MARK_OF_A_PLOT = b"Software\0Matplotlib"
 FORMAT = 1
 MARK = ".covidscreen-run"
 """Keeps an output folder inside the data from being taken for a class."""
-
-
-@dataclass
-class RunFiles(OutputFolder):
-    def recognised(self, names: list[str]) -> set[str]:
-        """By how each begins, and by its company: a model that has no checkpoint near it was trained elsewhere."""
-        has_run = (self.path / CHECKPOINT).exists() or any(self.path.glob(f"*/{CHECKPOINT}"))
-        has_figures = (self.path / FIGURES).is_file() and self._begins_like_ours(FIGURES)
-        return {
-            name
-            for name in names
-            if self._begins_like_ours(name) and (has_run or name == "studies.json" or (has_figures and name != MODEL))
-        }
-
-    def _begins_like_ours(self, name: str) -> bool:
-        with (self.path / name).open("rb") as file:
-            start = file.read(START_BYTES)
-        mark = _MARK_OF_A_PLOT if name.endswith(".png") else _MARKS.get(name)
-        return mark is not None and mark in start
 
 
 def write_text(path: Path, text: str) -> None:
@@ -85,18 +55,22 @@ def run_folder(
         # A cache is named by its content, and a checkpoint that is another run's is refused when it is read.
         is_working_state = path.suffix == ".safetensors" and path.name != MODEL
         if out in path.parents and path.name != LEDGER and not is_working_state:
-            file = RunFiles(path.parent, [path.name], overwrite, read)
-            ledger = file.ledger_with({path.name: new}, file.require_consent())
-            with replacing(path.parent / LEDGER) as scratch:
-                write_ledger(ledger, scratch)
+            OutputFolder(path.parent, [path.name], overwrite, read, _holds_a_run).admit(path.name, new)
 
-    RunFiles(out, names, overwrite, read).check(WAIT_FOR_A_RUN_SECONDS)
+    OutputFolder(out, names, overwrite, read, _holds_a_run).check(WAIT_FOR_A_RUN_SECONDS)
     with locked(out, WAIT_FOR_A_RUN_SECONDS):
         for folder in _parts_of_an_earlier_run(out) if MODEL in names else ():
-            RunFiles(folder, list(read_ledger(folder)), overwrite, read).require_consent()
+            OutputFolder(folder, list((read_ledger(folder) or Ledger()).files), overwrite, read).require_consent()
         write_text(out / MARK, "")
         with guarding(guard):
             yield out
+
+
+def _holds_a_run(folder: Path) -> bool:
+    """A model that has no checkpoint near it was trained elsewhere, and copied here."""
+    if (folder / CHECKPOINT).exists() or any(folder.glob(f"*/{CHECKPOINT}")):
+        return True
+    return not (folder / MODEL).exists() and any(holding(name)(folder) for name in (FIGURES, "studies.json"))
 
 
 def _parts_of_an_earlier_run(out: Path) -> list[Path]:
