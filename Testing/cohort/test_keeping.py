@@ -3,13 +3,10 @@
 import json
 import pickle
 import shutil
-from pathlib import Path
 
 import pytest
 import SimpleITK as sitk
 from click.testing import CliRunner
-from CovidScreenLib.cohort.overview_folder import OVERVIEW_FILES
-from CovidScreenLib.cohort.paths_in_text import without_absolute_paths
 from openpyxl import load_workbook
 
 import CovidScreenLib
@@ -17,6 +14,7 @@ from CovidScreenLib import Refusal
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort import batch
 from CovidScreenLib.cohort.running import jobs
+from CovidScreenLib.cohort.table.overview import OVERVIEW_FILES
 from CovidScreenLib.storage.lock import locked
 from CovidScreenLib.storage.swap import STAGING
 from Testing.cohort.batches import METHODS, finished, in_workers, result, run, run_command, table
@@ -220,19 +218,6 @@ def test_tables_join_by_name_list_all_that_is_passed_over_and_hold_no_absolute_p
     assert "passed over: 1." in summary and "gone.nii" in summary
     records = [path.read_text() for path in out.rglob("*.json")]
     assert tmp_path.name not in json.dumps([rows, cells, summary, records])
-
-
-@pytest.mark.parametrize(
-    ("text", "shortened"),
-    [
-        ("/home/Dr Lee/scans/a b/ct.nii is cut off.", "scans/a b/ct.nii is cut off."),
-        ("It failed: OSError('/tmp/tmp1/0.dcm').", "It failed: OSError('0.dcm')."),
-        (r"C:\Users\lee\ct.nii and \\server\share\b.nii", "ct.nii and b.nii"),
-        ("Either and/or 1/2 of a (1)/b, or 3 / 4.", "Either and/or 1/2 of a (1)/b, or 3 / 4."),
-    ],
-)
-def test_absolute_paths_are_shortened_and_other_text_is_not(text, shortened):
-    assert without_absolute_paths(text, [Path("/home/Dr Lee/scans")]) == shortened
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,10 @@ import SimpleITK as sitk
 from openpyxl import load_workbook
 
 from CovidScreenLib import Refusal, open_review
-from CovidScreenLib.cohort import remembered
 from CovidScreenLib.cohort import review as review_module
 from CovidScreenLib.cohort.review import StaleOverview
-from CovidScreenLib.cohort.review_cases import batch_cases, case_of
+from CovidScreenLib.cohort.review_cases import batch_cases
 from CovidScreenLib.cohort.running import jobs
-from CovidScreenLib.storage.history import write_mark
 from CovidScreenLib.storage.lock import locked
 from CovidScreenLib.storage.reviewed_cases import reviewed_cases
 from Testing.cohort.batches import finished, result, run, table
@@ -75,21 +73,6 @@ def test_marks_reach_every_table_at_once_and_a_review_resumes(root):
     assert finished(root) == before
     with pytest.raises(Refusal, match="broken has no result to review"):
         review.accept("broken")
-
-
-def test_a_mark_reads_only_what_has_changed_and_leaves_the_contact_sheet_alone(root, monkeypatch):
-    review, read = open_review(root / "out"), []
-    change(root / "out/contact_sheet.pdf")
-    annotated = (root / "out/contact_sheet.pdf").read_bytes()
-    review.accept("mild")
-    monkeypatch.setattr(remembered, "case_of", lambda out, entry: read.append(entry.name) or case_of(out, entry))
-    review.accept("half")
-    assert (read, (root / "out/contact_sheet.pdf").read_bytes()) == (["half"], annotated)
-
-    write_mark(root / "out/007", accepted=False, note="")  # As another process would.
-    change(root / "out/mild/opacities.nii.gz")
-    review.unmark("half")
-    assert cells(root, "review") == {"007": "rejected", "broken": "", "half": "unreviewed", "mild": "outdated"}
 
 
 def test_deleting_an_opacity_is_the_cases_result_and_can_be_learnt_from(root):

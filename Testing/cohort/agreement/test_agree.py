@@ -9,7 +9,6 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort.agreement.agree import agree
 from CovidScreenLib.cohort.review import open_review
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.storage.history import write_mark
 from Testing.cohort.agreement.made_batches import CASES, make_batch
 from Testing.pdf_reading import pages_of
 from Testing.released.stored import STORED
@@ -118,7 +117,7 @@ def test_a_batch_of_the_first_release_and_too_few_cases_for_a_kappa(tmp_path):
 
 
 def test_a_rejected_case_counts_unless_it_is_asked_away(tmp_path):
-    write_mark(make_batch(tmp_path / "results") / "p5", accepted=False, note="Motion")
+    open_review(make_batch(tmp_path / "results")).reject("p5", "Motion")
     readings = "case,A\nP2,mild\np5,mild"
     content, printed = run(tmp_path, readings)
     assert content["readers"]["A"]["agreement"] == 0.5
