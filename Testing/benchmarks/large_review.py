@@ -14,7 +14,7 @@ from unittest import mock
 import SimpleITK as sitk
 
 import CovidScreenLib
-from CovidScreenLib.cohort.table import overview
+import CovidScreenLib.cohort.table.overview as overview
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.storage.batch_index import read_index, write_index
 from CovidScreenLib.storage.history import REVIEWS
