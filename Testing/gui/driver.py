@@ -19,12 +19,23 @@ class Driver:
     def result(self):
         return Drawing.of(self.volume)
 
+    def offers(self, name):
+        """Whether the widget shows, once the user has opened the tabs and sections that hold it."""
+        widget = inner = getattr(self.ui, name)
+        while outer := inner.parentWidget():
+            if outer.inherits("QStackedWidget") and inner.enabled:
+                outer.parentWidget().setCurrentWidget(inner)
+            elif outer.inherits("ctkCollapsibleButton"):
+                outer.collapsed = False
+            inner = outer
+        return widget.visible
+
     def press(self, name, *answers):
         """Click, and do not wait. `answers` are for the dialogs that follow."""
         self.come_back()
         button = getattr(self.ui, name)
         assert button.enabled, f"{name} is disabled"
-        assert button.visible, f"{name} is hidden"
+        assert self.offers(name), f"{name} is hidden"
         self.user.answers += answers
         button.click()
 

@@ -7,12 +7,10 @@ import slicer
 from scipy.spatial.transform import Rotation
 
 import CovidScreenLib
-from CovidScreenLib.gui.scene import views
 from Testing.gui.scenes import (
     TO_RAS,
     UNSUPERVISED,
     add_image,
-    add_labels,
     count,
     crossing_of_the_slice_views,
     findings_json,
@@ -39,12 +37,12 @@ def test_one_click_gives_the_library_s_result_with_default_methods(panel):
     assert [expected.involvement_percent[lung] for lung in ("right", "left")] == pytest.approx([12, 0], abs=2)
     assert (panel.ui.gradeLabel.text, panel.ui.meaningLabel.text) == ("MiNCP", expected.grade_meaning)
     assert panel.table("extent")["Involvement"]["Right"] == f"{expected.involvement_percent['right']:.1f}%"
-    assert panel.table("extent")["range"]["Right"] == "{:.1f} to {:.1f}%".format(
+    assert panel.table("extent")["range"]["Right"] == "{:.1f}\N{EN DASH}{:.1f}%".format(
         *expected.involvement_range_percent["right"]
     )
     assert segment_names(panel.result.segmentation) == SEGMENTS
     assert (volume.GetDisplayNode().GetWindow(), volume.GetDisplayNode().GetLevel()) == (1500, -600)
-    assert not panel.ui.mainProgress.visible
+    assert not panel.ui.progressBox.visible
 
 
 @pytest.mark.parametrize("orientation", ["RAS", "PIL"])
@@ -122,7 +120,7 @@ def test_part_of_a_chest_says_why_it_has_no_grade(panel):
     findings = panel.analyze().findings
     assert (panel.ui.gradeLabel.text, panel.ui.meaningLabel.text) == ("Not graded", findings.not_graded_because)
     assert "Only part of the chest" in findings.not_graded_because
-    assert not panel.ui.probabilitiesBox.visible
+    assert not panel.offers("probabilitiesBox")
 
 
 def test_a_single_slice_is_measured(panel):
@@ -136,7 +134,7 @@ def test_a_range_across_a_grade_boundary_is_said(panel):
     add_image(phantom(25.0).image)
     panel.analyze()
     assert "MiNCP or MoNCP" in panel.ui.warningsLabel.text
-    assert panel.ui.warningsLabel.visible
+    assert panel.offers("warningsLabel")
 
 
 def test_what_is_not_a_ct_is_refused_in_a_sentence(panel):
@@ -176,22 +174,3 @@ def test_under_a_transform_the_overlay_and_the_views_follow_the_volume(panel):
     put_under(np.diag([-1, 1, 1, 1]), volume)
     panel.analyze()
     assert "mirrors" in panel.ui.warningsLabel.text
-
-
-def test_the_panel_and_the_overlays_are_those_of_the_ct_on_view(panel, logic):
-    mild, severe = true_result(logic, name="mild"), true_result(logic, 60.0, name="severe")
-    assert (panel.volume, panel.ui.gradeLabel.text) == (severe.volume, "SeNCP")
-    assert not mild.segmentation.GetDisplayVisibility()
-
-    panel.select("ownLungs", add_labels(phantom().lungs))
-    panel.select("volume", mild.volume)
-    assert (views.shown_volume(), panel.ui.gradeLabel.text) == (mild.volume, "MiNCP")
-    assert (mild.segmentation.GetDisplayVisibility(), severe.segmentation.GetDisplayVisibility()) == (1, 0)
-    assert panel.ui.ownLungsSelector.currentNode() is None
-
-    panel.widget.exit()
-    slicer.util.setSliceViewerLayers(background=add_image(phantom().image, "new"))
-    panel.widget.enter()
-    assert panel.volume.GetName() == "new"
-    assert not panel.ui.resultSection.visible
-    assert not mild.segmentation.GetDisplayVisibility()

@@ -19,7 +19,7 @@ def test_a_batch_fills_a_table_whose_rows_open_their_cases(panel, tmp_path):
     (tmp_path / "in" / "c.nii").write_text("not a scan")
     (tmp_path / "in" / "d.tar").touch()
     panel.click("batchButton")
-    assert "input folder" in panel.error()
+    assert "folder of scans" in panel.error()
 
     panel.use_unsupervised_methods()
     panel.ui.batchInputPath.currentPath = str(tmp_path / "in")
@@ -69,7 +69,7 @@ def test_follow_up_maps_the_change_from_a_ct_in_the_scene_or_from_its_folder(pan
     logic.export(earlier.volume, tmp_path / "march", report=False)
     assert logic.compare(tmp_path / "march", later.volume)["change_points"]["left"] == pytest.approx(20, abs=0.01)
     panel.click("recomputeButton")
-    assert not panel.ui.comparisonLabel.visible
+    assert not panel.offers("comparisonLabel")
 
 
 def test_two_patients_of_the_scene_are_not_compared(logic, tmp_path):

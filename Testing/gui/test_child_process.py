@@ -40,9 +40,9 @@ def start_and_hold(panel):
 
 def test_a_second_analysis_uses_the_same_process_and_reports_progress(panel):
     _, first = start_and_hold(panel)
-    assert (panel.ui.mainProgress.visible, panel.ui.analyzeButton.enabled) == (True, False)
+    assert (panel.ui.progressBox.visible, panel.ui.analyzeButton.enabled) == (True, False)
     steps = []
-    panel.ui.mainProgressBar.connect("valueChanged(int)", steps.append)
+    panel.ui.progressBar.connect("valueChanged(int)", steps.append)
     panel.wait()
     assert len(steps) > 2
     assert steps == sorted(steps)
@@ -56,13 +56,13 @@ def test_a_second_analysis_uses_the_same_process_and_reports_progress(panel):
 def test_a_run_that_is_interrupted_ends_its_process_and_leaves_nothing(panel, how):
     volume, process = start_and_hold(panel)
     {
-        "cancel": panel.ui.mainCancelButton.click,
+        "cancel": panel.ui.cancelButton.click,
         "close the scene": lambda: slicer.mrmlScene.Clear(0),
         "remove the volume": lambda: slicer.mrmlScene.RemoveNode(volume),
     }[how]()
     assert panel.widget.panel.session.idle
     panel.app.wait_until(lambda: not process.is_running())
-    assert (count("Segmentation"), panel.ui.mainProgress.visible, panel.ui.loadDemoButton.enabled) == (0, False, True)
+    assert (count("Segmentation"), panel.ui.progressBox.visible, panel.ui.loadDemoButton.enabled) == (0, False, True)
     assert not list(Path(slicer.app.temporaryPath).glob("CovidScreen-*"))
 
 
@@ -90,7 +90,7 @@ def test_cancel_frees_the_panel_and_leaves_no_scan_behind_though_the_child_has_f
     try:
         panel.press("analyzeButton")
         open_files_cannot_be_deleted.append(process)
-        panel.ui.mainCancelButton.click()
+        panel.ui.cancelButton.click()
         assert (panel.ui.statusLabel.text, panel.ui.analyzeButton.enabled) == ("Cancelled.", True)
         assert list(Path(slicer.app.temporaryPath).glob("CovidScreen-*/**/lungs.nrrd"))
     finally:
@@ -106,7 +106,7 @@ def test_work_that_fails_to_tidy_up_leaves_the_panel_free(panel, caplog):
             raise PermissionError("in use")
 
     panel.widget.panel.session.run(steps())
-    panel.ui.mainCancelButton.click()
+    panel.ui.cancelButton.click()
     assert (panel.ui.statusLabel.text, panel.ui.loadDemoButton.enabled) == ("Cancelled.", True)
     assert "PermissionError: in use" in caplog.text
 

@@ -206,7 +206,7 @@ def test_settings_result_and_edits_survive_a_saved_scene_and_can_be_exported(pan
 
     slicer.mrmlScene.Clear(0)
     panel.app.processEvents()
-    assert (panel.volume, panel.ui.resultSection.visible) == (None, False)
+    assert (panel.volume, panel.ui.gradeLabel.visible) == (None, False)
     assert panel.ui.deviceComboBox.currentText == "Automatic"
 
 
@@ -222,4 +222,4 @@ def test_a_result_from_a_newer_version_is_named_and_not_shown(panel, logic):
     node.SetAttribute(RECORD, json.dumps(json.loads(node.GetAttribute(RECORD)) | {"format": FORMAT + 1}))
     panel.app.processEvents()
     assert "newer CovidScreen" in panel.ui.statusLabel.text
-    assert not panel.ui.resultSection.visible
+    assert not panel.ui.gradeLabel.visible

@@ -36,7 +36,7 @@ app.new_session()
 widget = app.open_panel()
 assert sys.modules["slicer"].mrmlScene.ReadFromMRB(sys.argv[3], True)
 app.processEvents()
-assert (widget.ui.gradeLabel.text, widget.ui.comparisonLabel.visible) == ("MoNCP", True)
+assert (widget.ui.gradeLabel.text, widget.ui.comparisonLabel.text[:5]) == ("MoNCP", "Since")
 app.module.CovidScreenTest().runTest()
 app.processEvents()
 assert widget.ui.gradeLabel.text == "MiNCP"

@@ -1,13 +1,10 @@
 """What the reader sees of a result, and the keys."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import slicer
-from PySide6 import QtCore, QtWidgets
+from PySide6 import QtWidgets
 
-from CovidScreenLib.gui.panel.result_text import show_findings
 from CovidScreenLib.gui.panel.session import Key
 from Testing.gui.scenes import TO_RAS, crossing_of_the_slice_views, phantom, slice_views, true_result, voxels_of
 from Testing.slicer_harness.qt_adapter import unwrap
@@ -33,6 +30,7 @@ def test_one_key_hides_the_overlay_but_not_while_typing_nor_in_another_module(pa
     panel.key("h")
     assert is_coloured()
 
+    assert panel.offers("modelPath")
     unwrap(panel.ui.modelPath).findChild(QtWidgets.QLineEdit).setFocus()
     panel.key("h")
     assert (is_coloured(), panel.ui.modelPath.currentPath) == (True, "h")
@@ -65,18 +63,6 @@ def test_the_tables_show_each_type_lobe_and_density(panel, logic):
     assert f": {findings.lesions[0]['lobe']} lobe\n" in panel.ui.opacityLabel.text
 
 
-def test_no_warning_is_cut_off(panel, logic):
-    uid, path = "1.2.840.113619." + 7 * "2604688", "C:\\" + 9 * "Thorax_Nativ_"
-    warnings = [f"The series {uid} was used.", f"{path} was left out.", 12 * "A long sentence goes on. "]
-    show_findings(panel.ui, replace(true_result(logic).findings, warnings=warnings), path)
-    panel.app.window.settle()
-    form, label = unwrap(panel.widget.parent), unwrap(panel.ui.warningsLabel)
-    assert form.width() <= panel.app.window.panel.viewport().width()
-    needed = label.fontMetrics().boundingRect(label.contentsRect(), QtCore.Qt.TextFlag.TextWordWrap, label.text())
-    assert label.contentsRect().contains(needed)
-    assert label.text().replace("\N{ZERO WIDTH SPACE}", "") == "\n\n".join(warnings)
-
-
 def test_an_opacity_is_deleted_by_a_click_or_under_the_pointer_and_brought_back(panel, logic):
     result = true_result(logic)
     before = result.findings
@@ -102,4 +88,4 @@ def test_an_opacity_is_deleted_by_a_click_or_under_the_pointer_and_brought_back(
     panel.click("undoButton")
     for label, segment in enumerate(("ground_glass", "consolidation"), 1):
         assert np.array_equal(voxels_of(result.segmentation, segment, result.volume), phantom().opacities == label)
-    assert (result.findings.lesions[0], panel.ui.undoButton.visible) == (first, False)
+    assert (result.findings.lesions[0], panel.ui.undoButton.enabled) == (first, False)

@@ -9,8 +9,7 @@ import torch
 import CovidScreenLib
 from CovidScreenLib.classification.pictures import as_bytes, in_lung_window
 from CovidScreenLib.gui.panel.classifier import CALLED, WIDTH, curve_markup, curve_picture
-from CovidScreenLib.gui.scene import views
-from CovidScreenLib.gui.scene.belongings import Role, find, read_record
+from CovidScreenLib.gui.scene.belongings import Role, find, layers_of, read_record
 from CovidScreenLib.networks.attention import grader_attention
 from CovidScreenLib.networks.grader.modules import build_grader
 from CovidScreenLib.networks.grader.trained import CLASSES
@@ -43,7 +42,7 @@ def classifier(folder, modality):
 
 def bars(ui):
     rows = [(getattr(ui, f"probability{grade}Caption"), getattr(ui, f"probability{grade}Bar")) for grade in CLASSES[4]]
-    return {caption.text: bar.value for caption, bar in rows if bar.visible}
+    return {caption.text: bar.value for caption, bar in rows if not bar.isHidden()}
 
 
 def assert_shown(panel, image, expected):
@@ -59,17 +58,17 @@ def test_bars_provenance_and_grad_cam_are_the_chosen_model_s(panel, logic, tmp_p
         panel.click("recomputeButton")
         assert list(bars(panel.ui)) == CLASSES[classes]
         assert bars(panel.ui) == {name: round(100 * value) for name, value in result.findings.probabilities.items()}
-    assert panel.ui.provenanceLabel.text == SUMMARY
+    assert panel.ui.provenanceLabel.text == f"3D-CNN: {SUMMARY}"
 
     panel.click("attentionCheckBox")
     heat = find(result.volume, Role.ATTENTION)
     expected = grader_attention(*shown_to(model, truth), truth.lungs)
     assert expected.any()
     assert np.allclose(slicer.util.arrayFromVolume(heat), expected, atol=1e-4)
-    assert (views.red_view().GetForegroundVolumeID(), panel.volume) == (heat.GetID(), result.volume)
+    assert (layers_of("Red").GetForegroundVolumeID(), panel.volume) == (heat.GetID(), result.volume)
     assert heat.GetDisplayNode().GetColorNode()
     panel.click("attentionCheckBox")
-    assert views.red_view().GetForegroundVolumeID() is None
+    assert layers_of("Red").GetForegroundVolumeID() is None
 
 
 def test_a_foreign_model_file_and_an_absent_device_are_refused_by_name(panel, tmp_path):
@@ -86,7 +85,7 @@ def test_a_foreign_model_file_and_an_absent_device_are_refused_by_name(panel, tm
 def test_the_shipped_classifier_draws_its_curve_and_the_views_follow_it(panel):
     image = sitk.DICOMOrient(phantom().image, "RPI")
     volume, ui = add_image(image), panel.ui
-    assert not ui.curveBox.visible
+    assert not panel.offers("curveBox")
     panel.click("classifyButton")
     expected = CovidScreenLib.classify(image, overlays=True)
     assert ui.classesLabel.text.startswith(f"opacity: {expected.suspicion:.0%}")
@@ -95,7 +94,7 @@ def test_the_shipped_classifier_draws_its_curve_and_the_views_follow_it(panel):
     assert heat.any()
     assert np.allclose(slicer.util.arrayFromVolume(find(volume, Role.CLASSIFIER)), heat, atol=1e-4)
 
-    assert (ui.curveBox.visible, ui.pictureIsCtCheckBox.visible) == (True, False)
+    assert (panel.offers("curveBox"), panel.offers("pictureIsCtCheckBox")) == (True, False)
     assert ui.curveLabel.text == curve_markup([score.suspicion for score in expected.curve])
     ui.curveSlider.value = 0
     assert crossing_of_the_slice_views()[2] == pytest.approx(expected.curve[0].position_lps_mm[2])
@@ -104,7 +103,7 @@ def test_the_shipped_classifier_draws_its_curve_and_the_views_follow_it(panel):
     assert crossing_of_the_slice_views()[2] == pytest.approx(expected.most_suspicious.position_lps_mm[2])
     assert expected.curve[ui.curveSlider.value] is expected.most_suspicious
     panel.click("classifierOverlayCheckBox")
-    assert views.red_view().GetForegroundVolumeID() is None
+    assert layers_of("Red").GetForegroundVolumeID() is None
 
 
 def test_the_curve_runs_from_the_feet_and_hides_no_suspicious_slice():
@@ -117,13 +116,13 @@ def test_the_curve_runs_from_the_feet_and_hides_no_suspicious_slice():
 def test_a_picture_needs_the_users_word_that_it_is_a_ct_slice(panel):
     worst = phantom().opacities.astype(bool).sum((1, 2)).argmax()
     grey = as_bytes(in_lung_window(phantom().hu[worst]))[None]
-    panel.select("classifierImage", slicer.util.addVolumeFromArray(grey, None, "picture"))
+    panel.select("volume", slicer.util.addVolumeFromArray(grey, None, "picture"))
     panel.click("classifyButton")
     assert "tick 'The picture is a CT slice'" in panel.error()
     panel.click("pictureIsCtCheckBox")
     panel.click("classifyButton")
-    assert (panel.ui.classesLabel.text[:7], panel.ui.curveBox.visible) == ("opacity", False)
-    panel.select("classifierImage", slicer.util.addVolumeFromArray(grey, None, "another"))
+    assert (panel.ui.classesLabel.text[:7], panel.offers("curveBox")) == ("opacity", False)
+    panel.select("volume", slicer.util.addVolumeFromArray(grey, None, "another"))
     assert not panel.ui.pictureIsCtCheckBox.checked
 
 
@@ -131,13 +130,13 @@ def test_a_colour_x_ray_is_classified_unless_the_model_is_for_ct(panel, tmp_path
     grey = np.clip(phantom().hu.mean(1) / 4 + 255, 0, 255).astype(np.uint8)
     sitk.WriteImage(sitk.GetImageFromArray(np.dstack([grey] * 3), isVector=True), tmp_path / "xray.png")
     xray = slicer.util.addVolumeFromArray(np.dstack([grey] * 3)[None], None, "xray", "vtkMRMLVectorVolumeNode")
-    panel.select("classifierImage", xray)
+    panel.select("volume", xray)
     panel.ui.classifierModelPath.currentPath = model = classifier(tmp_path, "xray")
     panel.click("classifyButton")
     expected = CovidScreenLib.classify(tmp_path / "xray.png", model)
     assert_shown(panel, xray, expected.probabilities)
-    assert views.red_view().GetForegroundVolumeID() == find(xray, Role.CLASSIFIER).GetID()
-    assert not panel.ui.suspiciousSliceButton.visible
+    assert layers_of("Red").GetForegroundVolumeID() == find(xray, Role.CLASSIFIER).GetID()
+    assert not panel.offers("suspiciousSliceButton")
 
     hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
     hierarchy.SetItemAttribute(hierarchy.GetItemByDataNode(xray), "DICOM.Modality", "DX")

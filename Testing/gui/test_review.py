@@ -181,7 +181,7 @@ def test_fine_tuning_shows_its_verdict_and_its_model_is_then_used(panel, out, tm
         answers = []
         panel.press("fineTuneButton", tmp_path)
         ((request, listener),) = answers
-        assert (request.batch, panel.ui.fineTuningProgress.visible) == (str(out), True)
+        assert (request.batch, panel.ui.progressBox.visible) == (str(out), True)
         listener(Answered(dispatch.answer(request, silent)))
     assert panel.ui.verdictLabel.text.startswith("Skipped c.\nFrom shipped: 0.7, then 0.6.")
     panel.click("useModelButton", False)

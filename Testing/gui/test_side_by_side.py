@@ -4,6 +4,8 @@ import slicer
 
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, Change
 from CovidScreenLib.gui.scene import views
+from CovidScreenLib.gui.scene.belongings import view_of
+from CovidScreenLib.gui.scene.volumes import box_around
 from Testing.gui.scenes import add_image, add_labels, phantom, save_and_reopen, slice_views, true_result
 
 LAYOUTS = slicer.vtkMRMLLayoutNode
@@ -17,6 +19,12 @@ def shown(name):
 
 def centre(name):
     return slicer.util.arrayFromVTKMatrix(slice_views()[name].node.GetSliceToRAS())[:3, 3]
+
+
+def resize_views(panel, width):
+    for view in slice_views().values():
+        view.logic.ResizeSliceNode(width, 400)
+    panel.wait()
 
 
 def draws(name, colour):
@@ -37,6 +45,14 @@ def test_the_two_cts_scroll_together_each_under_its_own_overlay_until_another_is
     assert [draws(name, GROUND_GLASS_OUTLINE) for name in ("Red", "Yellow")] == [False, True]
     assert [draws(name, CHANGE_COLOURS[Change.RESOLVED]) for name in ("Red", "Yellow")] == [True, False]
     assert "Resolved: opacity at the earlier visit only" in panel.ui.changeLegendLabel.text
+
+    assert [view_of(name).GetLayoutLabel() for name in ("Red", "Yellow")] == ["Later", "Earlier"]
+    resize_views(panel, 200)
+    for name, result in (("Red", panel.result), ("Yellow", earlier)):
+        columns = [slice_views()[name].pixel_of(corner)[1] for corner in box_around(result.segmentation).T]
+        assert 5 < min(columns) < 30
+        assert 170 < max(columns) < 195
+    resize_views(panel, 400)
 
     save_and_reopen(tmp_path)
     moves = [
@@ -59,7 +75,7 @@ def test_the_two_cts_scroll_together_each_under_its_own_overlay_until_another_is
     panel.click("sideBySideCheckBox")
     assert shown("Yellow") == "March"
     slicer.mrmlScene.Clear(0)
-    assert (slice_views()["Yellow"].node.GetOrientation(), slice_views()["Yellow"].node.GetViewGroup()) == (
-        "Sagittal",
-        0,
-    )
+    states = [
+        (view.GetOrientation(), view.GetViewGroup(), view.GetLayoutLabel()) for view in map(view_of, ("Red", "Yellow"))
+    ]
+    assert states == [("Axial", 0, "R"), ("Sagittal", 0, "Y")]

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import slicer
 
-from CovidScreenLib.core.masks import SEGMENTS
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Role, find
 from Testing.gui.scenes import add_image, add_labels, phantom, put_under, segment_names, true_result, voxels_of
@@ -28,17 +27,18 @@ def add_lobes(offset_mm=0):
     return node
 
 
-def test_lungs_alone_are_then_used_by_analyze_with_any_corrections(panel):
+def test_the_lungs_of_step_1_are_used_by_step_2_and_once_corrected_by_analyze(panel):
     volume = add_image(phantom().image)
-    panel.choose("stepLungs", "Unsupervised")
-    assert panel.ui.lungsComboBox.currentText == "Unsupervised"
     panel.click("segmentLungsButton")
-    lungs = panel.ui.ownLungsSelector.currentNode()
+    lungs = find(volume, Role.LUNGS)
     assert segment_names(lungs) == ["Right lung", "Left lung"]
-    assert not panel.ui.resultSection.visible
-    assert panel.analyze().findings.methods["lungs"] == "unsupervised"
+    assert not panel.ui.gradeLabel.visible
+    panel.choose("opacities", "SPCNN (unsupervised)")
+    for button, method in (("gradeButton", "unsupervised"), ("analyzeButton", "learned")):
+        panel.click(button)
+        assert (panel.result.findings.methods["lungs"], panel.ui.probabilityNORBar.visible) == (method, True)
 
-    views.open_in_segment_editor(lungs, volume, SEGMENTS[0])
+    views.open_in_segment_editor(lungs, "left_lung")
     panel.app.segment_editor.paint("left_lung", phantom().lungs == 2)
     result = panel.analyze()
     assert result.findings.methods["lungs"] == "user"

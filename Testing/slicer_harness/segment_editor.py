@@ -9,16 +9,25 @@ from vtk.util.numpy_support import vtk_to_numpy
 class SegmentEditor:
     def __init__(self):
         self.selected = False
-        self._node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
         self._logic = slicer.vtkSlicerSegmentEditorLogic()
         self._logic.SetMRMLScene(slicer.mrmlScene)
-        self._logic.SetSegmentEditorNode(self._node)
         self.setSegmentationNode = self._logic.SetSegmentationNode
         self.setSourceVolumeNode = self._logic.SetSourceVolumeNode
         self.setCurrentSegmentID = self._logic.SetCurrentSegmentID
 
     def select(self, module_name):
+        """On entering, an empty editor takes the scene's first segmentation, and the volume that it was drawn on."""
         self.selected = module_name == "SegmentEditor"
+        if not self.selected:
+            return
+        node = slicer.vtkMRMLSegmentEditorNode()
+        node.SetSingletonTag("SegmentEditor")
+        self._node = slicer.mrmlScene.GetSingletonNode(node) or slicer.mrmlScene.AddNode(node)
+        self._logic.SetSegmentEditorNode(self._node)
+        first = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLSegmentationNode")
+        if first and not self._node.GetSegmentationNode():
+            self.setSegmentationNode(first)
+            self.setSourceVolumeNode(first.GetNodeReference(first.GetReferenceImageGeometryReferenceRole()))
 
     def mrmlSegmentEditorNode(self):
         return self._node

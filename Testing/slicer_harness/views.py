@@ -1,5 +1,7 @@
 """Slice and 3D views drawn off screen by Slicer's own displayable managers."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import slicer
 import vtk
@@ -85,19 +87,22 @@ class ThreeDView(_View):
         )
         self.renderer.SetBackground(node.GetBackgroundColor())
 
-    def reset(self):
-        """From the front, as the application starts."""
+    def renderWindow(self):
+        return self.window
+
+    def resetFocalPoint(self):
+        """From the front, as the application starts, and from as far as it does."""
         camera = self.renderer.GetActiveCamera()
         camera.SetFocalPoint(0, 0, 0)
         camera.SetPosition(0, 500, 0)
         camera.SetViewUp(0, 0, 1)
-        self.renderer.ResetCamera()
 
 
 class LayoutManager:
     """What the panel uses of `slicer.app.layoutManager()`."""
 
     __slots__ = ("layout", "slice_views", "three_d_view")
+    threeDViewCount = 1
 
     def __init__(self, app_logic):
         self.layout = slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView
@@ -107,6 +112,10 @@ class LayoutManager:
 
     def setLayout(self, layout):
         self.layout = layout
+        if layout == slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpTableView:
+            table_view = slicer.vtkMRMLTableViewNode()
+            table_view.SetLayoutName("TableView1")
+            slicer.mrmlScene.AddNode(table_view)
 
     def mrmlSliceLogics(self):
         logics = vtk.vtkCollection()
@@ -114,5 +123,5 @@ class LayoutManager:
             logics.AddItem(view.logic)
         return logics
 
-    def resetThreeDViews(self):
-        self.three_d_view.reset()
+    def threeDWidget(self, index):
+        return SimpleNamespace(threeDView=lambda: self.three_d_view)

@@ -67,6 +67,16 @@ class ctkPathLineEdit(QtWidgets.QWidget):
             self.validInputChanged.emit(self._is_valid)
 
 
+class qMRMLSortFilterProxyModel(QtCore.QObject):
+    changed = QtCore.Signal()
+
+    def _hide(self, ids):
+        self._hidden = list(ids)
+        self.changed.emit()
+
+    hiddenNodeIDs = QtCore.Property("QStringList", lambda self: getattr(self, "_hidden", []), _hide)
+
+
 class qMRMLNodeComboBox(QtWidgets.QWidget):
     """Like the real one, it takes the first node that appears, and moves to a neighbour when its own is removed."""
 
@@ -81,7 +91,8 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def __init__(self, parent=None):
         super().__init__(parent)
         self._scene, self._observers = None, []
-        self._box = QtWidgets.QComboBox(self)
+        self._box, self._filter = QtWidgets.QComboBox(self), qMRMLSortFilterProxyModel(self)
+        self._filter.changed.connect(self._follow_scene)
         QtWidgets.QHBoxLayout(self).addWidget(self._box)
         self.layout().setContentsMargins(0, 0, 0, 0)
         self._box.currentIndexChanged.connect(lambda _: self.currentNodeChanged.emit(self.currentNode()))
@@ -98,6 +109,9 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             self._observers.append(scene.AddObserver(event, lambda *_: self._follow_scene()))
         self._follow_scene()
 
+    def sortFilterProxyModel(self):
+        return self._filter
+
     def currentNode(self):
         return self._scene.GetNodeByID(self._box.currentData()) if self._scene and self._box.currentData() else None
 
@@ -110,6 +124,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             for kind in self.nodeTypes
             for node in slicer.util.getNodesByClass(kind)
             if not node.GetHideFromEditors() and (self.showChildNodeTypes or node.GetClassName() == kind)
+            if node.GetID() not in self._filter.property("hiddenNodeIDs")
         }
         for row in reversed(range(self.noneEnabled, self._box.count())):
             if self._box.itemData(row) not in names:

@@ -8,7 +8,7 @@ from CovidScreenLib.gui.actions.loading import checked
 from CovidScreenLib.gui.actions.measuring import keep_findings, with_nodes_as_files
 from CovidScreenLib.gui.protocol.contents import FindingsJson, Keywords, Masks, Segmented
 from CovidScreenLib.gui.protocol.requests import Analyze, Classify
-from CovidScreenLib.gui.scene import belongings, heat_maps, views, volumes
+from CovidScreenLib.gui.scene import belongings, patient, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role, write_record
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, OPACITY_SEGMENTS
@@ -42,7 +42,7 @@ def spcnn_overlay(volume: Node, options: Keywords, overwrite_edits: bool) -> Ste
     drawing.segmentation.GetDisplayNode().SetVisibility2DFill(False)
     drawing.segmentation.SetDisplayVisibility(True)
     views.use_lung_window(volume)
-    views.show_volume(volume)
+    patient.show(volume)
     views.show_overlays(True)
     return drawing
 
@@ -94,7 +94,7 @@ def classify(volume: Node, model: str | Path | None, options: Keywords) -> Steps
     answer = yield from ask(
         Classify(volumes.data_of(volume), origin, None if model is None else str(model), options), volume
     )
-    overlay = heat_maps.add_and_show(volume, Role.CLASSIFIER, answer.heat)
+    overlay = views.add_heat_map(volume, Role.CLASSIFIER, answer.heat)
     write_record(overlay, {name: value for name, value in vars(answer).items() if name != "heat"})
     if position := answer.most_suspicious_lps_mm:
         views.use_lung_window(volume)

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import slicer
+
 from CovidScreenLib.gui.protocol.contents import VolumeData
 from CovidScreenLib.gui.protocol.requests import CheckFiles, LoadScan, MakePhantom
-from CovidScreenLib.gui.scene import views, volumes
+from CovidScreenLib.gui.scene import patient, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, read_record, write_record
 from CovidScreenLib.gui.tasks import Steps, ask
 
@@ -13,18 +15,18 @@ DEMO = MakePhantom(right_percent=18.0, left_percent=6.0, slice_mm=2.5, pixel_mm=
 
 def load(path: str | Path, series: str | None = None) -> Steps[Node]:
     data = yield from ask(LoadScan(str(path), series))
-    return add_and_show(data, Path(path).resolve().name)
+    return add_and_show(data, _unused(Path(path).resolve().name))
 
 
 def load_demo() -> Steps[Node]:
     data = yield from ask(DEMO)
-    return add_and_show(data, "Demo phantom")
+    return add_and_show(data, _unused("Demo phantom"))
 
 
 def add_and_show(data: VolumeData, name: str) -> Node:
     volume = volumes.add_volume(data, name)
     views.use_lung_window(volume)
-    views.show_volume(volume)
+    patient.show(volume)
     return volume
 
 
@@ -41,3 +43,8 @@ def checked(volume: Node) -> Steps[Node]:
         return add_and_show(read, f"{volume.GetName()} (slices in place)")
     write_record(volume, {"reading": read})
     return volume
+
+
+def _unused(name: str) -> str:
+    """Slicer's own numbering also counts the nodes that have gone."""
+    return slicer.mrmlScene.GenerateUniqueName(name) if slicer.mrmlScene.GetFirstNodeByName(name) else name

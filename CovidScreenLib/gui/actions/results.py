@@ -14,7 +14,7 @@ from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, LUNG_OUTLINE_COLOUR,
 from CovidScreenLib.gui.actions.measuring import current_case, result_of
 from CovidScreenLib.gui.protocol.contents import Case
 from CovidScreenLib.gui.protocol.requests import Compare, Export, InspectFolder, MapAttention
-from CovidScreenLib.gui.scene import heat_maps, side_by_side, views
+from CovidScreenLib.gui.scene import side_by_side, views
 from CovidScreenLib.gui.scene.belongings import Node, Role
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, OPACITY_SEGMENTS
@@ -45,7 +45,7 @@ def attention(volume: Node) -> Steps[Node]:
         raise Refusal("There is no Grad-CAM, because the 3D-CNN gave this CT no probabilities.")
     options = result_of(volume).record["options"]
     heat = yield from ask(MapAttention(case, options), volume)
-    return heat_maps.add_and_show(volume, Role.ATTENTION, heat)
+    return views.add_heat_map(volume, Role.ATTENTION, heat)
 
 
 ANY_OPACITY = Code("DCM", "112033", "Abnormal opacity")

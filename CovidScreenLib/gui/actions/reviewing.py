@@ -99,8 +99,9 @@ def close_case(drawing: Drawing) -> bool:
 
 
 def release(drawing: Drawing) -> None:
-    """From now on it is a CT of the scene like any other."""
+    """From now on it is a CT of the scene like any other, and its name is free for the stored case."""
     drawing.remember(stored=None)
+    drawing.volume.SetName(f"{drawing.volume.GetName()} (scene only)")
 
 
 def _require_address(drawing: Drawing) -> Address:

@@ -1,4 +1,4 @@
-"""The shipped CT slice classifier or the user's own, on the loaded X-ray or CT."""
+"""The shipped CT slice classifier or the user's own, on the X-ray or CT on screen."""
 
 import base64
 import io
@@ -13,7 +13,7 @@ from CovidScreenLib.gui.panel.messages import say, show_rich_text
 from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.panel.start import offer_torch_for_gpu
 from CovidScreenLib.gui.scene import views
-from CovidScreenLib.gui.scene.belongings import Node, Role, find, owner_of, read_record
+from CovidScreenLib.gui.scene.belongings import Role, find, read_record
 from CovidScreenLib.gui.tasks import Steps
 
 
@@ -29,18 +29,14 @@ class ClassifierSection:
         ui.curveSlider.connect("valueChanged(int)", self._go_to_slice)
 
     @property
-    def _image(self) -> Node | None:
-        return self._session.settings["classifierImage"] or self._session.volume
-
-    @property
     def _is_picture(self) -> bool:
-        voxels = self._image and self._image.GetImageData()
+        voxels = self._session.volume and self._session.volume.GetImageData()
         return bool(voxels and voxels.GetDimensions()[2] == 1)
 
     def refresh(self) -> None:
-        ui, overlay = self._session.ui, find(self._image, Role.CLASSIFIER)
+        ui, overlay = self._session.ui, find(self._session.volume, Role.CLASSIFIER)
         record = read_record(overlay)
-        ui.classifyButton.enabled = self._session.idle and self._image is not None
+        ui.classifyButton.enabled = self._session.idle and self._session.volume is not None
         ui.pictureIsCtCheckBox.visible = self._is_picture
         say(ui.classesLabel, _classes(record) if record else "")
         say(ui.classifierNotesLabel, "\n\n".join([*record["warnings"], record["provenance"]]) if record else "")
@@ -57,20 +53,18 @@ class ClassifierSection:
             self._declined_torch = self._declined_torch or not packages.offer_torch("The classifier's Grad-CAM")
         if settings["pictureIsCt"] and self._is_picture:
             options["modality"] = "ct"
-        overlay = yield from analysing.classify(self._image, model, options)
-        if settings["classifierImage"]:
-            settings["classifierImage"] = owner_of(overlay)
+        yield from analysing.classify(self._session.volume, model, options)
+        self._session.turn_to(self._session.ui.startPage)
 
     def _toggle_overlay(self) -> None:
         shown = self._session.ui.classifierOverlayCheckBox.checked
-        overlay = find(self._image, Role.CLASSIFIER)
-        views.show_volume(self._image)
+        overlay = find(self._session.volume, Role.CLASSIFIER)
         views.show_heat_map(overlay if shown else None)
 
     def _jump(self) -> None:
-        record = read_record(find(self._image, Role.CLASSIFIER))
+        record = read_record(find(self._session.volume, Role.CLASSIFIER))
         self._mark_most_suspicious(record.get("curve", []))
-        views.jump_to(self._image, record["most_suspicious_lps_mm"])
+        views.jump_to(self._session.volume, record["most_suspicious_lps_mm"])
 
     def _draw(self, record: dict[str, Any]) -> None:
         ui, curve = self._session.ui, record.get("curve", [])  # Scenes of format 1 have none.
@@ -90,9 +84,9 @@ class ClassifierSection:
             self._describe_slice(slider.value, curve)
 
     def _go_to_slice(self, place: int) -> None:
-        record = read_record(find(self._image, Role.CLASSIFIER))
+        record = read_record(find(self._session.volume, Role.CLASSIFIER))
         self._describe_slice(place, record["curve"])
-        views.jump_to(self._image, record["curve_lps_mm"][place])
+        views.jump_to(self._session.volume, record["curve_lps_mm"][place])
 
     def _describe_slice(self, place: int, curve: list[float]) -> None:
         say(self._session.ui.curveSliceLabel, f"Lung slice {place + 1} of {len(curve)}: {curve[place]:.0%} suspicious")

@@ -1,4 +1,4 @@
-"""A folder of cases analysed, and handed to the review."""
+"""A folder of cases analysed and handed to the review, and the segmenter taught the reviewed ones."""
 
 import qt
 import slicer
@@ -17,7 +17,7 @@ from CovidScreenLib.gui.tasks import Steps
 class BatchSection:
     def __init__(self, session: Session) -> None:
         self._session = session
-        session.on_click_run(session.ui.batchButton, self._run, "batch")
+        session.on_click_run(session.ui.batchButton, self._run)
 
     def refresh(self) -> None:
         self._session.ui.batchButton.enabled = self._session.idle
@@ -26,26 +26,25 @@ class BatchSection:
         session, settings = self._session, self._session.settings
         folder, out = settings["batchInput"], settings["batchOutput"]
         if not (folder and out):
-            raise Refusal("Choose an input folder and an output folder first.")
+            raise Refusal("Choose a folder of scans and a folder for the results first.")
         offer_torch_for_gpu(session)
         if not (yield from save_open_cases(session)):
             return
         options = settings.options()
         table = yield from reviewing.analyze_folder(folder, out, options | settings.outputs("batch"))
         CaseList.start(settings, (yield from reviewing.list_cases(out, folder)), options, table.passed_over)
-        session.ui.reviewSection.collapsed = False
 
 
 class FineTuningSection:
     def __init__(self, session: Session) -> None:
         self._session = session
-        session.on_click_run(session.ui.fineTuneButton, self._fine_tune, "fineTuning")
+        session.on_click_run(session.ui.fineTuneButton, self._fine_tune)
         session.on_click(session.ui.useModelButton, self._use_model)
 
     def refresh(self) -> None:
         session, ui, listed = self._session, self._session.ui, CaseList(self._session.settings)
         ui.fineTuneButton.enabled = session.idle and bool(listed.batch)
-        invitation = "Open a batch under Review, and accept or correct its cases."
+        invitation = "Open a batch under Cohort, and accept or correct its cases."
         say(
             ui.fineTuningLabel,
             f"Learns the accepted and corrected cases of {listed.batch}" if listed.batch else invitation,

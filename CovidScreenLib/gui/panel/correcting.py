@@ -1,4 +1,4 @@
-"""The arrows that go from one opacity to the next, and the deleting of one."""
+"""The Correct tab: the arrows that go from one opacity to the next, the deleting of one, and painting."""
 
 from collections.abc import Sequence
 
@@ -8,14 +8,15 @@ from CovidScreenLib.gui.actions import deleting, measuring, reviewing
 from CovidScreenLib.gui.panel.case_list import CaseList
 from CovidScreenLib.gui.panel.result_text import opacity_in_words
 from CovidScreenLib.gui.panel.session import Key, Session
+from CovidScreenLib.gui.panel.start import offer_torch_for_gpu
 from CovidScreenLib.gui.protocol.contents import Keywords, Saved
 from CovidScreenLib.gui.scene import views
-from CovidScreenLib.gui.scene.belongings import Node
+from CovidScreenLib.gui.scene.belongings import Node, Role
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps
 
 
-class OpacityStepper:
+class CorrectingSection:
     def __init__(self, session: Session) -> None:
         self._session, ui = session, session.ui
         self._volume: Node | None = None
@@ -29,6 +30,10 @@ class OpacityStepper:
         session.on_click_run(ui.deleteOpacityButton, self._delete_current)
         session.on_click_run(ui.undoButton, self._undo)
         session.on_key(Key.DELETE_OPACITY, self._delete_under_pointer)
+        session.on_click(ui.correctButton, self._paint)
+        session.on_click(ui.correctLobesButton, self._paint_lobes)
+        for button in (ui.recomputeButton, ui.refreshButton):
+            session.on_click_run(button, self._recompute)
 
     def refresh(self) -> None:
         session, ui = self._session, self._session.ui
@@ -43,12 +48,32 @@ class OpacityStepper:
             self._current = next((index for index, shown in enumerate(on_view) if shown), None)
         ui.previousOpacityButton.enabled = ui.nextOpacityButton.enabled = bool(lesions)
         ui.deleteOpacityButton.enabled = session.idle and self._current is not None
-        ui.undoButton.visible, ui.undoButton.enabled = bool(self._deleted), session.idle
+        ui.undoButton.enabled = session.idle and bool(self._deleted)
+        ui.correctButton.enabled = ui.recomputeButton.enabled = ui.refreshButton.enabled = session.idle
+        ui.correctLobesButton.enabled = session.idle and bool(drawing and drawing.lobes)
         if self._current is not None:
             place = f"Opacity {self._current + 1} of {len(lesions)}"
             ui.opacityLabel.text = f"{place}: {opacity_in_words(lesions[self._current])}"
         else:
             ui.opacityLabel.text = f"Opacities to go to: {len(lesions)}" if lesions else "No opacity to go to"
+
+    def _paint(self) -> None:
+        drawing = measuring.result_of(self._session.volume)
+        views.show_only(drawing.volume, Role.RESULT)
+        views.open_in_segment_editor(drawing.segmentation, "ground_glass")
+
+    def _paint_lobes(self) -> None:
+        drawing = measuring.result_of(self._session.volume)
+        views.show_only(drawing.volume, Role.RESULT)
+        self._session.settings["showLobes"] = True
+        drawing.lobes.SetDisplayVisibility(True)
+        views.open_in_segment_editor(drawing.lobes, "right_upper_lobe")
+
+    def _recompute(self) -> Steps[None]:
+        offer_torch_for_gpu(self._session)
+        settings = self._session.settings
+        options = {"model": settings["model"] or None, "device": settings["device"], "lobes": settings["lobes"]}
+        return measure_corrections(self._session, options)
 
     def _step(self, by: int) -> None:
         index = self._current + by if self._current is not None else self._next + min(by, 0)

@@ -25,7 +25,7 @@ class FollowUpSection:
 
     def refresh(self) -> None:
         session, ui = self._session, self._session.ui
-        ui.earlierFolderPath.enabled = session.settings["earlier"] is None
+        ui.earlierFolderBox.visible = session.settings["earlier"] is None
         ui.compareButton.enabled = session.idle and Drawing.of(session.volume) is not None
         change = Drawing.of(session.volume, Role.CHANGE)
         say(ui.comparisonLabel, _words(change.record["comparison"], change.record["earlier"]) if change else "")
@@ -33,7 +33,6 @@ class FollowUpSection:
         if change:
             ui.changeCheckBox.checked = bool(change.segmentation.GetDisplayVisibility())
             ui.changeLegendLabel.text = legend(change.segmentation, MEANINGS)
-            side_by_side.resume(session.volume)
             ui.sideBySideCheckBox.checked = side_by_side.is_on()
             ui.sideBySideCheckBox.enabled = side_by_side.earlier_of(session.volume) is not None
             views.show_in_3d(change.segmentation, session.settings["threeD"])
@@ -44,7 +43,6 @@ class FollowUpSection:
         if not earlier:
             raise Refusal("Choose an earlier CT of the scene, or the folder to which its result was exported.")
         yield from results.compare(earlier, later, settings["comparisonFolder"] or None)
-        self._session.turn_to(later)
         side_by_side.begin(later)
 
     def _toggle_map(self) -> None:

@@ -1,10 +1,9 @@
-"""Puts the sections together, and keeps them in step with the scene."""
+"""Puts the panel's parts together, and keeps them in step with the patient on screen."""
 
 import contextlib
 from collections.abc import Callable
 from typing import Any
 
-import qt
 import slicer
 
 from CovidScreenLib.core.notices import Refusal
@@ -12,139 +11,99 @@ from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE
 from CovidScreenLib.gui.child_process import CHILD
 from CovidScreenLib.gui.panel.classifier import ClassifierSection
 from CovidScreenLib.gui.panel.cohort import BatchSection, FineTuningSection
-from CovidScreenLib.gui.panel.correcting import OpacityStepper
+from CovidScreenLib.gui.panel.correcting import CorrectingSection
 from CovidScreenLib.gui.panel.follow_up import FollowUpSection
+from CovidScreenLib.gui.panel.report import ReportSection
 from CovidScreenLib.gui.panel.result import ResultSection
 from CovidScreenLib.gui.panel.review import ReviewSection
 from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.panel.settings import Controls, Settings
-from CovidScreenLib.gui.panel.start import AnalysisSection
-from CovidScreenLib.gui.scene import views
-from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, find
+from CovidScreenLib.gui.panel.start import StartSection
+from CovidScreenLib.gui.scene import patient, side_by_side
+from CovidScreenLib.gui.scene.belongings import Node, Role, find
 
 SECTIONS = (
-    AnalysisSection,
+    StartSection,
     ResultSection,
-    OpacityStepper,
+    CorrectingSection,
     FollowUpSection,
+    ReportSection,
     BatchSection,
     FineTuningSection,
     ClassifierSection,
 )
-BEFORE_THE_SELECTORS, AFTER_THE_SELECTORS = 100.0, -100.0
-"""Priorities of scene observers."""
+SMALL_PRINT = ("notice", "legend", "changeLegend", "methods", "fissures", "densityNote", "provenance", "doubt")
+TEXT_SIZES = {"grade": 2.0} | dict.fromkeys(SMALL_PRINT, 0.88)
+"""Of labels, relative to the application's, which differs between systems and which the user can set."""
 
 
 class Panel(slicer.util.VTKObservationMixin):
     def __init__(self, ui: Any, parameter_node: Callable[[], Node]) -> None:
         super().__init__()
-        self._entered = self._refresh_is_due = self._scene_is_changing = False
-        self._last_volume: Node | None = None
+        self._entered = False
+        self._watcher = patient.Watcher(self._show)
         self._settings = Settings(parameter_node)
-        self._controls = Controls(ui, self._settings, lambda: self._entered and not self._scene_is_changing)
+        self._controls = Controls(ui, self._settings)
         self.session = Session(ui, self._settings, self.refresh)
         self._review = ReviewSection(self.session)
         self._sections: list[Any] = [*(kind(self.session) for kind in SECTIONS), self._review]
         ui.noticeLabel.text = RESEARCH_NOTICE
-        ui.resultSection.visible = ui.detailsSection.visible = False
-
-        # When nodes come and go, a selector may jump to another node. That is not the user's choice.
-        scene = slicer.mrmlScene
-        for start, end in (
-            (scene.StartCloseEvent, scene.EndCloseEvent),
-            (scene.StartImportEvent, scene.EndImportEvent),
-            (scene.NodeAddedEvent, scene.NodeAddedEvent),
-            (scene.NodeAboutToBeRemovedEvent, scene.NodeRemovedEvent),
-        ):
-            self.addObserver(scene, start, self._on_scene_changing, priority=BEFORE_THE_SELECTORS)
-            self.addObserver(scene, end, self._on_scene_changed, priority=AFTER_THE_SELECTORS)
-        self.addObserver(scene, scene.EndImportEvent, self._on_scene_opened)
+        for name, size in TEXT_SIZES.items():
+            label = getattr(ui, f"{name}Label")
+            font = label.font
+            font.setPointSizeF(size * font.pointSizeF())
+            label.font = font
 
     def enter(self) -> None:
-        self._entered = True
-        self._follow_views()
+        self._entered = self._controls.is_listening = True
         self.refresh()
         self.session.keys.enable(True)
         with contextlib.suppress(Refusal):  # The refresh has said it.
             self._review.enter()
 
     def exit(self) -> None:
-        self._entered = False
+        self._entered = self._controls.is_listening = False
         self.session.keys.enable(False)
 
     def cleanup(self) -> None:
         self.exit()
         self.session.cancel()
         self.session.keys.remove()
+        self._watcher.stop()
+        side_by_side.end()
+        self._controls.removeObservers()
         self.removeObservers()
         CHILD.stop()
 
     def refresh(self) -> None:
-        self._refresh_is_due = False
-        if not self._entered or self._scene_is_changing:
+        self._watcher.update()
+
+    def _show(self) -> None:
+        if not self._entered:
             return
-        if self._settings["volume"] is None:
-            self._settings["volume"] = next(filter(_is_scan, slicer.util.getNodesByClass("vtkMRMLVolumeNode")), None)
-        volume = self._settings["volume"]
-        if volume is not self._last_volume:
-            self._last_volume = volume
-            self._show(volume)
+        self._settle_on_a_patient()
         self._controls.update()
+        self.session.forget_another_s_status()
         for section in self._sections:
             try:
                 section.refresh()
             except Refusal as refusal:
                 self.session.say(str(refusal))
-        self._watch(volume)
+        self._watch(self.session.volume)
 
-    def _show(self, volume: Node | None) -> None:
-        if self.session.idle:
-            self.session.say("")
-        if volume:
-            views.show_volume(volume)
-            views.show_overlays(True)
-            if drawn := find(volume, Role.RESULT) or find(volume, Role.LUNGS):
-                drawn.SetDisplayVisibility(True)
+    def _settle_on_a_patient(self) -> None:
+        """Empty views get a scan, and one that was chosen for the red view alone goes into the others."""
+        former = self._settings["volume"]
+        scans = filter(patient.is_scan, [former, *slicer.util.getNodesByClass("vtkMRMLVolumeNode")])
+        volume = patient.on_screen() or next(scans, None)
+        if volume and (patient.on_screen() is None or (volume is not former and not side_by_side.is_on())):
+            patient.show(volume)
+        self._settings["volume"] = volume
 
     def _watch(self, volume: Node | None) -> None:
-        for method in (self._refresh_soon, self._follow_views):
-            self.removeObservers(method)
-        self.addObserver(self._settings.parameter_node(), "ModifiedEvent", self._refresh_soon)
-        if red := views.red_view():
-            self.addObserver(red, "ModifiedEvent", self._follow_views)
+        self.removeObservers()
+        self.addObserver(self._settings.parameter_node(), "ModifiedEvent", self._watcher.update_soon)
+        changes = (slicer.vtkSegmentation.SourceRepresentationModified, slicer.vtkSegmentation.SegmentRemoved)
         for result in filter(None, (find(volume, Role.RESULT), find(volume, Role.LOBES))):
-            changes = (slicer.vtkSegmentation.SourceRepresentationModified, slicer.vtkSegmentation.SegmentRemoved)
             for event in ("ModifiedEvent", *changes):
-                self.addObserver(result, event, self._refresh_soon)
-
-    def _follow_views(self, *_: object) -> None:
-        """The panel is always about the CT on view, so that no grade stands beside another patient's images."""
-        if not self._entered or self._scene_is_changing:
-            return
-        just_chosen = self._settings["volume"] not in (self._last_volume, None)
-        if _is_scan(views.shown_volume()) and not just_chosen:
-            self._settings["volume"] = views.shown_volume()
-
-    def _refresh_soon(self, *_: object) -> None:
-        if not self._refresh_is_due:
-            self._refresh_is_due = True
-            qt.QTimer.singleShot(0, lambda: self.refresh() if self._refresh_is_due else None)
-
-    def _on_scene_changing(self, *_: object) -> None:
-        self._scene_is_changing = True
-
-    def _on_scene_changed(self, scene: Any, event: str) -> None:
-        self._scene_is_changing = scene.IsClosing() or scene.IsImporting()
-        if not self._scene_is_changing:
-            self._refresh_soon()
-
-    def _on_scene_opened(self, *_: object) -> None:
-        self._last_volume = self._settings["volume"]  # The saved views stay as they were.
-
-
-def _is_scan(node: Node | None) -> bool:
-    return (
-        node is not None
-        and node.GetClassName() == "vtkMRMLScalarVolumeNode"
-        and not (node.GetAttribute(ROLE) or node.GetHideFromEditors())
-    )
+                self.addObserver(result, event, self._watcher.update_soon)

@@ -1,83 +1,93 @@
-"""The grade, the views of it, its correction and its export."""
+"""The patient's name and grade, the Result and Details tabs, and what is drawn on the CT."""
 
 import qt
 import slicer
 
-from CovidScreenLib.core.masks import LOBE_SEGMENTS
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.actions import measuring, results
-from CovidScreenLib.gui.panel.correcting import measure_corrections
-from CovidScreenLib.gui.panel.messages import confirm, legend, say
+from CovidScreenLib.gui.panel.messages import legend, say
 from CovidScreenLib.gui.panel.result_text import show_findings
 from CovidScreenLib.gui.panel.session import Key, Session
-from CovidScreenLib.gui.panel.start import offer_torch_for_gpu, spcnn_overlay
-from CovidScreenLib.gui.scene import views
+from CovidScreenLib.gui.panel.start import spcnn_overlay
+from CovidScreenLib.gui.scene import patient, views
 from CovidScreenLib.gui.scene.belongings import Node, Role, drawn_on, find
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.scene.regions_table import fill_regions_table
-from CovidScreenLib.gui.scene.segmentations import OPACITY_SEGMENTS
 from CovidScreenLib.gui.tasks import Steps
 
 PAINTING_MS = 50
-
-
-def _show_in_3d_once_painted(segmentation: Node, shown: bool) -> None:
-    """The surfaces take a sixth of the wait for a result, so the grade goes first."""
-
-    def show() -> None:
-        if slicer.mrmlScene.IsNodePresent(segmentation):
-            views.show_in_3d(segmentation, shown)
-
-    qt.QTimer.singleShot(PAINTING_MS, show)
+"""The 3D surfaces take a sixth of the wait for a result, so the grade gets this long to appear first."""
 
 
 class ResultSection:
     def __init__(self, session: Session) -> None:
         self._session, ui = session, session.ui
-        session.on_click(ui.overlayCheckBox, lambda: views.show_overlays(ui.overlayCheckBox.checked), Key.OVERLAY)
-        session.on_click(ui.correctLobesButton, self._correct_lobes)
+        self._shown: Drawing | None = None
+        self._in_3d: Node | None = None
+        session.on_click(ui.overlayCheckBox, lambda: views.show_overlays(ui.overlayCheckBox.checked))
+        session.on_key(Key.OVERLAY, self._toggle_overlays)
         session.on_click(ui.spcnnCheckBox, self._toggle_spcnn)
         session.on_click(ui.attentionCheckBox, self._toggle_attention)
         session.on_click(ui.regionsButton, self._show_regions)
-        session.on_click(ui.correctButton, self._correct)
-        session.on_click_run(ui.recomputeButton, self._recompute)
-        session.on_click_run(ui.exportButton, self._export)
 
     def refresh(self) -> None:
-        ui, is_shown = self._session.ui, False
-        ui.exportButton.enabled = False
+        ui, volume, shown = self._session.ui, self._session.volume, None
         try:
-            if drawing := Drawing.of(self._session.volume):
+            say(ui.patientLabel, patient.name_of(volume) if volume else "")
+            if drawing := Drawing.of(volume):
                 self._show(drawing)
-                is_shown = True
-        finally:  # Hiding them at every refresh would make the panel scroll back.
-            ui.resultSection.visible = ui.detailsSection.visible = is_shown
-            ui.overlayCheckBox.enabled = bool(self._session.volume and drawn_on(self._session.volume))
-            ui.overlayCheckBox.checked = views.overlays_are_shown(self._session.volume)
+                shown = drawing
+        finally:  # A record that cannot be read must not leave the last patient's figures standing.
+            self._open_tabs_for(shown)
+
+    def _open_tabs_for(self, drawing: Drawing | None) -> None:
+        ui, tabs = self._session.ui, self._session.ui.caseTabs
+        if drawing is None:
+            tabs.setCurrentWidget(ui.startPage)
+            ui.staleBox.visible = False
+            for label in (ui.gradeLabel, ui.meaningLabel):
+                say(label, "")
+        elif drawing != self._shown and tabs.currentWidget() == ui.startPage:
+            tabs.setCurrentWidget(ui.resultPage)
+        for index in range(1, tabs.count):
+            tabs.setTabEnabled(index, drawing is not None)
+        self._shown = drawing
 
     def _show(self, drawing: Drawing) -> None:
         session, ui, findings = self._session, self._session.ui, drawing.findings
         show_findings(ui, findings, drawing.record["options"].get("model"))
-        for widget in (ui.spcnnCheckBox, ui.attentionCheckBox, ui.correctButton, ui.recomputeButton, ui.exportButton):
-            widget.enabled = session.idle
-        ui.correctLobesButton.enabled = session.idle and drawing.lobes is not None
+        ui.spcnnCheckBox.enabled = ui.attentionCheckBox.enabled = session.idle
         ui.showLobesCheckBox.visible = drawing.lobes is not None
         ui.attentionCheckBox.visible = bool(findings.probabilities)
+        changed = "CT has" if drawing.volume_has_changed() else drawing.masks_have_changed() and "segments have"
+        say(ui.staleLabel, f"The {changed} changed since this result." if changed else "")
+        ui.staleBox.visible, ui.gradeLabel.enabled = bool(changed), not changed
         if session.idle:
-            self._refresh_from_scene(drawing)
+            self._show_overlays(drawing)
 
-    def _refresh_from_scene(self, drawing: Drawing) -> None:
+    def _show_overlays(self, drawing: Drawing) -> None:
         ui, settings, spcnn = self._session.ui, self._session.settings, find(drawing.volume, Role.SPCNN)
         if drawing.lobes:
             drawing.lobes.SetDisplayVisibility(settings["showLobes"] and drawing.segmentation.GetDisplayVisibility())
+        ui.overlayCheckBox.checked = views.overlays_are_shown(drawing.volume)
         ui.spcnnCheckBox.checked = bool(spcnn and spcnn.GetDisplayVisibility())
+        ui.attentionCheckBox.checked = views.is_heat_map_shown(find(drawing.volume, Role.ATTENTION))
         others = [node for node in (drawing.lobes, spcnn) if node and node.GetDisplayVisibility()]
         ui.legendLabel.text = " ".join(map(legend, [drawing.segmentation, *others]))
-        ui.attentionCheckBox.checked = views.is_heat_map_shown(find(drawing.volume, Role.ATTENTION))
-        _show_in_3d_once_painted(drawing.segmentation, settings["threeD"])
-        changed = "CT has" if drawing.volume_has_changed() else drawing.masks_have_changed() and "segments have"
-        say(ui.staleLabel, f"The {changed} changed since this result. Click Recompute." if changed else "")
-        ui.gradeLabel.enabled = not changed
+        wanted = settings["threeD"]
+        qt.QTimer.singleShot(PAINTING_MS, lambda: self._show_in_3d(drawing, wanted))
+
+    def _show_in_3d(self, drawing: Drawing, wanted: bool) -> None:
+        if drawing.volume is patient.on_screen() and slicer.mrmlScene.IsNodePresent(drawing.segmentation):
+            views.show_in_3d(drawing.segmentation, wanted)
+            if wanted and drawing.segmentation is not self._in_3d:
+                views.frame_in_3d(drawing.segmentation)
+            self._in_3d = drawing.segmentation
+
+    def _toggle_overlays(self) -> None:
+        if (volume := self._session.volume) and drawn_on(volume):
+            views.show_overlays(not views.overlays_are_shown(volume))
+            self._session.refresh()
 
     def _toggle_spcnn(self) -> None:
         if overlay := find(self._session.volume, Role.SPCNN):
@@ -100,27 +110,3 @@ class ResultSection:
         drawing = measuring.result_of(self._session.volume)
         fill_regions_table(drawing.volume, drawing.findings)
         views.show_table(drawing.table)
-
-    def _correct(self) -> None:
-        drawing = measuring.result_of(self._session.volume)
-        views.show_only(drawing.volume, Role.RESULT)
-        views.open_in_segment_editor(drawing.segmentation, drawing.volume, OPACITY_SEGMENTS[0])
-
-    def _correct_lobes(self) -> None:
-        drawing = measuring.result_of(self._session.volume)
-        views.show_only(drawing.volume, Role.RESULT)
-        self._session.settings["showLobes"] = True
-        drawing.lobes.SetDisplayVisibility(True)
-        views.open_in_segment_editor(drawing.lobes, drawing.volume, LOBE_SEGMENTS[0])
-
-    def _recompute(self) -> Steps[None]:
-        offer_torch_for_gpu(self._session)
-        settings = self._session.settings
-        options = {"model": settings["model"] or None, "device": settings["device"], "lobes": settings["lobes"]}
-        return measure_corrections(self._session, options)
-
-    def _export(self) -> Steps[None]:
-        folder = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), "Export the result to")
-        if folder:
-            outputs = self._session.settings.outputs("export")
-            self._session.say((yield from results.export_after_asking(self._session.volume, folder, outputs, confirm)))

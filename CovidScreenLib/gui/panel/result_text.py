@@ -1,4 +1,4 @@
-"""Rows of the table of measurements as rich text."""
+"""The findings in the panel's labels, tables and bars."""
 
 import html
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ def extent_table(findings: Findings) -> str:
         rows.append(
             _row(measurement.label, [f"<b>{cell}</b>" for cell in cells] if measurement is INVOLVEMENT else cells)
         )
-        ranges = [measurement.range_text(findings, lung) or "" for lung in LUNGS]
+        ranges = [(measurement.range_text(findings, lung) or "").replace(" to ", "\N{EN DASH}") for lung in LUNGS]
         if any(ranges):
             rows.append(_row("range", [f"<small>{html.escape(text)}</small>" for text in ranges], indented=True))
     return _table("", [lung.short for lung in LUNGS], rows)
@@ -66,12 +66,12 @@ SCORE = BY_KEY["severity_score"]
 
 def show_findings(ui: Any, findings: Findings, model: str | list[str] | None) -> None:
     """`model` is the user's own file, or files."""
-    ui.gradeLabel.text = findings.grade.value if findings.grade else "Not graded"
+    say(ui.gradeLabel, findings.grade.value if findings.grade else "Not graded")
     ui.gradeLabel.toolTip = GRADE_NOTE
     say(ui.meaningLabel, findings.grade_meaning or findings.not_graded_because or "")
     show_rich_text(ui.extentLabel, extent_table(findings))
     say(ui.scoreLabel, _score_words(findings))
-    say(ui.warningsLabel, "\n\n".join(findings.warnings))
+    say(ui.warningsLabel, "\n".join(f"• {warning}" for warning in findings.warnings))
     own_models = [model] if isinstance(model, str) else model or []
     say(ui.methodsLabel, " ".join([masks_in_words(findings), *(f"Model: {_short(path)}." for path in own_models)]))
     _show_probabilities(ui, findings)
@@ -96,7 +96,8 @@ def _show_probabilities(ui: Any, findings: Findings) -> None:
         caption.visible = bar.visible = index < len(rows)
         if index < len(rows):
             caption.text, bar.value = rows[index][0], round(100 * rows[index][1])
-    say(ui.provenanceLabel, findings.probabilities_provenance or "")
+    say(ui.provenanceLabel, f"3D-CNN: {findings.probabilities_provenance}" if rows else "")
+    say(ui.impressionLabel, "")
 
 
 def _score_words(findings: Findings) -> str:

@@ -98,7 +98,9 @@ class ReviewSection:
             return
         drawing, row = yield from reviewing.open_case(listed.folder, listed.scans, row["case"], listed.options)
         listed.note_opened(row)
-        session.turn_to(drawing.volume)
+        ui = session.ui
+        is_correcting = ui.tabs.currentWidget() == ui.casePage and ui.caseTabs.currentWidget() == ui.correctPage
+        session.turn_to(ui.correctPage if is_correcting else ui.resultPage)
         for former, address in reviewing.open_cases().items():
             if former != drawing and address.folder == listed.folder and not reviewing.close_case(former):
                 session.say_also(f"{address.name} stays in the scene: it holds work that its folder cannot keep.")

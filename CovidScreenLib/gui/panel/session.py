@@ -1,4 +1,4 @@
-"""The panel's keys. Qt gives a letter to a field that is being typed in, and then not to a shortcut."""
+"""What the panel's parts share: the widgets, the settings, the keys, and the one task that may be running."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -9,6 +9,7 @@ import slicer
 
 from CovidScreenLib.gui.panel.messages import say, show_error
 from CovidScreenLib.gui.panel.settings import Settings
+from CovidScreenLib.gui.scene import patient
 from CovidScreenLib.gui.scene.belongings import Node
 from CovidScreenLib.gui.tasks import Steps, Task
 
@@ -27,6 +28,8 @@ class Key(StrEnum):
 
 
 class Keys:
+    """Qt gives a letter to a field that is being typed in, and then not to a shortcut."""
+
     def __init__(self, form: Any) -> None:
         self._window = slicer.util.mainWindow() or form  # The panel may float, or be hidden to enlarge the views.
         self._shortcuts: list[Any] = []
@@ -55,22 +58,18 @@ def _is_in_a_table() -> bool:
     return focus is not None and focus.inherits("qMRMLTableView")
 
 
-PROGRESS_ROWS = ("main", "batch", "fineTuning")
-
-
 class Session:
     def __init__(self, ui: Any, settings: Settings, refresh: Callable[[], None]) -> None:
         self.ui, self.settings, self.refresh = ui, settings, refresh
         self.keys = Keys(ui.CovidScreen)
         self._task: Task | None = None
         self.say("")
-        for row in PROGRESS_ROWS:
-            getattr(ui, f"{row}Progress").visible = False
-            self.on_click(getattr(ui, f"{row}CancelButton"), self.cancel)
+        ui.progressBox.visible = False
+        self.on_click(ui.cancelButton, self.cancel)
 
     @property
     def volume(self) -> Node | None:
-        return self.settings["volume"]
+        return patient.on_screen()
 
     @property
     def idle(self) -> bool:
@@ -82,25 +81,23 @@ class Session:
         if key:
             self.on_key(key, lambda: button.click())
 
-    def on_click_run(
-        self, button: Any, steps: Callable[[], Steps[Any]], row: str = "main", key: Key | None = None
-    ) -> None:
-        self.on_click(button, lambda: self.run(steps(), row), key)
+    def on_click_run(self, button: Any, steps: Callable[[], Steps[Any]], key: Key | None = None) -> None:
+        self.on_click(button, lambda: self.run(steps()), key)
 
     def on_key(self, key: Key, handler: Callable[[], object]) -> None:
         self.keys.bind(key, _guarded(handler))
 
-    def run(self, steps: Steps[Any], row: str = "main") -> None:
+    def run(self, steps: Steps[Any]) -> None:
         if not self.idle:
             return
-        box, bar = getattr(self.ui, f"{row}Progress"), getattr(self.ui, f"{row}ProgressBar")
+        box, bar = self.ui.progressBox, self.ui.progressBar
 
         def show_progress(share: float, step: str) -> None:
             bar.value = round(100 * share)
             bar.format = step.replace("%", "%\N{ZERO WIDTH SPACE}")  # Qt would fill in a %p in a case's name.
 
         def end() -> None:
-            self._task, box.visible = None, False
+            self._task, box.visible, self._status_is_of = None, False, self.volume
             if task.cancelled:
                 self.say("Cancelled.")
             self.refresh()
@@ -114,17 +111,21 @@ class Session:
         self.refresh()
         task.start()
 
-    def turn_to(self, volume: Node) -> None:
-        """At once, since the panel's turning to another CT would undo what a task says or shows next."""
-        self.settings["volume"] = volume
-        self.refresh()
+    def turn_to(self, page: Any) -> None:
+        """One of the Case tab's pages."""
+        self.ui.tabs.setCurrentWidget(self.ui.casePage)
+        self.ui.caseTabs.setCurrentWidget(page)
+
+    def forget_another_s_status(self) -> None:
+        if self.idle and self._status_is_of is not self.volume:
+            self.say("")
 
     def cancel(self) -> None:
         if self._task:
             self._task.cancel()
 
     def say(self, status: str) -> None:
-        self._status = status
+        self._status, self._status_is_of = status, self.volume
         say(self.ui.statusLabel, status)
 
     def say_also(self, *sentences: str) -> None:

@@ -1,4 +1,4 @@
-"""The panel's settings. They live in the module's parameter node, so they are saved with the scene."""
+"""The panel's settings. They live in the module's parameter node, so they are saved with the scene, and in widgets."""
 
 import json
 from collections.abc import Callable
@@ -8,7 +8,8 @@ import ctk
 import slicer
 
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.gui.scene.belongings import Node
+from CovidScreenLib.gui.scene import patient
+from CovidScreenLib.gui.scene.belongings import Node, Role, all_with, drawn_on, find, owner_of
 
 DEFAULTS: dict[str, Any] = {
     "lungs": "learned",
@@ -25,10 +26,11 @@ DEFAULTS: dict[str, Any] = {
 }
 RECORDS: dict[str, Any] = {"batch": {}, "newModel": {}}
 """Kept like settings, but set by no widget."""
-NODES = ("volume", "ownLungs", "lobes", "earlier", "classifierImage")
+NODES = ("volume", "ownLungs", "lobes", "earlier")
+"""`volume` only says whose the settings `OF_ONE_PATIENT` are. Who is on screen is for `scene.patient` to say."""
 OUTLAST_A_SCENE = ("batch", "batchInput", "batchOutput", "batchReport", "batchDicom", "newModel", "model")
 """Closing one patient's scene keeps the list of cases, and does not go back to the shipped model unasked."""
-OF_ONE_PATIENT = ("ownLungs", "lobes", "earlier", "earlierFolder", "comparisonFolder", "classifierImage", "pictureIsCt")
+OF_ONE_PATIENT = ("ownLungs", "lobes", "earlier", "earlierFolder", "comparisonFolder", "pictureIsCt")
 
 
 class Settings:
@@ -46,8 +48,6 @@ class Settings:
         if name == "volume" and value is not self["volume"]:
             for other in OF_ONE_PATIENT:
                 self[other] = DEFAULTS.get(other)
-        if name == "classifierImage" and value is not self[name]:
-            self["pictureIsCt"] = False
         if name in NODES:
             self.parameter_node().SetNodeReferenceID(name, value.GetID() if value else None)
         else:
@@ -65,33 +65,38 @@ class Settings:
             "device": self["device"],
         }
 
-    def masks(self, *names: str) -> dict[str, Node]:
-        """Those of the scene that the user chose, as options for `analyze`."""
-        nodes = {"lungs": self["ownLungs"], "lobes": self["lobes"]}
-        return {name: nodes[name] for name in names if nodes[name]}
-
     def outputs(self, section: str) -> dict[str, bool]:
         """For `Result.save`, from the export or the batch section."""
         return {name: self[section + name.capitalize()] for name in ("report", "identify", "dicom")}
 
 
-LUNG_CHOICES = {"learned": "Learned", "unsupervised": "Unsupervised", "paper": "The paper's thresholds"}
 CHOICES = {
-    "lungs": LUNG_CHOICES,
+    "lungs": {"learned": "Learned", "unsupervised": "Unsupervised", "paper": "The paper's thresholds"},
     "opacities": {"learned": "Learned", "spcnn": "SPCNN (unsupervised)"},
     "device": {"auto": "Automatic", "cpu": "CPU", "cuda": "NVIDIA GPU (CUDA)", "mps": "Apple GPU (MPS)"},
 }
 MODEL_FILES = ("model", "classifierModel")
+SCENE_EVENTS = ("NodeAddedEvent", "NodeAboutToBeRemovedEvent", "NodeRemovedEvent")
+SCENE_EVENTS += ("EndImportEvent", "EndCloseEvent", "EndBatchProcessEvent")
+BEFORE_THE_SELECTORS = 100.0
 
 
-class Controls:
-    def __init__(self, ui: Any, settings: Settings, accepts_input: Callable[[], bool]) -> None:
-        self._settings, self._accepts_input = settings, accepts_input
+class Controls(slicer.util.VTKObservationMixin):
+    """Keeps the widgets and the settings in step."""
+
+    def __init__(self, ui: Any, settings: Settings) -> None:
+        super().__init__()
+        self.is_listening = False
+        self._settings, self._scene_events = settings, 0
+        # While the scene tells of a change, a selector may jump to another node. That is not the user's choice.
+        for name in SCENE_EVENTS:
+            event = getattr(slicer.mrmlScene, name)
+            self.addObserver(slicer.mrmlScene, event, self._before_scene_event, priority=BEFORE_THE_SELECTORS)
+            self.addObserver(slicer.mrmlScene, event, self._after_scene_event, priority=-BEFORE_THE_SELECTORS)
         self._updates: list[Callable[[], None]] = []
         self._updating = False
         for name in NODES:
             self._bind_node(name, getattr(ui, f"{name}Selector"))
-        self._bind_choice("lungs", ui.stepLungsComboBox)
         for name, default in DEFAULTS.items():
             if name in CHOICES:
                 self._bind_choice(name, getattr(ui, f"{name}ComboBox"))
@@ -111,8 +116,18 @@ class Controls:
             self._updating = False
 
     def _store(self, name: str, value: Any) -> None:
-        if not self._updating and self._accepts_input():
+        if self._updating or self._scene_events or not self.is_listening or slicer.mrmlScene.IsBatchProcessing():
+            return
+        if name != "volume":
             self._settings[name] = value
+        elif patient.is_scan(value):
+            patient.show(value)
+
+    def _before_scene_event(self, *_: object) -> None:
+        self._scene_events += 1
+
+    def _after_scene_event(self, *_: object) -> None:
+        self._scene_events -= 1
 
     def _bind(self, name: str, widget: Any, qt_property: str, signal: str) -> None:
         def update() -> None:
@@ -135,6 +150,22 @@ class Controls:
         self._updates.append(lambda: box.setCurrentIndex(box.findData(self._settings[name])))
 
     def _bind_node(self, name: str, selector: Any) -> None:
+        def update() -> None:
+            choices, hidden = selector.sortFilterProxyModel(), _not_offered_as(name, self._settings["volume"])
+            if list(choices.hiddenNodeIDs) != hidden:
+                choices.hiddenNodeIDs = hidden
+            selector.setCurrentNode(self._settings[name])
+
         selector.setMRMLScene(slicer.mrmlScene)
         selector.connect("currentNodeChanged(vtkMRMLNode*)", lambda node: self._store(name, node))
-        self._updates.append(lambda: selector.setCurrentNode(self._settings[name]))
+        self._updates.append(update)
+
+
+def _not_offered_as(name: str, volume: Node | None) -> list[str]:
+    """A heat map is no CT, and what was drawn on one patient is no mask of another."""
+    nodes = [*all_with(Role.ATTENTION), *all_with(Role.CLASSIFIER)]
+    nodes += [node for node in drawn_on(None) if owner_of(node) is not volume]
+    if name == "earlier":
+        scans = filter(patient.is_scan, slicer.util.getNodesByClass("vtkMRMLVolumeNode"))
+        nodes += [scan for scan in scans if scan is volume or not find(scan, Role.RESULT)]
+    return [node.GetID() for node in nodes]

@@ -55,11 +55,19 @@ def drawn_on(volume: Node | None) -> list[Node]:
     return [node for node in nodes if volume in (None, owner_of(node))]
 
 
+def view_of(name: str) -> Node:
+    return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
+
+
+def layers_of(name: str) -> Node:
+    """Which volumes the slice view of that name shows."""
+    return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode")
+
+
 def find_or_add(volume: Node, role: Role) -> Node:
     node = find(volume, role)
     if node is None:
-        name = slicer.mrmlScene.GenerateUniqueName(f"{volume.GetName()} {role}")
-        node = slicer.mrmlScene.AddNewNodeByClass(role.node_class, name)
+        node = slicer.mrmlScene.AddNewNodeByClass(role.node_class, f"{volume.GetName()} {role}")
         node.SetAttribute(ROLE, role.value)
         node.SetNodeReferenceID(OWNER, volume.GetID())
         hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()

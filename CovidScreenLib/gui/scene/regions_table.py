@@ -26,7 +26,7 @@ def fill_regions_table(volume: Node, findings: Findings) -> None:
         rows.setdefault(name, [figures.get(each.key) for each in MEASUREMENTS])
 
     table = vtk.vtkTable()
-    table.AddColumn(_column(vtk.vtkStringArray(), "Region", list(rows)))
+    table.AddColumn(_column(vtk.vtkStringArray(), volume.GetName(), list(rows)))
     for measurement, cells in zip(MEASUREMENTS, zip(*rows.values(), strict=True), strict=True):
         if None not in cells:
             table.AddColumn(_column(vtk.vtkDoubleArray(), measurement.title, [round(cell, 1) for cell in cells]))

@@ -4,20 +4,23 @@ Neither CT is resampled. The views show the level at which the same share of the
 """
 
 import numpy as np
+import qt
 import slicer
-import vtk
 
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.gui.scene import volumes
-from CovidScreenLib.gui.scene.belongings import RECORD, Node, Role, drawn_on, find, read_record, write_record
+from CovidScreenLib.gui.scene.belongings import RECORD, Node, Role, find, layers_of, read_record, view_of, write_record
 
 EARLIER = "CovidScreen.Earlier"
 """A change map's reference to the CT that it starts from."""
 LAYOUT = slicer.vtkMRMLLayoutNode.SlicerLayoutSideBySideView
 OWN_VIEW_GROUP = 19
 """Slicer moves the views of one group to the same coordinates, which mean nothing between two scans."""
+LABELS = {"Red": "Later", "Yellow": "Earlier"}
 LEVEL_SHARES = (0.01, 0.25, 0.5, 0.75, 0.99)
 EVERY_NTH_PIXEL = 4
+MARGIN = 1.25
+"""Around the lungs: enough for the ribs, and for lungs that lie off their common centre."""
 
 Landmarks = list[list[float]]
 
@@ -36,51 +39,46 @@ def earlier_of(later: Node | None) -> Node | None:
 
 
 def is_on() -> bool:
-    return bool(read_record(_view("Yellow")))
+    yellow = view_of("Yellow")
+    return bool(yellow and yellow.GetAttribute(RECORD))
 
 
 def begin(later: Node) -> None:
-    """`later` is on view, with its change map."""
-    earlier, layouts = earlier_of(later), slicer.app.layoutManager()
+    """`later` is on screen, with its change map."""
+    earlier, layouts, yellow = earlier_of(later), slicer.app.layoutManager(), view_of("Yellow")
     if is_on() or earlier is None or layouts is None:
         return
-    former_layout = layouts.layout
+    former = {"layout": layouts.layout, "orientation": yellow.GetDefaultOrientation(), "group": yellow.GetViewGroup()}
     layouts.setLayout(LAYOUT)
-    yellow = _view("Yellow")
-    former = {"layout": former_layout, "orientation": yellow.GetDefaultOrientation(), "group": yellow.GetViewGroup()}
     write_record(yellow, former)
     yellow.SetViewGroup(OWN_VIEW_GROUP)
-    _layers("Yellow").SetBackgroundVolumeID(earlier.GetID())
-    _layers("Yellow").SetForegroundVolumeID(None)
-    others = [view.GetID() for view in slicer.util.getNodesByClass("vtkMRMLAbstractViewNode") if view is not yellow]
-    for node in drawn_on(later):
-        node.GetDisplayNode().SetViewNodeIDs(others)
-    for node in drawn_on(earlier):
-        node.GetDisplayNode().SetViewNodeIDs([yellow.GetID()])
+    layers_of("Yellow").SetBackgroundVolumeID(earlier.GetID())
     if result := find(earlier, Role.RESULT):
         result.SetDisplayVisibility(True)
-    _COUPLING.start(later, earlier)
+    follow(later)
 
 
-def resume(later: Node | None) -> None:
-    """In a scene that was saved side by side."""
-    if is_on() and not _COUPLING.Observations and (earlier := earlier_of(later)):
+def follow(later: Node | None) -> None:
+    """It goes on, also in a scene that was saved so, for as long as the two views show the two visits."""
+    if not is_on():
+        return
+    earlier = earlier_of(later)
+    if earlier is None or layers_of("Yellow").GetBackgroundVolumeID() != earlier.GetID():
+        end()
+    elif not _COUPLING.Observations:
         _COUPLING.start(later, earlier)
 
 
 def end() -> None:
-    _COUPLING.stop()
-    red, yellow = _view("Red"), _view("Yellow")
-    former = read_record(yellow)
-    if not former:
+    _COUPLING.removeObservers()
+    if not is_on():
         return
+    red, yellow = view_of("Red"), view_of("Yellow")
+    former = read_record(yellow)
     yellow.RemoveAttribute(RECORD)
-    for node in drawn_on(None):
-        display = node.GetDisplayNode()
-        if not display.IsDisplayableInView(red.GetID()):
-            display.SetVisibility(False)
-        display.RemoveAllViewNodeIDs()
-    _layers("Yellow").SetBackgroundVolumeID(_layers("Red").GetBackgroundVolumeID())
+    for name in LABELS:
+        view_of(name).SetLayoutLabel(name[0])
+    layers_of("Yellow").SetBackgroundVolumeID(layers_of("Red").GetBackgroundVolumeID())
     yellow.SetViewGroup(former["group"])
     yellow.GetSliceToRAS().DeepCopy(red.GetSliceToRAS())
     yellow.SetXYZOrigin(0, 0, 0)
@@ -96,48 +94,49 @@ class _Coupling(slicer.util.VTKObservationMixin):
         super().__init__()
         self._volumes: dict[str, Node] = {}
         self._landmarks: dict[str, np.ndarray] = {}
+        self._fitted_to: object = None
         self._is_moving = False
 
     def start(self, later: Node, earlier: Node) -> None:
         landmarks = read_record(find(later, Role.CHANGE))["landmarks"]
-        self._volumes = {"Red": later, "Yellow": earlier}
+        self._volumes, self._fitted_to = {"Red": later, "Yellow": earlier}, None
         self._landmarks = {"Red": np.array(landmarks["later"]), "Yellow": np.array(landmarks["earlier"])}
-        self._follow(_view("Red"))
-        for name in self._volumes:
-            self.addObserver(_view(name), "ModifiedEvent", self._follow)
-            self.addObserver(_layers(name), "ModifiedEvent", self._check_volumes)
-        # The layout, and a view's orientation and group, would outlast the scene.
-        self.addObserver(slicer.mrmlScene, slicer.mrmlScene.StartCloseEvent, self._on_close)
+        for name, label in LABELS.items():
+            view_of(name).SetLayoutLabel(label)
+            self.addObserver(view_of(name), "ModifiedEvent", self._on_moved)
+        self._on_moved(view_of("Red"))
 
-    def stop(self) -> None:
-        self.removeObservers()
-        self._volumes = {}
-
-    def _on_close(self, *_: object) -> None:
-        end()
-
-    def _check_volumes(self, *_: object) -> None:
-        if any(_layers(name).GetBackgroundVolumeID() != volume.GetID() for name, volume in self._volumes.items()):
-            end()
-
-    def _follow(self, leader: Node, *_: object) -> None:
+    def _on_moved(self, leader: Node, *_: object) -> None:
         if self._is_moving:
             return
-        source, target = ("Red", "Yellow") if leader is _view("Red") else ("Yellow", "Red")
-        follower, plane = _view(target), vtk.vtkMatrix4x4()
-        plane.DeepCopy(leader.GetSliceToRAS())
-        centre = self._same_place([plane.GetElement(row, 3) for row in range(3)], source, target)
-        for row, value in enumerate(centre):
-            plane.SetElement(row, 3, value)
-        (columns, rows, _), height_mm = follower.GetDimensions(), leader.GetFieldOfView()[1]
         self._is_moving = True
         try:
-            follower.GetSliceToRAS().DeepCopy(plane)
-            follower.SetXYZOrigin(*leader.GetXYZOrigin())
-            follower.SetFieldOfView(height_mm * columns / max(rows, 1), height_mm, follower.GetFieldOfView()[2])
-            follower.UpdateMatrices()
+            self._lead(*(("Red", "Yellow") if leader is view_of("Red") else ("Yellow", "Red")))
         finally:
             self._is_moving = False
+        # A new layout reaches the views some time after it was asked for, and keeps their height, not their width.
+        shape = [view_of(name).GetDimensions() for name in LABELS], view_of("Red").GetOrientation()
+        if shape != self._fitted_to:
+            self._fitted_to = shape
+            qt.QTimer.singleShot(0, self._fit_the_lungs)  # A view ignores changes while it tells of one.
+
+    def _fit_the_lungs(self) -> None:
+        """Those of either visit, whichever are larger."""
+        overlays = find(self._volumes["Red"], Role.CHANGE), find(self._volumes["Yellow"], Role.RESULT)
+        if not (self.Observations and overlays[0]):
+            return
+        red, boxes = view_of("Red"), [volumes.box_around(overlay) for overlay in overlays if overlay]
+        plane = slicer.util.arrayFromVTKMatrix(red.GetSliceToRAS())
+        in_plane, (columns, rows, _) = plane[:3, :2], red.GetDimensions()
+        width_mm, height_mm = MARGIN * np.max([np.ptp(box, axis=1) for box in boxes], axis=0) @ np.abs(in_plane)
+        plane[:3, 3] += in_plane @ in_plane.T @ (boxes[0].mean(axis=1) - plane[:3, 3])
+        _place(red, plane, (0, 0, 0), max(width_mm, height_mm * columns / rows))
+
+    def _lead(self, source: str, target: str) -> None:
+        leader = view_of(source)
+        plane = slicer.util.arrayFromVTKMatrix(leader.GetSliceToRAS())
+        plane[:3, 3] = self._same_place(plane[:3, 3].tolist(), source, target)
+        _place(view_of(target), plane, leader.GetXYZOrigin(), leader.GetFieldOfView()[0])
 
     def _same_place(self, world: list[float], source: str, target: str) -> list[float]:
         own, there = [0.0] * 3, [0.0] * 3
@@ -151,9 +150,9 @@ class _Coupling(slicer.util.VTKObservationMixin):
 _COUPLING = _Coupling()
 
 
-def _view(name: str) -> Node:
-    return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode")
-
-
-def _layers(name: str) -> Node:
-    return slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceCompositeNode")
+def _place(view: Node, plane: np.ndarray, pan: tuple[float, ...], width_mm: float) -> None:
+    columns, rows, _ = view.GetDimensions()
+    view.GetSliceToRAS().DeepCopy(slicer.util.vtkMatrixFromArray(plane))
+    view.SetXYZOrigin(*pan)
+    view.SetFieldOfView(width_mm, width_mm * rows / columns, view.GetFieldOfView()[2])
+    view.UpdateMatrices()

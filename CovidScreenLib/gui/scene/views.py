@@ -4,39 +4,32 @@ from collections.abc import Sequence
 
 import numpy as np
 import slicer
+from numpy.typing import NDArray
 
-from CovidScreenLib.core.masks import Segment
-from CovidScreenLib.gui.scene import side_by_side
-from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, drawn_on, find, owner_of
+from CovidScreenLib.gui.scene import patient, side_by_side, volumes
+from CovidScreenLib.gui.scene.belongings import (
+    ROLE,
+    Node,
+    Role,
+    drawn_on,
+    find,
+    find_or_add,
+    layers_of,
+    owner_of,
+    view_of,
+)
 
 LUNG_WINDOW, LUNG_LEVEL = 1500, -600
-HEAT_OPACITY = 0.45
+HEAT_COLOURS = "vtkMRMLColorTableNodeMagenta"
+"""A warm scale would look like the opacities' yellow and red."""
+HEAT_OPACITY, HEAT_HIDDEN_BELOW = 0.45, 0.2
+FILLED_IN_3D = 0.9
+"""The share of the 3D view that the lungs take."""
 ON_A_SLICE_MM = 0.1
 
 
-def red_view() -> Node | None:
-    return slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
-
-
-def shown_volume() -> Node | None:
-    red = red_view()
-    return slicer.mrmlScene.GetNodeByID(red.GetBackgroundVolumeID()) if red and red.GetBackgroundVolumeID() else None
-
-
-def show_volume(volume: Node) -> None:
-    """Overlays of any other volume are hidden, so that one patient's never lie on another's CT."""
-    side_by_side.end()
-    if shown_volume() is not volume:
-        slicer.util.setSliceViewerLayers(background=volume, fit=True)
-    for node in drawn_on(None):
-        if owner_of(node) is not volume:
-            node.SetDisplayVisibility(False)
-    if (heat := _shown_heat_map()) and owner_of(heat) is not volume:
-        show_heat_map(None)
-
-
 def show_only(volume: Node, role: Role) -> None:
-    show_volume(volume)
+    patient.show(volume)
     for node in drawn_on(volume):
         node.SetDisplayVisibility(node is find(volume, role))
     show_overlays(True)
@@ -63,10 +56,10 @@ def use_lung_window(volume: Node) -> None:
 def jump_to(volume: Node, position_lps_mm: Sequence[float]) -> None:
     """Move every slice view through a point that is given in the volume's own coordinates."""
     group = -1
-    if side_by_side.is_on() and shown_volume() is volume:  # The earlier CT's view follows by itself.
-        group = slicer.vtkMRMLSliceLogic.GetSliceNode(red_view()).GetViewGroup()
+    if side_by_side.is_on() and patient.on_screen() is volume:  # The earlier CT's view follows by itself.
+        group = view_of("Red").GetViewGroup()
     else:
-        show_volume(volume)
+        patient.show(volume)
     world = _in_world(volume, position_lps_mm)
     slicer.vtkMRMLSliceNode.JumpAllSlices(slicer.mrmlScene, *world, slicer.vtkMRMLSliceNode.OffsetJumpSlice, group)
 
@@ -74,7 +67,7 @@ def jump_to(volume: Node, position_lps_mm: Sequence[float]) -> None:
 def cross_at(volume: Node, position_lps_mm: Sequence[float]) -> bool:
     """Whether the views are where `jump_to` puts them."""
     world = _in_world(volume, position_lps_mm)
-    nodes = [slicer.mrmlScene.GetSingletonNode(name, "vtkMRMLSliceNode") for name in ("Red", "Green")]
+    nodes = [view_of(name) for name in ("Red", "Green")]
     planes = [slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS()) for node in nodes if node]
     return bool(planes) and all(abs(np.dot(plane[:3, 2], world - plane[:3, 3])) < ON_A_SLICE_MM for plane in planes)
 
@@ -101,13 +94,40 @@ def show_in_3d(segmentation: Node, shown: bool) -> None:
     segmentation.GetSegmentation().SetConversionParameter("Conversion method", "1")
     segmentation.GetSegmentation().SetConversionParameter("SurfaceNets smoothing", "1")
     segmentation.CreateClosedSurfaceRepresentation()
-    if slicer.app.layoutManager():
-        slicer.util.resetThreeDViews()
+    frame_in_3d(segmentation)
+
+
+def frame_in_3d(segmentation: Node) -> None:
+    """From whichever side the user is looking."""
+    layouts = slicer.app.layoutManager()
+    for index in range(layouts.threeDViewCount if layouts else 0):
+        view = layouts.threeDWidget(index).threeDView()
+        view.resetFocalPoint()
+        renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
+        renderer.ResetCameraScreenSpace(*volumes.box_around(segmentation).ravel(), FILLED_IN_3D)
+        renderer.ResetCameraClippingRange()
+
+
+def add_heat_map(volume: Node, role: Role, heat: NDArray) -> Node:
+    """Where a network looked, from 0 to 1 on the volume's grid, in the foreground of the slice views."""
+    node = find_or_add(volume, role)
+    node.CopyOrientation(volume)
+    node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+    slicer.util.updateVolumeFromArray(node, heat)
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    display.SetAndObserveColorNodeID(HEAT_COLOURS)
+    display.AutoWindowLevelOff()
+    display.SetWindowLevelMinMax(0, 1)
+    display.SetThreshold(HEAT_HIDDEN_BELOW, 1)
+    display.ApplyThresholdOn()
+    show_heat_map(node)
+    return node
 
 
 def show_heat_map(heat: Node | None) -> None:
     if heat:
-        side_by_side.end()
+        patient.show(owner_of(heat))
     if heat or _shown_heat_map():
         slicer.util.setSliceViewerLayers(foreground=heat, foregroundOpacity=HEAT_OPACITY if heat else 0)
 
@@ -123,16 +143,11 @@ def show_table(table: Node) -> None:
     application.PropagateTableSelection()
 
 
-def open_in_segment_editor(segmentation: Node, volume: Node, first: Segment) -> None:
-    """Lobes share their borders, so painting one takes from the others. Painting an opacity must erase no lung."""
+def open_in_segment_editor(segmentation: Node, segment_id: str) -> None:
+    patient.give_to_editor(segmentation)
     slicer.util.selectModule("SegmentEditor")
-    editor = slicer.util.getModuleWidget("SegmentEditor").editor
-    editor.setSegmentationNode(segmentation)
-    editor.setSourceVolumeNode(volume)
-    settings = editor.mrmlSegmentEditorNode()
-    settings.SetOverwriteMode(settings.OverwriteAllSegments if first.mask == "lobes" else settings.OverwriteNone)
-    if segmentation.GetSegmentation().GetSegment(first.id):
-        editor.setCurrentSegmentID(first.id)
+    if segmentation.GetSegmentation().GetSegment(segment_id):
+        slicer.util.getModuleWidget("SegmentEditor").editor.setCurrentSegmentID(segment_id)
 
 
 def _in_world(volume: Node, position_lps_mm: Sequence[float]) -> list[float]:
@@ -143,6 +158,6 @@ def _in_world(volume: Node, position_lps_mm: Sequence[float]) -> list[float]:
 
 
 def _shown_heat_map() -> Node | None:
-    red = red_view()
+    red = layers_of("Red")
     node = slicer.mrmlScene.GetNodeByID(red.GetForegroundVolumeID()) if red and red.GetForegroundVolumeID() else None
     return node if node and node.GetAttribute(ROLE) else None

@@ -42,6 +42,13 @@ def index_of(volume: Node, position_lps_mm: Sequence[float]) -> tuple[int, ...] 
     return tuple(int(place) for place in ijk[::-1]) if is_inside else None
 
 
+def box_around(node: Node) -> NDArray:
+    """In world RAS: a row for each axis, with its least and its greatest value."""
+    bounds = [0.0] * 6
+    node.GetRASBounds(bounds)
+    return np.reshape(bounds, (3, 2))
+
+
 def data_of(volume: Node) -> VolumeData:
     """In the volume's own coordinates, whatever transform it is under."""
     return VolumeData(
@@ -53,8 +60,7 @@ def data_of(volume: Node) -> VolumeData:
 
 
 def add_volume(data: VolumeData, name: str) -> Node:
-    unique_name = slicer.mrmlScene.GenerateUniqueName(name)
-    volume = slicer.util.addVolumeFromArray(data.voxels, np.array(data.ijk_to_ras), unique_name)
+    volume = slicer.util.addVolumeFromArray(data.voxels, np.array(data.ijk_to_ras), name)
     write_record(volume, {"reading": data.reading})
     return volume
 
