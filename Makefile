@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # would wait for fresh pages if glibc gave every large array back.
 KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=1000000000 MALLOC_MMAP_THRESHOLD_=1000000000
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-oldest test-newest lint benchmark
 
 demo: .venv/run.stamp
 	$(BIN)/covidscreen demo
@@ -16,6 +16,9 @@ test: .venv/dev.stamp
 	$(BIN)/python -m compileall -q CovidScreenLib
 	.venv-slicer312/bin/python -m compileall -q CovidScreenLib
 	OMP_NUM_THREADS=1 $(KEEP_MEMORY) $(BIN)/python -m pytest -n 2 --dist loadfile $(TESTS)
+
+test-oldest test-newest: test-%: .venv/dev.stamp
+	sh Testing/supported_versions/run.sh $*
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check

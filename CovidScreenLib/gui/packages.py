@@ -20,7 +20,7 @@ REQUIREMENTS = [
     "onnxruntime>=1.19",
     "openpyxl>=3.1",
     "psutil>=5.9",
-    "reportlab>=4",
+    "reportlab>=4.0.4",
     "safetensors>=0.4",
     "threadpoolctl>=3.5",
     "weblate-fonts==2026.1",
