@@ -88,6 +88,7 @@ def grader(data: Path, out: Path, simulate: int | None, segmenters: Path | None,
 @model_out_option
 @overwrite_option
 @click.option("--start-from", metavar="shipped|FILE", help="Fine-tune this segmenter, and do not start from nothing.")
+@click.option("--scans", metavar="DIR", help="Where a reviewed batch's scans are, if they have moved.")
 @click.option("--epochs", type=click.IntRange(1), help="Of 1,200 patches each.  [default: 70; fine-tuning: 4]")
 @click.option(
     "--folds", type=click.IntRange(2), help="Cross-validate by patient, then train on all patients.  [fine-tuning: 3]"

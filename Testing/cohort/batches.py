@@ -4,6 +4,8 @@ import csv
 import json
 import subprocess
 import sys
+import time
+from dataclasses import replace
 
 import CovidScreenLib
 
@@ -44,3 +46,26 @@ def in_workers(tmp_path, code):
     """Adds to what the `worker_starts` fixture runs in every worker."""
     with (tmp_path / "site/sitecustomize.py").open("a") as file:
         file.write("".join(f"    {line}\n" for line in code.splitlines()))
+
+
+def cells(root, column):
+    return {row["case"]: row[column] for row in table(root)}
+
+
+def states(folder):
+    return {case.name: case.state for case in CovidScreenLib.open_review(folder).cases()}
+
+
+def correct(review, name, total_percent):
+    """A correction that costs no analysis, and is known again by its figure."""
+    loaded = review.load(name)
+    loaded.opacities[: int(total_percent)] = 0
+    percents = loaded.involvement_percent | {"total": total_percent}
+    return review.save(name, replace(loaded, edited=True, involvement_percent=percents))
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)

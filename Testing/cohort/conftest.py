@@ -1,8 +1,15 @@
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import SimpleITK as sitk
 
+import CovidScreenLib.cohort.table.overview as overview
+from CovidScreenLib import api
+from CovidScreenLib.cohort import batch
+from CovidScreenLib.cohort.running import analysing
+from CovidScreenLib.core.progress import silent
 from Testing.cohort.batches import run
 from Testing.dicom_writer import write_dicom_series
 
@@ -21,6 +28,36 @@ if "loky.backend.popen_loky_posix" in sys.orig_argv:
 
     sys.addaudithook(die_on_opening)
 """
+_analysed = {}
+
+
+def analyze_once(inputs, files, progress):
+    """The same scan under the same options is analysed once in all the tests."""
+    source = inputs.scan.source
+    key = inputs.scan.fingerprint, repr(inputs.options), source.description, source.series_uid
+    if key not in _analysed or len(files) > 1:
+        _analysed[key] = api.analyze_inputs(inputs, files, progress)
+    return replace(_analysed[key], scan=inputs.scan, input_files=files)
+
+
+def run_here(patch):
+    patch.setattr(batch, "run_in_turn", lambda jobs, _: ((job, analysing.run_case(job, silent)) for job in jobs))
+    patch.setattr(analysing, "api", SimpleNamespace(**vars(api) | {"analyze_inputs": analyze_once}))
+
+
+@pytest.fixture(autouse=True)
+def without_workers(request, monkeypatch):
+    """Starting one costs more than most tests, so only those that ask for `worker_starts` have any."""
+    if "worker_starts" not in request.fixturenames:
+        run_here(monkeypatch)
+
+
+@pytest.fixture
+def only_the_table(monkeypatch):
+    """As in a large cohort, a step rewrites one row. Nothing but cohort.csv is drawn."""
+    files = overview._files
+    monkeypatch.setattr(overview, "REDRAWN_AT_ONCE_UP_TO_CASES", 0)
+    monkeypatch.setattr(overview, "_files", lambda *given: {"cohort.csv": files(*given)["cohort.csv"]})
 
 
 @pytest.fixture
@@ -44,7 +81,7 @@ def phantom_files(small_phantoms, tmp_path_factory):
 
 
 @pytest.fixture
-def add_scan(tmp_path, phantom_files, worker_starts):
+def add_scan(tmp_path, phantom_files):
     """Put a phantom whose disease is on `side` under tmp_path/scans."""
 
     def add(name, side="right"):
@@ -66,7 +103,9 @@ def analysed(phantom_files, small_phantoms, tmp_path_factory):
     image = small_phantoms["right"].image
     sitk.WriteImage(image[:, :, image.GetDepth() // 2 :], root / "scans/half.nii.gz")
     (root / "scans/broken.nii").write_text("not a scan")
-    run(root, identify=True)
+    with pytest.MonkeyPatch.context() as patch:
+        run_here(patch)
+        run(root, identify=True)
     return root
 
 

@@ -11,7 +11,7 @@ from Testing.cohort.batches import result, run, run_command, table
 from Testing.dicom_writer import write_dicom_series
 from Testing.pdf_reading import fonts_left_to_the_viewer, pages_of
 
-ODD_NAME = '=1+1, "é肺" <b>'
+ODD_NAME = "=1+1, 'é肺' &amp;"
 
 
 def test_a_mixed_folder_gives_a_row_a_case_and_a_rerun_starts_nothing(
@@ -101,16 +101,16 @@ def test_a_phase_applies_to_every_case_and_the_review_reopens_that_phase(tmp_pat
         ({"series": "1.2.3"}, "One series UID"),
         ({"model": __file__}, "not a CovidScreen model"),
         ({"out": "scans"}, "mix with the scans"),
-        ({"out": "site/starts"}, "cannot be written"),
+        ({"out": "scans/a.nii.gz"}, "cannot be written"),
         ({"workers": 0}, "at least one worker"),
         ({"workers": 2, "scheduler": "tcp://127.0.0.1:1"}, "not both"),
     ],
 )
-def test_what_can_fit_no_case_stops_the_batch_before_it_starts(tmp_path, add_scan, worker_starts, options, cause):
+def test_what_can_fit_no_case_stops_the_batch_before_it_starts(tmp_path, add_scan, options, cause):
     add_scan("a.nii.gz"), add_scan("b.nii.gz")
     with pytest.raises(Refusal, match=cause):
         run(tmp_path, **options)
-    assert worker_starts() == []
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_folder_without_cases_is_refused(tmp_path):

@@ -6,32 +6,28 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from click.testing import CliRunner
 from openpyxl import load_workbook
 
+import CovidScreenLib.cohort.table.overview as overview
 from CovidScreenLib import Refusal, open_review
-from CovidScreenLib.cohort import review as review_module
+from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort.review import StaleOverview
 from CovidScreenLib.cohort.review_cases import batch_cases
-from CovidScreenLib.cohort.running import jobs
+from CovidScreenLib.cohort.running import analysing, jobs
 from CovidScreenLib.storage.lock import locked
 from CovidScreenLib.storage.reviewed_cases import reviewed_cases
-from Testing.cohort.batches import finished, result, run, table
+from CovidScreenLib.training.segmenter.cases import find_cases
+from Testing.cohort.batches import cells, command, correct, finished, result, run, states, table
 from Testing.dicom_writer import write_dicom_series
-from Testing.output.snapshots import change, snapshot
 from Testing.pdf_reading import pages_of
-from Testing.released.stored import CHEST, copy_of
-
-
-def cells(root, column):
-    return {row["case"]: row[column] for row in table(root)}
-
-
-def states(folder):
-    return {case.name: case.state for case in open_review(folder).cases()}
+from Testing.released.stored import CHEST, STORED_2
+from Testing.storage.snapshots import change, snapshot
 
 
 def test_the_review_and_the_contact_sheet_go_worst_first(analysed):
@@ -99,37 +95,108 @@ def test_deleting_an_opacity_is_the_cases_result_and_can_be_learnt_from(root):
         replace(nifti, scan=dicom.scan).read_scan()
 
 
-def test_an_upgrade_keeps_approved_results_and_other_masks_outdate_a_mark(root, small_phantoms, monkeypatch):
-    review, phantom = open_review(root / "out"), small_phantoms["left"]
-    review.correct("007", opacities=phantom.grid.image(0 * phantom.opacities))
-    review.accept("mild"), review.reject("half")
-    assert [cells(root, column)["007"] for column in ("patient_id", "study_date", "sex")] == ["007", "2020-03-04", "F"]
-    kept = [(root / "out" / name / "result.json").read_bytes() for name in ("007", "mild")]
+def test_every_step_has_who_and_when_and_can_be_undone_and_the_automatic_result_stays_beside_it(root):
+    review = open_review(root / "out", reader="Dr A")
+    automatic, files = review.case("mild").findings.involvement_percent, snapshot(root / "out/mild")
+    review.reject("mild", "Motion"), correct(review, "mild", 11)
+    case = correct(open_review(root / "out", reader="Dr B"), "mild", 12)
+    assert (case.reader, case.automatic.involvement_percent) == ("Dr B", automatic)
+    assert datetime.fromisoformat(cells(root, "reviewed_at")["mild"]).tzinfo
 
+    review = open_review(root / "out", reader="Dr C")
+    for step, expected in [(None, ("corrected", 11)), (2, ("rejected", automatic["total"])), (4, ("corrected", 12))]:
+        case = review.undo("mild", step)
+        assert (case.state, result(case.folder)["involvement_percent"]["total"]) == expected
+    assert (review.undo("mild", 1).state, review.case("mild").can_undo) == ("unreviewed", False)
+    assert all(content == files[name] for name, content in snapshot(case.folder).items() if name.endswith("z"))
+    assert [step.reader[-1] for step in review.history("mild")] == list("AABCCCC")
+    with pytest.raises(Refusal, match="no such step"):
+        review.undo("mild")
+
+
+def test_in_a_large_cohort_a_step_reads_one_case_and_leaves_no_file_with_old_figures(root, monkeypatch):
+    monkeypatch.setattr(overview, "REDRAWN_AT_ONCE_UP_TO_CASES", 3)
+    review, read, sheet = open_review(root / "out"), [], (root / "out/contact_sheet.pdf").read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(overview, "case_of", lambda out, entry: read.append(entry.name) or case_of(out, entry))
+        review.reject("007", 'Two "lines",\r\nand an é'), correct(review, "mild", 11)
+    assert (read, (root / "out/contact_sheet.pdf").read_bytes()) == (["007", "mild"], sheet)
+    assert not any((root / "out" / name).exists() for name in ("cohort.xlsx", "summary.pdf", "methods.txt"))
+    patched = (root / "out/cohort.csv").read_bytes()
+    review.refresh()
+    assert (root / "out/cohort.csv").read_bytes() == patched and (root / "out/cohort.xlsx").is_file()
+    assert "corrected" in pages_of(root / "out/contact_sheet.pdf")[0]
+
+
+def test_an_upgrade_and_overwrite_keep_approved_results_and_other_masks_outdate_a_mark(root, monkeypatch):
+    review = open_review(root / "out")
+    correct(review, "007", 11), review.accept("mild"), review.reject("half")
+    assert [cells(root, column)["007"] for column in ("patient_id", "study_date", "sex")] == ["007", "2020-03-04", "F"]
+    kept = [result(root / "out" / name) for name in ("007", "mild")]
+
+    analyze = analysing.api.analyze_inputs
     monkeypatch.setattr(jobs, "__version__", "99")
-    monkeypatch.setattr(jobs, "SHIPPED_GRADER", jobs.SHIPPED_SEGMENTER)
-    rows, _ = run(root, report=True)
+    monkeypatch.setattr(analysing.api, "analyze_inputs", lambda *given: replace(analyze(*given), version="99"))
+    run(root, overwrite=True)
     assert states(root / "out") == {"half": "rejected", "007": "corrected", "mild": "accepted"}
-    assert [(root / "out" / name / "result.json").read_bytes() for name in ("007", "mild")] == kept
-    assert (rows["007"]["left_percent"], (root / "out/007/report.pdf").is_file()) == (0, True)
+    assert [result(root / "out" / name) for name in ("007", "mild")] == kept
+    assert {case.automatic.version for case in open_review(root / "out").cases()} == {"99"}
     assert "patient_id" not in table(root)[0] and b"2020-03-04" not in b"".join(snapshot(root / "out").values())
 
-    shutil.copyfile(root / "scans/half.nii.gz", root / "scans/mild.nii.gz")
-    run(root, report=True)
-    assert cells(root, "review")["mild"] == "outdated"
-    assert open_review(root / "out").next_case().name == "mild"
-    assert [case.name for case in reviewed_cases(root / "out")] == ["007"]
+    (root / "scans/half.nii.gz").unlink()
+    run(root, ground_glass_hu=-500)
+    assert states(root / "out") == {"007": "corrected", "mild": "outdated"}
+    run(root)
+    assert states(root / "out") == {"007": "corrected", "mild": "accepted"}
+
+
+def test_a_study_that_has_gained_slices_is_analysed_again_and_its_work_returns_with_it(root):
+    open_review(root / "out").accept("half", "All there")
+    partial = (root / "scans/half.nii.gz").rename(root / "half.nii.gz")
+    (root / "scans/mild.nii.gz").rename(root / "scans/half.nii.gz")
+    said = CliRunner().invoke(main, command(root, "--no-report", "--identify")[3:]).stdout
+    assert (cells(root, "review")["half"], cells(root, "grade")["half"]) == ("outdated", "MiNCP")
+    assert "has changed or gone: half." in said and "All there" in (root / "out/lost_reviews.csv").read_text()
+    assert reviewed_cases(root / "out") == []
+
+    partial.rename(root / "scans/renamed.nii.gz")
+    assert run(root, identify=True)[0]["renamed"]["review_note"] == "All there"
+    assert not (root / "out/lost_reviews.csv").exists()
+
+
+@pytest.mark.usefixtures("only_the_table")
+def test_a_correction_stands_through_a_run_with_the_wrong_masks(root):
+    correct(open_review(root / "out"), "mild", 11)
+    (root / "empty").mkdir()
+    rows, _ = run(root, lungs=root / "empty")
+    assert [rows[name]["status"] for name in ("007", "mild")] == ["refused", "analysed"]
+    assert (rows["mild"]["total_percent"], open_review(root / "out").undo("mild").state) == (11, "unreviewed")
+
+
+@pytest.mark.usefixtures("only_the_table")
+def test_an_empty_lung_mask_and_a_model_that_has_moved_are_refused(tmp_path, add_scan, small_phantoms):
+    add_scan("a.nii.gz")
+    model = shutil.copyfile(STORED_2 / "models/grader.safetensors", tmp_path / "own.safetensors")
+    run(tmp_path, model=model)
+    phantom, moved = small_phantoms["right"], model.rename(tmp_path / "moved.safetensors")
+    with pytest.raises(Refusal, match="no longer where it was"):
+        open_review(tmp_path / "out").correct("a", lungs=phantom.grid.image(phantom.lungs))
+    review = open_review(tmp_path / "out", model=moved)
+    with pytest.raises(Refusal, match="empty"):
+        review.correct("a", lungs=phantom.grid.image(0 * phantom.lungs))
+    case = review.correct("a", lungs=phantom.grid.image(phantom.lungs))
+    assert (len(case.steps), case.findings.models["grader"]) == (1, case.automatic.models["grader"])
 
 
 def test_a_reviewed_study_stays_its_case_when_the_patients_next_one_arrives(root, small_phantoms):
     review = open_review(root / "out")
-    review.correct("007", opacities=small_phantoms["left"].grid.image(0 * small_phantoms["left"].opacities))
+    correct(review, "007", 11)
     first = (root / "scans/007").rename(root / "first")
     later = {"PatientID": "007", "StudyInstanceUID": "1.2.3"}
     write_dicom_series(small_phantoms["right"].image[:, :, :2], root / "scans/007/04-01-2020", **later)
     first.rename(root / "scans/007/05-03-2019")
     rows, _ = run(root, identify=True)
-    assert [rows["007"][key] for key in ("input", "review", "left_percent")] == ["007/05-03-2019", "corrected", 0]
+    assert [rows["007"][key] for key in ("input", "review", "total_percent")] == ["007/05-03-2019", "corrected", 11]
     assert rows["007_04-01-2020"]["input"] == "007/04-01-2020"
 
 
@@ -159,16 +226,15 @@ def test_a_reviewer_cannot_mark_or_replace_what_another_has_changed_since(root):
     assert mine.reject("mild").state == "rejected"
 
 
-def test_two_processes_lose_no_mark_and_a_running_batch_is_left_alone(root, monkeypatch):
+def test_two_processes_lose_no_mark_and_a_running_batch_holds_nobody_up(root):
     code = "import sys, CovidScreenLib as c; r = c.open_review(sys.argv[1]); print(flush=True); r.accept('half')"
     with subprocess.Popen([sys.executable, "-c", code, root / "out"], stdout=subprocess.PIPE) as other:
         review = open_review(root / "out")
         other.stdout.readline()
         review.reject("mild"), review.accept("007")
     assert cells(root, "review") == {"007": "accepted", "broken": "", "half": "accepted", "mild": "rejected"}
-    monkeypatch.setattr(review_module, "WAIT_FOR_A_REVIEWER_SECONDS", 0)
-    with locked(root / "out", 0), pytest.raises(Refusal, match="Another run is writing"):
-        review.accept("mild")
+    with locked(root / "out/.batch", 0):
+        assert review.accept("mild").state == "accepted"
 
 
 def test_a_table_that_the_user_changed_is_kept_and_so_is_the_mark(root):
@@ -179,13 +245,14 @@ def test_a_table_that_the_user_changed_is_kept_and_so_is_the_mark(root):
     assert ((root / "out/cohort.csv").read_bytes(), states(root / "out")["mild"]) == (theirs, "accepted")
 
 
-@pytest.mark.parametrize("content", ['{"format": 2}', '{"format": 1, "acc', "my notes"])
-def test_a_mark_that_cannot_be_read_waits_for_review_and_is_not_replaced(root, content):
-    (root / "out/mild/review.json").write_text(content)
+@pytest.mark.parametrize("content", ['{"format": 99}', '{"format": 1, "ste'])
+def test_a_history_that_cannot_be_read_waits_for_review_and_is_not_replaced(root, content):
+    history = root / f"out/covidscreen-reviews/{open_review(root / 'out').reject('mild').scan}.json"
+    history.write_text(content)
     assert states(root / "out")["mild"] == "outdated"
-    with pytest.raises(Refusal, match=r"review\.json"):
+    with pytest.raises(Refusal, match=history.name):
         open_review(root / "out").accept("mild")
-    assert (root / "out/mild/review.json").read_text() == content
+    assert history.read_text() == content
 
 
 def test_scans_that_have_moved_are_asked_for_once_and_checked(root):
@@ -197,6 +264,9 @@ def test_scans_that_have_moved_are_asked_for_once_and_checked(root):
             attempt()
     with pytest.raises(Refusal, match="holds none of this batch's scans"):
         open_review(root / "out", root)
+    with pytest.raises(Refusal, match="--scans"):
+        find_cases(root)
+    assert [(case.collection, case.ct) for case in find_cases(root, moved)] == [("out", moved / "mild.nii.gz")]
     open_review(root / "out", moved)
     assert open_review(root / "out").load("mild").grade == "MiNCP"
     shutil.copyfile(CHEST, moved / "mild.nii.gz")
@@ -204,32 +274,16 @@ def test_scans_that_have_moved_are_asked_for_once_and_checked(root):
         open_review(root / "out").load("mild")
 
 
-def test_a_batch_of_the_first_release_is_reviewed_without_running_it(tmp_path):
-    out = copy_of("batch", tmp_path / "out")
-    (out / "cohort.csv").touch()
-    (tmp_path / "scans").mkdir()
-    shutil.copyfile(CHEST, tmp_path / "scans/001.nii.gz")
-    before, untouched = table(tmp_path), snapshot(out)
-    assert (states(out), snapshot(out)) == ({"half": "unreviewed", "001": "unreviewed"}, untouched)
-
-    open_review(out).accept("half")
-    for column in ("case", "status", "grade", "reason", "input", "right_percent"):
-        assert list(cells(tmp_path, column).values()) == [row[column].removeprefix("'") for row in before]
-    review = open_review(out, tmp_path / "scans")
-    lesion = review.case("001").findings.lesions[0]
-    review.delete_opacity("001", lesion["position_lps_mm"])
-    assert float(cells(tmp_path, "total_percent")["001"]) < float(before[0]["total_percent"])
-    assert [case.name for case in reviewed_cases(out)] == ["001", "half"]
-
-
 def test_a_single_result_is_reviewed_alone_or_as_part_of_its_batch(root):
+    open_review(root / "out").accept("mild", "Fine")
     alone = shutil.copytree(root / "out/mild", root / "alone")
     review = open_review(alone, root / "scans/mild.nii.gz")
+    assert (review.case("alone").state, review.case("alone").note) == ("accepted", "Fine")
     assert (review.is_batch, review.load("alone").grade, review.reject("alone").state) == (False, "MiNCP", "rejected")
     assert review.rows()[0]["grade"] is None
     inside = open_review(root / "out/mild")
-    inside.accept(*(case.name for case in inside.cases()))
-    assert cells(root, "review")["mild"] == "accepted"
+    inside.unmark(*(case.name for case in inside.cases()))
+    assert cells(root, "review")["mild"] == "unreviewed"
     with pytest.raises(Refusal, match="not a batch's output"):
         open_review(root / "scans")
 

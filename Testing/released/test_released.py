@@ -11,7 +11,7 @@ from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.storage.records import read_records
-from CovidScreenLib.storage.results import MASKS, findings_as_json, promised_files, read_findings
+from CovidScreenLib.storage.results import MASKS, Outputs, findings_as_json, promised_files, read_findings
 from Testing.phantoms import dice
 from Testing.released.stored import CHEST, STORED, json_of, lost
 
@@ -50,7 +50,7 @@ def test_migrated_lobes_have_every_key_of_new_ones_and_no_file():
     old = read_findings(STORED / "results/lobes")
     new = CovidScreenLib.analyze(CHEST, **TRUE_MASKS).lobes
     assert (old.lobes.keys(), old.lobes["by_lobe"][0].keys()) == (new.keys(), new["by_lobe"][0].keys())
-    assert promised_files(old, report=False, dicom=False) == list(MASKS)
+    assert promised_files(old, Outputs(report=False)) == list(MASKS)
     assert analysed_row("a", "a", old, [])["severity_score"] == old.lobes["severity_score"] > 0
 
 

@@ -10,6 +10,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import Row, read_table
 from CovidScreenLib.core.vocabulary import Labels, Mask
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
+from CovidScreenLib.scans.folders import read_tree
 from CovidScreenLib.scans.masks import read_lung_mask, read_opacity_mask
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
@@ -64,18 +65,21 @@ class Case:
         return scan, lungs, read_opacity_mask(self.opacities, scan) if self.opacities else None
 
 
-def find_cases(data: Path) -> list[Case]:
+def find_cases(data: Path, scans: str | Path | None = None) -> list[Case]:
     """From `data` and its sub-folders: each that has `ct/`, or scans beside a `cases.csv`, is a collection.
 
-    So is a batch's output, with the cases that a reviewer has accepted or corrected.
+    So is each batch's output, at any depth, with the cases that a reviewer has accepted or corrected. `scans` is
+    where such a batch's scans are, if they have moved.
     """
     if not data.is_dir():
         raise Refusal(f"{data} is not a folder.")
     if is_batch_output(data):
-        if approved := _approved_cases(data):
+        if approved := _approved_cases(data, data.resolve().name, scans):
             return approved
         raise Refusal(f"No case in {data} has been accepted or corrected. Review the batch first.")
     cases = [case for folder in (data, *sorted(data.iterdir())) for case in _cases_in(folder)]
+    for out in _batches_under(data):
+        cases += _approved_cases(out, "_".join(out.relative_to(data).parts), scans)
     if not cases:
         raise Refusal(f"{data} has no scans. Put them in ct/, with masks of the same names in lungs/ and opacities/.")
     return cases
@@ -96,10 +100,17 @@ def slice_patient(name: str, z: int) -> str:
     return f"{name} slice {z}"
 
 
-def _approved_cases(out: Path) -> list[Case]:
+def _batches_under(data: Path) -> list[Path]:
+    tree = read_tree(data, lambda folder: "not searched" if is_batch_output(folder) or folder.name == "ct" else None)
+    return sorted(
+        path for path, reason in tree.passed_over.items() if reason == "not searched" and is_batch_output(path)
+    )
+
+
+def _approved_cases(out: Path, collection: str, scans: str | Path | None) -> list[Case]:
     return [
-        Case(out.resolve().name, own.name, own.patient, own.scan, own.lungs, own.opacities, None, Known.NOTHING, own)
-        for own in reviewed_cases(out)
+        Case(collection, own.name, own.patient, own.scan, own.lungs, own.opacities, None, Known.NOTHING, own)
+        for own in reviewed_cases(out, scans)
     ]
 
 

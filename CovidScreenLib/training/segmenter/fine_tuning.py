@@ -47,6 +47,7 @@ def fine_tune_segmenter(
     licence: str | None = None,
     device: str = "auto",
     workers: int | None = None,
+    scans: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
     notify: Notify = print,
@@ -55,7 +56,7 @@ def fine_tune_segmenter(
     base = read_model(SHIPPED_SEGMENTER if start_from == "shipped" else start_from, "segmenter")
     group, verdict = join_process_group(device, workers), Verdict(False, [])
     with run_folder(out, overwrite, [data, base.path], (*TRAINING_FILES, BEFORE)) as folder:
-        cases = TrainingSet.of(Path(data), folder / "cache", portion(progress, 0, PREPARING_SHARE), notify)
+        cases = TrainingSet.of(Path(data), folder / "cache", portion(progress, 0, PREPARING_SHARE), notify, scans)
         parts = cases.parts(folds or max(2, min(FOLDS, len(cases.labelled_patients))), each_is_scored=bool(folds))
         plan = {folder / f"fold{number}": part for number, part in enumerate(parts) if part}
         plan[folder] = set()

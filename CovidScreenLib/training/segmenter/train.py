@@ -37,6 +37,7 @@ def train_segmenter(
     licence: str | None = None,
     device: str = "auto",
     workers: int | None = None,
+    scans: str | Path | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
     notify: Notify = print,
@@ -47,7 +48,7 @@ def train_segmenter(
     """
     group = join_process_group(device, workers)
     with run_folder(out, overwrite, [data]) as folder:
-        cases = TrainingSet.of(Path(data), folder / "cache", portion(progress, 0, PREPARING_SHARE), notify)
+        cases = TrainingSet.of(Path(data), folder / "cache", portion(progress, 0, PREPARING_SHARE), notify, scans)
         _train(_Run(cases, epochs, seed, licence, group), folds, folder, progress, notify)
     return folder / MODEL
 

@@ -23,8 +23,10 @@ class TrainingSet:
     phantoms: list[Stack]
 
     @classmethod
-    def of(cls, data: Path, cache: Path, progress: Progress, notify: Notify) -> "TrainingSet":
-        cases, prepared = find_cases(data), {}
+    def of(
+        cls, data: Path, cache: Path, progress: Progress, notify: Notify, scans: str | Path | None = None
+    ) -> "TrainingSet":
+        cases, prepared = find_cases(data, scans), {}
         for done, case in enumerate(cases):
             progress(done / len(cases), f"Preparing {case.name}")
             try:

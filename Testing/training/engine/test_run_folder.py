@@ -8,8 +8,8 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.storage import lock
 from CovidScreenLib.training.engine import run_folder as module
 from CovidScreenLib.training.engine.run_folder import run_folder, write_text
-from Testing.output.snapshots import change, snapshot
 from Testing.released.stored import STORED
+from Testing.storage.snapshots import change, snapshot
 from Testing.training.slices.test_slices import marked_pictures
 
 QUICK = {"size": 32, "epochs": 1, "modality": "xray", "notify": lambda _: None}

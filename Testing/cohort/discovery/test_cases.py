@@ -2,6 +2,7 @@ import errno
 import os
 import random
 import shutil
+import sys
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -251,7 +252,31 @@ def test_every_case_gets_a_folder_of_its_own(paths):
     cases = [Case(PurePosixPath(*path), path[-1], Path(*path), "") for path in sorted(paths)]
     names = name_cases(cases, {}, reserved=[])
     assert len({folded(name) for name in names}) == len(cases)
-    assert all(0 < len(name.encode()) < 200 for name in names)
+    assert all(0 < len(name.encode()) <= 110 for name in names)
+
+
+@pytest.mark.parametrize(
+    ("stem", "name"),
+    [("Patient 1 ", "Patient 1"), ("aux", "aux_"), ("COM1.a", "COM1_.a"), ("10:30?", "10_30_"), ("auxin", "auxin")],
+)
+def test_a_cases_name_works_on_windows(stem, name):
+    assert list(name_cases([Case(PurePosixPath(stem), stem, Path(stem), "")], {}, reserved=[])) == [name]
+
+
+def test_matching_masks_does_the_same_work_for_each_case_however_many_share_a_name(tmp_path):
+    def calls(count):
+        root, made = tmp_path / str(count), []
+        touch(root, *(f"{kind}/P{number}/ct.nii" for kind in "sm" for number in range(count)))
+        sys.setprofile(lambda *_: made.append(None))
+        try:
+            masks = masks_for(root, "lungs")
+            found = [masks.mask_of(f"P{number}_ct") for number in range(count)]
+        finally:
+            sys.setprofile(None)
+        assert found == [root / f"m/P{number}/ct.nii" for number in range(count)]
+        return len(made)
+
+    assert calls(80) < 4.1 * calls(20)
 
 
 def masks_for(root, option):

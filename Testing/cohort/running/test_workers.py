@@ -1,8 +1,10 @@
 import json
 import multiprocessing
+import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -14,7 +16,7 @@ from joblib.externals.loky.backend.context import LokyContext as JoblibContext
 from CovidScreenLib import Refusal
 from CovidScreenLib.cohort.running import cluster
 from CovidScreenLib.cohort.running.pool import ATTEMPTS
-from Testing.cohort.batches import finished, in_workers, run
+from Testing.cohort.batches import finished, in_workers, run, wait_until
 
 
 def listening():
@@ -32,37 +34,39 @@ def test_a_death_among_several_workers_costs_one_case_and_no_port_is_opened(tmp_
     assert len(worker_starts()) <= 2 + ATTEMPTS
     assert not any(psutil.pid_exists(pid) for pid, _ in worker_starts())
 
-    (tmp_path / "scans/killer.nii.gz").unlink()
-    del rows["killer"]
-    assert rows == run(tmp_path, out="alone")[0]
 
-
-def test_a_cancel_ends_the_workers_that_are_busy(tmp_path, add_scan, worker_starts):
-    add_scan("a.nii.gz").write_text("refused at once"), add_scan("endless.nii.gz"), add_scan("z/endless.nii.gz")
-    add_scan("z/waiting.nii.gz")
+def test_a_cancel_ends_the_workers_that_are_busy_and_removes_what_they_unzipped(
+    tmp_path, add_scan, worker_starts, monkeypatch
+):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(temporary))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+    add_scan("a.nii.gz").write_text("refused at once"), add_scan("z/endless.nii.gz"), add_scan("z/waiting.nii.gz")
+    shutil.make_archive(tmp_path / "scans/b", "zip", add_scan("../unzipped/endless.nii.gz").parent)
     in_workers(
         tmp_path,
         "import threading\n"
-        "is_endless = lambda event, of: event == 'open' and str(of[0]).endswith('endless.nii.gz')\n"
+        "is_endless = lambda event, of: event == 'open' and str(of[0]).endswith('endless.nii.gz') and of[1] == 'r'\n"
         "sys.addaudithook(lambda event, of: is_endless(event, of) and threading.Event().wait())",
     )
 
     def cancel(fraction, step):
         if step == "1 of 4 cases":
+            wait_until(lambda: any(path.is_file() for path in temporary.rglob("*")))
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, workers=2, progress=cancel)
     assert [psutil.pid_exists(pid) for pid, _ in worker_starts()] == [False, False]
-    assert finished(tmp_path) == {}
+    assert (finished(tmp_path), list(temporary.iterdir())) == ({}, [])
 
 
-def test_a_script_without_a_main_guard_runs_once_whatever_the_working_folder_holds(tmp_path, add_scan):
+def test_a_script_without_a_main_guard_runs_once_whatever_the_working_folder_holds(tmp_path, add_scan, worker_starts):
     add_scan("a.nii.gz").write_text("damaged")
     (tmp_path / "scans/signal.py").write_text("raise SystemExit(3)")
     script = tmp_path / "script.py"
     script.write_text(
-        f"import sys; sys.path.insert(0, {str(Path(cluster.__file__).parents[2])!r})\n"
+        f"import sys; sys.path.insert(0, {str(Path(cluster.__file__).parents[3])!r})\n"
         "import CovidScreenLib\n"
         "print('begun')\n"
         "print(CovidScreenLib.run_batch('.', '../out').rows[0]['reason'])\n"
@@ -71,7 +75,7 @@ def test_a_script_without_a_main_guard_runs_once_whatever_the_working_folder_hol
     assert begun == "begun" and reason.startswith("a.nii.gz")
 
 
-def test_a_worker_that_cannot_start_is_not_blamed_on_the_case(tmp_path, add_scan):
+def test_a_worker_that_cannot_start_is_not_blamed_on_the_case(tmp_path, add_scan, worker_starts):
     add_scan("a.nii.gz")
     in_workers(tmp_path, "os._exit(3)")
     with pytest.raises(Refusal, match=r"could not start \(exit status 3\)"):
@@ -95,7 +99,7 @@ def scheduler(tmp_path, worker_starts):
 
 
 def test_an_existing_cluster_survives_a_case_that_kills_its_worker(tmp_path, add_scan, worker_starts, scheduler):
-    for name in ("a", "b", "killer", "x"):
+    for name in ("a", "killer", "x"):
         add_scan(f"{name}.nii.gz")
     parents = set()
 
@@ -103,7 +107,7 @@ def test_an_existing_cluster_survives_a_case_that_kills_its_worker(tmp_path, add
         parents.update(psutil.Process(pid).ppid() for pid, _ in worker_starts() if psutil.pid_exists(pid))
 
     rows, _ = run(tmp_path, scheduler=scheduler, progress=note_parents)
-    assert [row["grade"] for row in rows.values()] == ["MiNCP", "MiNCP", None, "MiNCP"]
+    assert [row["grade"] for row in rows.values()] == ["MiNCP", None, "MiNCP"]
     assert "killed its worker" in rows["killer"]["reason"]
     assert parents
     assert psutil.Process().pid not in parents

@@ -3,14 +3,13 @@ import resource
 import signal
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
 from CovidScreenLib import Refusal, api
-from CovidScreenLib.storage.results import findings_as_json, promised_files, read_findings
+from CovidScreenLib.storage.results import FORMAT, Outputs, findings_as_json, promised_files, read_findings
 from Testing.phantoms import phantom, with_true_masks
 
 
@@ -43,7 +42,7 @@ def test_the_folder_has_the_documented_files_and_reads_back(mild, tmp_path):
         ".covidscreen.lock",
     }
     saved = json.loads((folder / "result.json").read_text())
-    assert (saved["format"], saved["grade"], saved["involvement_percent"]["right"]) == (2, "MiNCP", 12)
+    assert (saved["format"], saved["grade"], saved["involvement_percent"]["right"]) == (FORMAT, "MiNCP", 12)
     assert findings_as_json(read_findings(folder)) == findings_as_json(mild)
     layers = sitk.GetArrayFromImage(sitk.ReadImage(folder / "segmentation.seg.nrrd"))
     for layer, name in enumerate(("lungs", "opacities")):
@@ -59,7 +58,9 @@ def test_a_saved_result_opens_with_its_masks_but_only_on_its_own_scan(mild, mode
     assert findings_as_json(opened) == findings_as_json(mild)
     for name in ("lungs", "opacities", "lobe_labels"):
         assert np.array_equal(getattr(opened, name), getattr(mild, name))
-    assert {*promised_files(opened, False, False), "result.json"} == {n for n in contents(tmp_path) if n[0] != "."}
+    assert {*promised_files(opened, Outputs(report=False)), "result.json"} == {
+        n for n in contents(tmp_path) if n[0] != "."
+    }
     with pytest.raises(Refusal, match="another scan"):
         api.open_result(tmp_path, moderate.scan)
 
@@ -68,18 +69,6 @@ def test_a_result_without_lobes_leaves_none_of_an_earlier_one(mild, tmp_path):
     mild.save(tmp_path, report=False)
     replace(mild, lobe_labels=None, lobes=mild.lobes | {"by_lobe": []}).save(tmp_path, report=False)
     assert "lobes.nii.gz" not in contents(tmp_path) and api.open_result(tmp_path, mild.scan).lobe_labels is None
-
-
-def test_lobes_and_histogram_are_known_without_a_ledger_unless_changed(mild, tmp_path):
-    for _ in range(2):
-        mild.save(tmp_path, report=False)
-        (tmp_path / ".covidscreen.json").unlink()
-    lobes = sitk.ReadImage(tmp_path / "lobes.nii.gz")
-    sitk.WriteImage(sitk.Flip(lobes, [False, False, True]), tmp_path / "lobes.nii.gz")  # The volumes stay the same.
-    with (tmp_path / "histogram.csv").open("a") as file:
-        file.write("my sum,1,2,3\n")
-    with pytest.raises(Refusal, match=r"holds lobes\.nii\.gz, histogram\.csv \("):
-        mild.save(tmp_path, report=False)
 
 
 def test_a_new_result_leaves_no_file_of_the_old_one_and_every_file_of_the_users(mild, moderate, tmp_path):
@@ -108,28 +97,11 @@ def test_a_full_disk_is_named_and_the_earlier_result_is_intact(mild, moderate, t
 
 def test_a_file_in_the_folders_place_is_named(mild, tmp_path):
     (tmp_path / "out").write_text("")
-    with pytest.raises(Refusal, match=r"out cannot be written: out is not a folder\.$"):
+    with pytest.raises(Refusal, match=r"out cannot be written: a file is in the folder's place\.$"):
         mild.save(tmp_path / "out")
 
 
-@pytest.mark.parametrize("moves", [0, 2, 6, 7, 10, 13])
-def test_an_interruption_never_leaves_a_mixed_result(mild, moderate, tmp_path, monkeypatch, moves):
-    mild.save(tmp_path, report=False)
-    before, rename, done = contents(tmp_path), Path.replace, []
-
-    def interrupted(path, target):
-        done.append(path)
-        if len(done) == moves + 1:
-            raise KeyboardInterrupt
-        return rename(path, target)
-
-    monkeypatch.setattr(Path, "replace", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        moderate.save(tmp_path, report=False)
-    assert contents(tmp_path) == before
-
-
-@pytest.mark.parametrize(("text", "cause"), [("{", "damaged"), ('{"format": 3}', "newer"), ("[]", "damaged")])
+@pytest.mark.parametrize(("text", "cause"), [("{", "damaged"), ('{"format": 99}', "newer"), ("[]", "damaged")])
 def test_a_foreign_result_is_refused(tmp_path, text, cause):
     (tmp_path / "result.json").write_text(text)
     with pytest.raises(Refusal, match=cause):

@@ -22,20 +22,18 @@ from CovidScreenLib.cli import analyze as demo
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.export import dicom
 from CovidScreenLib.export.dicom import OVERLAY_IMAGES
-from CovidScreenLib.follow_up.compare import COMPARISON_FILES
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.storage import results as folder
-from CovidScreenLib.storage.results import DICOM_OBJECTS, RESULT_FILES, read_findings
-from CovidScreenLib.storage.swap import STAGING
+from CovidScreenLib.storage.results import DICOM_OBJECTS, PREVIEW, RESULT_FILES, read_findings
+from CovidScreenLib.storage.swap import KEPT, STAGING
 from Testing.dicom_writer import write_dicom_series
-from Testing.output.snapshots import change, snapshot
 from Testing.released.stored import CHEST, STORED, copy_of
+from Testing.storage.snapshots import change, snapshot
 
 MASKS = {mask: STORED / f"results/corrected/{mask}.nii.gz" for mask in ("lungs", "opacities")}
 MASK_OPTIONS = [f"--{mask}={path}" for mask, path in MASKS.items()]
 VISITS = STORED / "results/learned", STORED / "results/lobes"
-FILES = [name for name in RESULT_FILES if name not in OVERLAY_IMAGES[1:]]
-RELEASED = sorted(path.name for path in (STORED / "results/lobes").iterdir())
+FILES = [name for name in RESULT_FILES if name not in (*OVERLAY_IMAGES[1:], PREVIEW)]
 
 
 def covidscreen(*arguments):
@@ -85,7 +83,9 @@ def test_overwrite_replaces_what_is_in_the_way_and_no_other_file_of_the_users(tm
 @pytest.mark.parametrize("origin", ["now", "copied", "0.1.0"])
 def test_an_untouched_result_is_replaced(result, written, tmp_path, origin):
     out = shutil.copytree(written[origin], tmp_path / "out")
+    unverified = {} if origin == "now" else {f"1/{name}": content for name, content in snapshot(out).items()}
     result.save(out, report=False)
+    assert snapshot(out / KEPT) == unverified
     assert {name for name in RESULT_FILES if (out / name).exists()} == {
         *folder.MASKS,
         "histogram.csv",
@@ -95,11 +95,9 @@ def test_an_untouched_result_is_replaced(result, written, tmp_path, origin):
     assert read_findings(out).source == result.source
 
 
-@pytest.mark.parametrize(
-    ("origin", "name"), [*(("now", name) for name in FILES), *(("0.1.0", name) for name in RELEASED)]
-)
-def test_a_changed_file_is_kept_unless_told(result, written, tmp_path, origin, name):
-    out = shutil.copytree(written[origin], tmp_path / "out")
+@pytest.mark.parametrize("name", ["opacities.nii.gz", "report.pdf", "segmentation.dcm", "result.json"])
+def test_a_changed_file_is_refused_or_else_moved_aside(result, written, tmp_path, name):
+    out = shutil.copytree(written["now"], tmp_path / "out")
     change(out / name)
     before = snapshot(out)
     with pytest.raises(Refusal, match=name):
@@ -107,14 +105,32 @@ def test_a_changed_file_is_kept_unless_told(result, written, tmp_path, origin, n
     assert snapshot(out) == before
     result.save(out, report=False, overwrite=True)
     assert read_visit(out).findings.source == result.source
+    assert snapshot(out / KEPT) == {f"1/{name}": before[name]}
 
 
 def test_a_result_that_was_corrected_in_slicer_is_kept(result, tmp_path):
     replace(result, edited=True).save(tmp_path / "now", report=False)
     for out in (tmp_path / "now", copy_of("results/corrected", tmp_path / "then")):
-        with pytest.raises(Refusal, match=r"result\.json \(a result with hand-edited masks"):
+        with pytest.raises(Refusal, match=r"result\.json \(a result that a reader has corrected"):
             result.save(out)
         assert read_findings(out).edited
+
+
+def test_a_readers_work_on_a_single_result_outlasts_overwrite_and_another_scan(result, study, tmp_path):
+    out = tmp_path / "out"
+    result.save(out, report=False)
+    review = CovidScreenLib.open_review(out, reader="Dr A")  # It finds the scan by itself.
+    review.save("out", replace(review.load("out"), edited=True))
+    outcome = covidscreen("analyze", study, "--out", out, "--no-report", "--overwrite", *MASK_OPTIONS)
+    assert "still shows a reader's correction" in outcome.stderr and read_findings(out).edited
+
+    other = replace(result.scan, hu=result.scan.hu + 1)
+    replace(result, scan=other, source=result.source | {"fingerprint": None}).save(out, report=False, overwrite=True)
+    review = CovidScreenLib.open_review(out)
+    assert (review.case("out").state, [work.last_step.reader for work in review.lost()]) == ("outdated", ["Dr A"])
+    result.save(out, report=False)
+    assert read_findings(out).edited and review.case("out").state == "corrected"
+    assert review.undo("out").state == "unreviewed" and not read_findings(out).edited
 
 
 @pytest.mark.parametrize("spelling", ["out/lungs.nii.gz", "out/../out/lungs.nii.gz", "link.nii.gz"])
@@ -148,26 +164,16 @@ def test_what_the_user_saves_during_the_work_is_kept(result, tmp_path, monkeypat
 def test_the_demo_replaces_only_its_own_phantom(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "DEMO_SPACING", (8.0, 3.5, 3.5))
     assert covidscreen("demo", "--out", tmp_path).exit_code == 0
-    (tmp_path / ".covidscreen.json").unlink()  # As 0.1.0 left it.
-    assert covidscreen("demo", "--out", tmp_path, "--right", 5).exit_code == 0
     shutil.copyfile(CHEST, tmp_path / "phantom.nii.gz")
-    for _ in range(2):
-        outcome = covidscreen("demo", "--out", tmp_path)
-        assert outcome.exit_code == 2 and "holds phantom.nii.gz" in outcome.stderr
-        (tmp_path / ".covidscreen.json").unlink(missing_ok=True)
-
-
-@pytest.mark.parametrize("name", COMPARISON_FILES)
-def test_compare_keeps_a_changed_file_of_the_first_release(tmp_path, name):
-    out = copy_of("comparison", tmp_path / "out")
-    change(out / name)
-    before, outcome = snapshot(out), covidscreen("compare", *VISITS, "--out", out)
-    assert (outcome.exit_code, f"holds {name} (" in outcome.stderr, snapshot(out)) == (2, True, before)
+    outcome = covidscreen("demo", "--out", tmp_path)
+    assert outcome.exit_code == 2 and "holds phantom.nii.gz" in outcome.stderr
 
 
 def test_compare_replaces_its_own_files_and_others_when_told(tmp_path):
     out = copy_of("comparison", tmp_path / "out")
+    of_the_first_release = snapshot(out)
     assert covidscreen("compare", *VISITS, "--out", out).exit_code == 0
+    assert snapshot(out / KEPT / "1") == of_the_first_release
     (out / "comparison.csv").write_text("mine")
     assert covidscreen("compare", *VISITS, "--out", out).exit_code == 2
     assert covidscreen("compare", *VISITS, "--out", out, "--overwrite").exit_code == 0
@@ -227,7 +233,7 @@ def test_a_kill_during_dicom_hides_no_file_that_names_the_patient(result, study,
     killed = subprocess.run([sys.executable, "-c", KILLED_AFTER_THE_SEG, *map(str, arguments)], timeout=300)
     assert killed.returncode in (-number, 128 + number)
     identified = [name for name, content in snapshot(tmp_path).items() if b"Doe^Jane" in content]
-    assert identified == ([f"{STAGING}/segmentation.dcm"] if number == signal.SIGKILL else [])
+    assert identified == ([f"{STAGING}/new/segmentation.dcm"] if number == signal.SIGKILL else [])
 
     (tmp_path / ".partial-result-of_0.1.0").mkdir()
     (tmp_path / ".partial-result-of_0.1.0/segmentation.dcm").write_text("Doe^Jane")
