@@ -18,7 +18,7 @@ import CovidScreenLib.cohort.table.overview as overview
 from CovidScreenLib import Refusal, open_review
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort.review import StaleOverview
-from CovidScreenLib.cohort.review_cases import batch_cases
+from CovidScreenLib.cohort.review_cases import batch_cases, case_of
 from CovidScreenLib.cohort.running import analysing, jobs
 from CovidScreenLib.storage.lock import locked
 from CovidScreenLib.storage.reviewed_cases import reviewed_cases
