@@ -27,15 +27,17 @@ def _kinds_by_heading(_context: click.Context, _option: click.Parameter, given: 
     callback=_kinds_by_heading,
     metavar="HEADING=KIND",
     help="What a column holds: grade, disease, score, percent (of both lungs), worse-percent, right-percent, "
-    "left-percent, case or ignore. May be repeated.",
+    "left-percent, a lobe's score (rul-score, rml-score, rll-score, lul-score, lll-score), case, reader or ignore. "
+    "May be repeated.",
 )
+@click.option("--automatic", is_flag=True, help="Score the results as they were before any review.")
 @click.option("--without-rejected", is_flag=True, help="Leave out the cases that were rejected in the review.")
 @overwrite_option
 def command(results: Path, readings: Path, out: Path, **options: Any) -> None:
     """Hold a batch's RESULTS, corrections included, against one or more readers.
 
-    READINGS is a CSV or .xlsx table with a case column, and a column of grades, percents or severity scores for each
-    reader.
+    READINGS is a CSV or .xlsx table with a case column, and a column of grades, percents, bands or scores for each
+    reader. Or it has a line for each reader of a case, and a column that names the reader.
     """
     from CovidScreenLib.cohort.agreement.agree import REPORT, agree
     from CovidScreenLib.cohort.agreement.agreement import summary_of

@@ -1,4 +1,5 @@
 """A batch's results against readers."""
 
 AGREEMENT = "agreement.json"
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks `scored`."""

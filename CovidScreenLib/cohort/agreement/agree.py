@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -10,16 +10,20 @@ from CovidScreenLib.cohort.agreement import AGREEMENT
 from CovidScreenLib.cohort.agreement.agreement import Agreement
 from CovidScreenLib.cohort.agreement.columns import CASE, sort_columns
 from CovidScreenLib.cohort.agreement.comparison import PRODUCT, Comparison, Rater, between
-from CovidScreenLib.cohort.agreement.joining import Join, LeftOut
-from CovidScreenLib.cohort.agreement.measures import Measure
+from CovidScreenLib.cohort.agreement.joining import ACCESSION_NUMBER, Join, LeftOut
+from CovidScreenLib.cohort.agreement.measures import Scale
 from CovidScreenLib.cohort.agreement.report import write_report
-from CovidScreenLib.cohort.agreement.table import read_readings
-from CovidScreenLib.cohort.review_cases import ReviewCase, batch_cases
+from CovidScreenLib.cohort.agreement.table import Column, read_readings
+from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, batch_cases
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.storage.folder import OutputFolder
 from CovidScreenLib.storage.stored import ReviewState
 from CovidScreenLib.storage.trails import trail_to
+
+REPORT = "agreement.pdf"
+COMPARED, DISAGREEMENTS, LEFT_OUT = "compared.csv", "disagreements.csv", "left_out.csv"
+FILES = (REPORT, COMPARED, DISAGREEMENTS, LEFT_OUT, AGREEMENT)
 
 
 def agree(
@@ -28,50 +32,83 @@ def agree(
     out: str | Path,
     *,
     columns: Mapping[str, str] | None = None,
+    automatic: bool = False,
     without_rejected: bool = False,
     overwrite: bool = False,
 ) -> Agreement:
-    """Compare the batch in `results` with the table `readings`. `columns` says what a column holds, by its heading."""
+    """Compare the batch in `results` with the table `readings`. `columns` says what a column holds, by its heading.
+
+    The results count with their readers' corrections and grades or, if `automatic`, as they were before any review.
+    """
     told, folder = columns or {}, OutputFolder(Path(out), FILES, overwrite, [Path(readings)])
     folder.check()
     case_headings = [heading for heading, kind in told.items() if kind == CASE]
     if len(case_headings) > 1:
-        raise Refusal(f"Only one column can name the cases, not {' and '.join(case_headings)}.")
+        raise Refusal(
+            "two_case_columns", "Only one column can name the cases, not {all}.", all=" and ".join(case_headings)
+        )
     cases = batch_cases(Path(results))
-    table = read_readings(Path(readings), next(iter(case_headings), None))
+    cases = [_before_review(case) for case in cases] if automatic else cases
+    has_accession_numbers = any(
+        ACCESSION_NUMBER in (own.identity or {}) for own in cases if isinstance(own, ReviewCase)
+    )
+    table = read_readings(Path(readings), next(iter(case_headings), None), has_accession_numbers)
     join = Join(table, cases, without_rejected)
     found = sort_columns(table, told)
-    readers = [join.reader(column, measure) for column, measure in found.readers]
+    readers = [join.reader(column, scale) for column, scale in found.readers]
 
-    against_product = {own.name: Comparison(own, _product(join, own.measure), against_product=True) for own in readers}
+    against_product = {own.name: Comparison(own, _product(join, own.scale), against_product=True) for own in readers}
     compared = [case for name, case in join.graded.items() if any(name in c.pairs for c in against_product.values())]
     agreement = Agreement(
         readings=table.path.name,
+        automatic=automatic,
         readers=against_product,
         between_readers=[comparison for pair in combinations(readers, 2) if (comparison := between(*pair))],
         left_out=join.left_out,
         corrected=[case.name for case in compared if case.findings.edited],
-        notes=[*table.notes, *found.notes, *_notes_on_repeats(join), *_notes_on_review(compared)],
+        notes=[
+            *table.notes,
+            *dict.fromkeys(found.notes),
+            *_notes_on_repeats(join, found.readers),
+            *_notes_on_review(compared),
+        ],
     )
     write_agreement(agreement, Path(results), folder)
     return agreement
 
 
-def _product(join: Join, measure: Measure) -> Rater:
-    values = {name: measure.value_in(case.findings) for name, case in join.graded.items()}
-    return Rater(PRODUCT, measure, {name: value for name, value in values.items() if value is not None})
+def _before_review(case: ReviewCase | RefusedCase) -> ReviewCase | RefusedCase:
+    if isinstance(case, RefusedCase):
+        return case
+    if case.automatic is None:
+        return RefusedCase(case.name, case.input, "An earlier release kept no automatic result. Run the batch again.")
+    return replace(case, findings=case.automatic)
 
 
-def _notes_on_repeats(join: Join) -> list[str]:
-    repeated = [name for name, lines in join.lines.items() if len(lines) > 1]
+def _product(join: Join, scale: Scale) -> Rater:
+    values = {name: scale.value_in(case.findings) for name, case in join.graded.items()}
+    return Rater(PRODUCT, scale, {name: value for name, value in values.items() if value is not None})
+
+
+def _notes_on_repeats(join: Join, columns: list[tuple[Column, Scale]]) -> list[str]:
+    repeated = [
+        name
+        for name, lines in join.lines.items()
+        if any(sum(bool(column.cells[line]) for line in lines) > 1 for column, _ in columns)
+    ]
     return [f"Cases on more than one line count once: {len(repeated)}, such as {repeated[0]}."] if repeated else []
+
+
+def _has_readers_grade(case: ReviewCase) -> bool:
+    return case.automatic is not None and case.findings.grade != case.automatic.grade
 
 
 def _notes_on_review(compared: list[ReviewCase]) -> list[str]:
     notes = []
-    if corrected := sum(case.findings.edited for case in compared):
+    if changed := sum(case.findings.edited or _has_readers_grade(case) for case in compared):
         notes.append(
-            f"Cases that count with their corrected masks: {corrected}. The figures are not the model's alone."
+            f"Cases that count with their corrected masks or a reader's grade: {changed}. The figures are not the "
+            "model's alone. --automatic scores the results as they were before the review."
         )
     if rejected := sum(case.state is ReviewState.REJECTED for case in compared):
         notes.append(
@@ -79,11 +116,6 @@ def _notes_on_review(compared: list[ReviewCase]) -> list[str]:
             "method. --without-rejected leaves them out."
         )
     return notes
-
-
-REPORT = "agreement.pdf"
-COMPARED, DISAGREEMENTS, LEFT_OUT = "compared.csv", "disagreements.csv", "left_out.csv"
-FILES = (REPORT, COMPARED, DISAGREEMENTS, LEFT_OUT, AGREEMENT)
 
 
 def write_agreement(agreement: Agreement, results: Path, folder: OutputFolder) -> None:
@@ -101,10 +133,10 @@ def _write_compared(agreement: Agreement, path: Path) -> None:
         {
             "case": case,
             "reader": reader,
-            "measure": comparison.measure,
-            "reading": comparison.measure.cell(read),
-            "covidscreen": comparison.measure.cell(ours),
-            "agrees": comparison.measure.agree(read, ours),
+            "measure": comparison.scale.measure,
+            "reading": comparison.scale.cell(read),
+            "covidscreen": comparison.scale.cell(ours),
+            "agrees": comparison.scale.agree(read, ours),
         }
         for reader, comparison in agreement.readers.items()
         for case, (read, ours) in comparison.pairs.items()

@@ -9,11 +9,29 @@ from CovidScreenLib.cohort.agreement.comparison import Comparison, Statistic
 from CovidScreenLib.cohort.agreement.joining import Cause, LeftOut
 from CovidScreenLib.core.installation import __version__
 
+MOST_CASES_NAMED = 8
+_SHARES = (Statistic.AGREEMENT, Statistic.SENSITIVITY, Statistic.SPECIFICITY)
+_DIFFERENCES = (Statistic.BIAS, Statistic.LOWER_LIMIT, Statistic.UPPER_LIMIT)
+_LABELS = {
+    Statistic.AGREEMENT: "Agreement",
+    Statistic.WEIGHTED_KAPPA: "Kappa, quadratic weights",
+    Statistic.LINEAR_KAPPA: "Kappa, linear weights",
+    Statistic.KAPPA: "Kappa, unweighted",
+    Statistic.SENSITIVITY: "Sensitivity for disease",
+    Statistic.SPECIFICITY: "Specificity",
+    Statistic.ICC: "ICC, absolute agreement",
+    Statistic.BIAS: "Bias",
+    Statistic.LOWER_LIMIT: "Lower limit of agreement",
+    Statistic.UPPER_LIMIT: "Upper limit of agreement",
+}
+
 
 @dataclass(frozen=True)
 class Agreement:
     readings: str
     """The table's file name."""
+    automatic: bool
+    """Whether the results were taken as they were before any review."""
     readers: dict[str, Comparison]
     """Each against CovidScreen, by column name."""
     between_readers: list[Comparison]
@@ -32,12 +50,12 @@ class Agreement:
         sentences: dict[str, list[str]] = defaultdict(list)
         gravity: dict[str, list[tuple[bool, float]]] = defaultdict(list)
         for reader, comparison in self.readers.items():
-            measure = comparison.measure
+            scale = comparison.scale
             for case, (read, ours) in comparison.pairs.items():
-                if not measure.agree(read, ours):
-                    sentences[case].append(f"{reader}: {measure.text(read)}; CovidScreen: {measure.text(ours)}.")
-                    is_missed = ours == 0  # A wrong NOR is the worst error.
-                    gravity[case].append((is_missed, abs(read - ours) / measure.highest))
+                if not scale.agree(read, ours):
+                    sentences[case].append(f"{reader}: {scale.text(read)}; CovidScreen: {scale.text(ours)}.")
+                    is_missed = ours == 0 and scale.begins_with_no_disease  # A wrong NOR is the worst error.
+                    gravity[case].append((is_missed, abs(read - ours) / scale.highest))
         order = sorted(gravity, key=lambda case: sorted(gravity[case], reverse=True), reverse=True)
         return {case: " ".join(sentences[case]) for case in order}
 
@@ -48,6 +66,7 @@ class Agreement:
             "version": __version__,
             "results": results,
             "readings": self.readings,
+            "scored": "automatic" if self.automatic else "reviewed",
             "cases": self.cases,
             "readers": {name: comparison.as_json() for name, comparison in self.readers.items()},
             "between_readers": [
@@ -58,23 +77,6 @@ class Agreement:
             "corrected": self.corrected,
             "notes": self.notes,
         }
-
-
-MOST_CASES_NAMED = 8
-_SHARES = (Statistic.AGREEMENT, Statistic.SENSITIVITY, Statistic.SPECIFICITY)
-_DIFFERENCES = (Statistic.BIAS, Statistic.LOWER_LIMIT, Statistic.UPPER_LIMIT)
-_LABELS = {
-    Statistic.AGREEMENT: "Agreement",
-    Statistic.WEIGHTED_KAPPA: "Kappa, quadratic weights",
-    Statistic.LINEAR_KAPPA: "Kappa, linear weights",
-    Statistic.KAPPA: "Kappa, unweighted",
-    Statistic.SENSITIVITY: "Sensitivity for disease",
-    Statistic.SPECIFICITY: "Specificity",
-    Statistic.ICC: "ICC, absolute agreement",
-    Statistic.BIAS: "Bias",
-    Statistic.LOWER_LIMIT: "Lower limit of agreement",
-    Statistic.UPPER_LIMIT: "Upper limit of agreement",
-}
 
 
 def summary_of(agreement: Agreement) -> str:
@@ -93,7 +95,7 @@ def comparisons_of(agreement: Agreement) -> list[Comparison]:
 def title_of(comparison: Comparison) -> str:
     cases = len(comparison.pairs)
     raters = f"{comparison.second.name} against {comparison.first.name}"
-    return f"{raters}: {comparison.measure.words}, {cases} case{'' if cases == 1 else 's'}"
+    return f"{raters}: {comparison.scale.words}, {cases} case{'' if cases == 1 else 's'}"
 
 
 def rows_of(comparison: Comparison) -> list[list[str]]:
@@ -101,8 +103,8 @@ def rows_of(comparison: Comparison) -> list[list[str]]:
     rows = []
     for statistic, estimate in comparison.estimates.items():
         label = _LABELS[statistic]
-        if statistic is Statistic.AGREEMENT and comparison.measure.tolerance:
-            label += f" within {comparison.measure.tolerance:g} points"
+        if statistic is Statistic.AGREEMENT and comparison.scale.tolerance:
+            label += f" within {comparison.scale.tolerance:g} points"
         value = "-" if estimate.value is None else number_of(statistic, estimate.value)
         ends = [number_of(statistic, end) for end in estimate.interval or ()]
         rows.append([label, value, f"({' to '.join(ends)})" if ends else ""])
@@ -125,7 +127,8 @@ def gaps_of(comparison: Comparison) -> list[str]:
 
 def counts_of(agreement: Agreement) -> str:
     return (
-        f"Cases compared: {agreement.cases}. A reader and CovidScreen disagree on {len(agreement.disagreements)}. "
+        f"Cases compared: {agreement.cases}{', as they were before any review' * agreement.automatic}. "
+        f"A reader and CovidScreen disagree on {len(agreement.disagreements)}. "
         "In brackets are 95% intervals."
     )
 

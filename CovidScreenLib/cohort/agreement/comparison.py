@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.cohort.agreement.measures import Measure
+from CovidScreenLib.cohort.agreement.measures import Measure, Scale
 from CovidScreenLib.cohort.agreement.statistics import (
     Estimate,
     bland_altman,
@@ -40,7 +40,7 @@ class Statistic(StrEnum):
 @dataclass(frozen=True)
 class Rater:
     name: str
-    measure: Measure
+    scale: Scale
     values: Mapping[str, float]
     """By the case's name in the batch."""
 
@@ -53,8 +53,8 @@ class Comparison:
     """Whether the second is CovidScreen, so that the first is the reference for disease."""
 
     @property
-    def measure(self) -> Measure:
-        return self.first.measure
+    def scale(self) -> Scale:
+        return self.first.scale
 
     @cached_property
     def pairs(self) -> dict[str, tuple[float, float]]:
@@ -69,41 +69,41 @@ class Comparison:
     @cached_property
     def confusion(self) -> NDArray:
         """Cases by `[first's class, second's class]`."""
-        counts = np.zeros((len(self.measure.classes),) * 2, int)
+        counts = np.zeros((len(self.scale.classes),) * 2, int)
         np.add.at(counts, tuple(self.ratings.astype(int).T), 1)
         return counts
 
     @cached_property
     def estimates(self) -> dict[Statistic, Estimate]:
-        agreeing = sum(self.measure.agree(*pair) for pair in self.pairs.values())
+        agreeing = sum(self.scale.agree(*pair) for pair in self.pairs.values())
         agreement = {Statistic.AGREEMENT: share(agreeing, len(self.pairs), "No case has a value from both.")}
-        return agreement | (self._of_classes() if self.measure.classes else self._of_numbers())
+        return agreement | (self._of_classes() if self.scale.classes else self._of_numbers())
 
     def as_json(self) -> dict[str, Any]:
-        content: dict[str, Any] = {"measure": self.measure, "cases": len(self.pairs)}
+        content: dict[str, Any] = {"measure": self.scale.measure, "cases": len(self.pairs)}
         null_because = {}
         for key, estimate in self.estimates.items():
             interval = estimate.interval and [round(float(end), 4) for end in estimate.interval]
             content |= {key: estimate.value, f"{key}_interval": interval}
             if estimate.missing_because:
                 null_because[key if estimate.value is None else f"{key}_interval"] = estimate.missing_because
-        if self.measure.classes:
-            content |= {"classes": self.measure.classes, "confusion": self.confusion.tolist()}
+        if self.scale.classes:
+            content |= {"classes": self.scale.classes, "confusion": self.confusion.tolist()}
         else:
-            content["agreement_within"] = self.measure.tolerance
+            content["agreement_within"] = self.scale.tolerance
         return content | {"null_because": null_because}
 
     def _of_classes(self) -> dict[Statistic, Estimate]:
         counts = self.confusion
         powers = {Statistic.WEIGHTED_KAPPA: 2, Statistic.LINEAR_KAPPA: 1, Statistic.KAPPA: 0}
-        if self.measure is Measure.DISEASE:  # Weights change nothing between two classes.
+        if len(counts) == 2:  # Weights change nothing between two classes.
             powers = {Statistic.KAPPA: 0}
         estimates = {key: kappa(counts, distances(len(counts), power)) for key, power in powers.items()}
-        if self.against_product:
+        if self.against_product and self.scale.begins_with_no_disease:
             clear, diseased = counts[0], counts[1:].sum(0)
             estimates |= {
                 Statistic.SENSITIVITY: share(diseased[1:].sum(), diseased.sum(), "The reader finds no case diseased."),
-                Statistic.SPECIFICITY: share(clear[0], clear.sum(), "The reader finds no case NOR."),
+                Statistic.SPECIFICITY: share(clear[0], clear.sum(), "The reader finds no case clear."),
             }
         return estimates
 
@@ -119,10 +119,10 @@ class Comparison:
 
 def between(first: Rater, second: Rater) -> Comparison | None:
     """None if they gave different things. A grade also says whether there is disease."""
-    if {first.measure, second.measure} == {Measure.GRADE, Measure.DISEASE}:
+    if {first.scale.measure, second.scale.measure} == {Measure.GRADE, Measure.DISEASE}:
         first, second = _as_disease(first), _as_disease(second)
-    return Comparison(first, second, against_product=False) if first.measure is second.measure else None
+    return Comparison(first, second, against_product=False) if first.scale == second.scale else None
 
 
 def _as_disease(rater: Rater) -> Rater:
-    return Rater(rater.name, Measure.DISEASE, {case: min(value, 1) for case, value in rater.values.items()})
+    return Rater(rater.name, Scale(Measure.DISEASE), {case: min(value, 1) for case, value in rater.values.items()})

@@ -2,21 +2,29 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.cohort.agreement.cells import is_blank
 from CovidScreenLib.cohort.agreement.comparison import Rater
-from CovidScreenLib.cohort.agreement.measures import Measure, is_blank, reading_in
-from CovidScreenLib.cohort.agreement.table import Column, Table
+from CovidScreenLib.cohort.agreement.measures import Scale
+from CovidScreenLib.cohort.agreement.table import ACCESSION_HEADINGS, PATIENT_ID_HEADINGS, Column, Table
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
-from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.spreadsheets import plain_name
+from CovidScreenLib.core.notices import Private, Refusal
+from CovidScreenLib.core.spreadsheets import plain_heading, plain_name
 from CovidScreenLib.scans.file_kinds import image_stem
 from CovidScreenLib.storage.stored import ReviewState
 from CovidScreenLib.storage.trails import clear_end
+
+Parts = tuple[str, ...]
+ACCESSION_NUMBER = "Accession number"
+NEEDS_IDENTIFY = "Patient IDs and accession numbers are known only to a batch that was run with --identify."
+_IDENTIFIERS = {ACCESSION_NUMBER: ACCESSION_HEADINGS, "ID": PATIENT_ID_HEADINGS}
+"""By their labels in a case's identity, with the headings that announce them."""
 
 
 class Cause(StrEnum):
@@ -62,71 +70,108 @@ class Join:
             else:
                 self.graded[case.name] = case
 
-    def reader(self, column: Column, measure: Measure) -> Rater:
+    def reader(self, column: Column, scale: Scale) -> Rater:
         """The column's readings of the graded cases. Those that it lacks join `left_out`."""
         values = {}
         for name, case in self.graded.items():
-            value, line = self._reading(column, measure, name), self.lines[name][0]
+            value, line = self._reading(column, scale, name), self.lines[name][0]
             if value is None:
-                self.left_out.append(self._without_reading(column, measure, name))
+                self.left_out.append(self._without_reading(column, scale, name))
                 continue
             values[name] = value
-            if measure.value_in(case.findings) is None:
+            if scale.value_in(case.findings) is None:
                 self.left_out.append(LeftOut(name, Cause.NO_SCORE, _why_no_score(case.findings), column.heading, line))
-        return Rater(column.heading, measure, values)
+        return Rater(column.heading, scale, values)
 
     def _lines_by_case(self, cases: list[ReviewCase | RefusedCase]) -> dict[str, list[int]]:
-        finder, column = CaseFinder({case.name: clear_end(case.input) or case.name for case in cases}), self.table.cases
+        column = self.table.cases
+        find = _best_finder(column, cases)
         lines: dict[str, list[int]] = {}
         for line, written in column.cells.items():
-            fitting = finder.find(written) if written else []
+            fitting = find(written) if written else []
             if len(fitting) == 1:
                 lines.setdefault(fitting[0], []).append(line)
             else:
-                detail = f"It could be {' or '.join(fitting[:3])}. Write the case's name in full." if fitting else ""
+                detail = (
+                    f"It could be {' or '.join(fitting[:3])}. Write the case's name in full, or its accession number."
+                    if fitting
+                    else ""
+                )
                 self.left_out.append(LeftOut(written, Cause.NO_MATCH, detail, line=line))
         if not column.cells:
-            raise Refusal(f"{self.table.path} lists no cases.")
+            raise Refusal("no_cases_listed", "{file} lists no cases.", file=self.table.path)
         if not lines:
             first = self.left_out[0]
             raise Refusal(
-                f"No name in column '{column.heading}' of {self.table.path} is a case of the batch: it has "
-                f"'{first.case}', and the batch '{cases[0].name}'. "
-                + (first.detail or 'If another column names the cases, give --column "HEADING=case".')
+                "no_case_matches",
+                "No name in column '{heading}' of {file} is a case of the batch: it has '{name}', and the batch "
+                "'{case}'. {detail}",
+                shell='If another column names the cases, give --column "HEADING=case".',
+                heading=column.heading,
+                file=self.table.path,
+                name=Private(first.case),
+                case=Private(cases[0].name),
+                detail=Private(first.detail or NEEDS_IDENTIFY, ""),
             )
         return lines
 
-    def _reading(self, column: Column, measure: Measure, name: str) -> float | None:
+    def _reading(self, column: Column, scale: Scale, name: str) -> float | None:
         """A case may have several lines, as long as they do not contradict one another."""
         lines_by_value: dict[float, int] = {}
         for line in self.lines[name]:
             try:
-                value = reading_in(column.cells[line], measure)
+                value = scale.reading_in(column.cells[line])
             except Refusal as refusal:
-                raise Refusal(f"{self.table.path}, line {line}, column '{column.heading}': {refusal}") from refusal
+                sentence = "{file}, line {line}, column '{heading}': {why}"
+                place = {"file": self.table.path, "line": line, "heading": column.heading}
+                raise Refusal(refusal.code, sentence, why=refusal.notice, **place) from refusal
             if value is not None:
                 lines_by_value.setdefault(value, line)
         if len(lines_by_value) > 1:
             first, second, *_ = lines_by_value.values()
             raise Refusal(
-                f"{self.table.path}, lines {first} and {second} give case {name} two readings in column "
-                f"'{column.heading}'. Keep one line a case, with a column for each reader or reading."
+                "two_readings",
+                "{file}, lines {first} and {second} give case {case} two readings in column '{heading}'. "
+                "Give each reader a column, or name the reader of each line in a column 'reader'.",
+                file=self.table.path,
+                first=first,
+                second=second,
+                case=Private(name),
+                heading=column.heading,
             )
         return next(iter(lines_by_value), None)
 
-    def _without_reading(self, column: Column, measure: Measure, name: str) -> LeftOut:
+    def _without_reading(self, column: Column, scale: Scale, name: str) -> LeftOut:
         for line in self.lines[name]:
             if not is_blank(cell := column.cells[line]):
-                return LeftOut(name, Cause.UNREADABLE, f"'{cell}' gives no {measure.words}.", column.heading, line)
+                return LeftOut(name, Cause.UNREADABLE, f"'{cell}' gives no {scale.words}.", column.heading, line)
         return LeftOut(name, Cause.NO_READING, "", column.heading, self.lines[name][0])
+
+
+def _best_finder(column: Column, cases: list[ReviewCase | RefusedCase]) -> Callable[[str], list[str]]:
+    """By name, accession number or patient ID. One way holds for the whole column, since ID 7 may not be case 7.
+
+    It is the one that the heading announces if that finds any case, and else the one that finds most.
+    """
+    finders = [CaseFinder({case.name: clear_end(case.input) or case.name for case in cases}).find]
+    for label, headings in _IDENTIFIERS.items():
+        by_identifier = defaultdict(list)
+        for case in cases:
+            if isinstance(case, ReviewCase) and case.identity and label in case.identity:
+                by_identifier[plain_name(case.identity[label])].append(case.name)
+        finders.append(partial(_with_identifier, by_identifier))
+        if plain_heading(column.heading) in headings and any(map(finders[-1], column.cells.values())):
+            return finders[-1]
+    return max(finders, key=lambda find: sum(bool(find(cell)) for cell in column.cells.values() if cell))
+
+
+def _with_identifier(cases: Mapping[str, list[str]], written: str) -> list[str]:
+    return cases.get(plain_name(written.removeprefix("'")), [])
 
 
 def _why_no_score(findings: Findings) -> str:
     because = findings.lobes["not_scored_because"] if findings.lobes else None
     return because or "It was analysed without lobes. Run the batch again."
-
-
-Parts = tuple[str, ...]
 
 
 class CaseFinder:

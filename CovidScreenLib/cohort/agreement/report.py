@@ -53,7 +53,7 @@ def _section(comparison: Comparison) -> list[Flowable]:
     first, second = comparison.first.name, comparison.second.name
     if not comparison.pairs:
         picture, caption = Spacer(0, 0), ""
-    elif comparison.measure.classes:
+    elif comparison.scale.classes:
         picture, caption = _confusion_table(comparison), f"Cases. Rows: {first}. Columns: {second}."
     else:
         picture = _bland_altman_plot(comparison)
@@ -64,19 +64,20 @@ def _section(comparison: Comparison) -> list[Flowable]:
 
 
 def _confusion_table(comparison: Comparison) -> Flowable:
-    classes = comparison.measure.classes
+    classes = comparison.scale.classes
     rows = [[name, *map(str, counts)] for name, counts in zip(classes, comparison.confusion, strict=True)]
-    return pdf.figures([["", *classes], *rows], HALF, 0.2)
+    headings = [name.replace(" to ", " to\n") for name in classes]
+    return pdf.figures([["", *headings], *rows], HALF, 0.2)
 
 
 def _bland_altman_plot(comparison: Comparison) -> Drawing:
     means, differences = comparison.ratings.mean(1), np.diff(comparison.ratings)[:, 0]
     lines = (Statistic.BIAS, Statistic.LOWER_LIMIT, Statistic.UPPER_LIMIT)
     levels = [level for line in lines if (level := comparison.estimates[line].value) is not None]
-    right = min(comparison.measure.highest, 5 * (means.max() // 5 + 1))
-    reach = max(comparison.measure.tolerance / 2, 1.1 * np.abs([*differences, *levels]).max())
+    right = min(comparison.scale.highest, 5 * (means.max() // 5 + 1))
+    reach = max(comparison.scale.tolerance / 2, 1.1 * np.abs([*differences, *levels]).max())
     series = [np.column_stack([means, differences]).tolist(), *([(0, level), (right, level)] for level in levels)]
-    titles = (f"Mean of the two, {comparison.measure.words}", "Difference, points")
+    titles = (f"Mean of the two, {comparison.scale.words}", "Difference, points")
     drawing, plot = pdf_charts.line_plot(series, (0, right), (-reach, reach), titles, (HALF, PLOT_HEIGHT))
     plot.xValueAxis.joinAxisMode = "bottom"
     plot.lines[0].strokeColor = None

@@ -7,12 +7,17 @@ from pathlib import Path
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import HeadedSheet, find_headings, plain_heading, read_sheets
 
-CASE_HEADINGS = (
+_OWN_NAMES = (
     *("case", "caseid", "casename", "caseno", "casenumber"),
     *("file", "filename", "filepath", "path", "studyfile", "scan", "scanid", "folder", "image"),
-    *("study", "studyid", "patient", "patientid", "subject", "subjectid", "name", "id"),
 )
+_OTHER_NAMES = ("study", "studyid", "patient", "patientid", "subject", "subjectid", "name", "id")
+ACCESSION_HEADINGS = ("accession", "accessionnumber", "accessionno", "accno")
+PATIENT_ID_HEADINGS = ("patientid", "mrn", "medicalrecordnumber")
+CASE_HEADINGS = (*_OWN_NAMES, *_OTHER_NAMES, *ACCESSION_HEADINGS, *PATIENT_ID_HEADINGS)
 """Where a table has several of them, the earliest counts."""
+_WITH_ACCESSION_NUMBERS = (*_OWN_NAMES, *ACCESSION_HEADINGS, *CASE_HEADINGS)
+"""Where the batch has them. One tells a patient's visits apart, as the patient's ID does not."""
 LARGEST_FILE_MB = 20
 """A hundred thousand cases take less, so a larger file is something else, such as a scan."""
 
@@ -34,18 +39,23 @@ class Table:
     notes: list[str]
 
 
-def read_readings(path: Path, case_heading: str | None) -> Table:
+def read_readings(path: Path, case_heading: str | None, has_accession_numbers: bool = False) -> Table:
     if not path.is_file():
-        raise Refusal(f"{path} is not a file. Give the table of readings, as CSV or .xlsx.")
+        raise Refusal("no_readings", "{file} is not a file. Give the table of readings, as CSV or .xlsx.", file=path)
     if path.stat().st_size > LARGEST_FILE_MB * 1e6:
-        raise Refusal(f"{path} is over {LARGEST_FILE_MB} MB, which is too large for a table of readings.")
-    sheets = read_sheets(path)
-    for wanted in [plain_heading(case_heading)] if case_heading else CASE_HEADINGS:
+        sentence = "{file} is over {limit_mb} MB, which is too large for a table of readings."
+        raise Refusal("readings_too_large", sentence, file=path, limit_mb=LARGEST_FILE_MB)
+    sheets, known = read_sheets(path), _WITH_ACCESSION_NUMBERS if has_accession_numbers else CASE_HEADINGS
+    for wanted in [plain_heading(case_heading)] if case_heading else known:
         if found := find_headings(sheets, partial(_has_heading, wanted)):
             return _table(path, found[0], wanted, [sheet.name for sheet in found[1:]])
     raise Refusal(
-        f"{path} has no heading line with a column '{case_heading or 'case'}' and a column for a reader. "
-        'Give the column of case names that heading, or name it with --column "HEADING=case".'
+        "no_case_column",
+        "{file} has no heading line with a column '{heading}' and a column for a reader. "
+        "Give the column of case names that heading.",
+        shell='Or name it with --column "HEADING=case".',
+        file=path,
+        heading=case_heading or "case",
     )
 
 
@@ -58,13 +68,17 @@ def _table(path: Path, sheet: HeadedSheet, case_heading: str, other_sheets: list
     for number, line in sheet.lines.items():
         if any(line[len(headings) :]):
             raise Refusal(
-                f"{path}, line {number} has more cells than there are headings. "
-                "Give each column a heading, and put quotes around a cell that holds a comma."
+                "cells_without_heading",
+                "{file}, line {line} has more cells than there are headings. "
+                "Give each column a heading, and put quotes around a cell that holds a comma.",
+                file=path,
+                line=number,
             )
     columns = [Column(heading, at + 1, sheet.column(at)) for at, heading in enumerate(headings)]
     cases, *rivals = [column for column in columns if plain_heading(column.heading) == case_heading]
     if any(rival.cells != cases.cells for rival in rivals):
-        raise Refusal(f"{path}, line {sheet.heading_line} has two columns '{cases.heading}'. Rename or remove one.")
+        sentence = "{file}, line {line} has two columns '{heading}'. Rename or remove one."
+        raise Refusal("repeated_heading", sentence, file=path, line=sheet.heading_line, heading=cases.heading)
     others = [column for column in columns if column is not cases and (column.heading or any(column.cells.values()))]
     notes = [f"Only the sheet '{sheet.name}' is read, not '{name}'. Put all readers on one." for name in other_sheets]
     return Table(path, cases, others, notes)

@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
@@ -8,6 +9,7 @@ from pytest import approx
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort.agreement.agree import agree
 from CovidScreenLib.cohort.review import open_review
+from CovidScreenLib.cohort.review_cases import batch_cases
 from CovidScreenLib.core.notices import Refusal
 from Testing.cohort.agreement.made_batches import CASES, make_batch
 from Testing.pdf_reading import pages_of
@@ -137,3 +139,27 @@ def test_neither_a_changed_file_nor_the_readings_are_replaced(tmp_path):
         agree(results, out / "compared.csv", out, overwrite=True)
     assert (out / "compared.csv").read_text() == "case,A\nP2,severe"
     assert agree(results, tmp_path / "readings.csv", out, overwrite=True).cases == 1
+
+
+def test_bands_and_lobe_scores_are_held_against_ours(tmp_path):
+    make_batch(tmp_path / "results")
+    lobes = json.loads((tmp_path / "results/P2/result.json").read_text())["lobes"]["by_lobe"]
+    ours = next(row["score"] for row in lobes if row["lobe"] == "right lower")
+    lines = [f"007,0,0,{ours}", f"P2,<25%,<25%,{ours}", f"p4,<25%,25-50%,{ours}", f"p5,>50%,<25%,{(ours + 1) % 6}"]
+    content, _ = run(tmp_path, "\n".join(["case,A worse,B worse,RLL", *lines]))
+    bands, _, lobe = content["readers"].values()
+    assert bands["classes"] == ["0%", "0 to 25%", "25 to 50%", "over 50%"]
+    assert bands["confusion"] == [[1, 0, 0, 0], [0, 1, 1, 0], [0, 0, 0, 0], [0, 0, 0, 1]]
+    assert content["between_readers"][0]["agreement"] == 0.5
+    assert (lobe["measure"], lobe["agreement"]) == ("rll-score", 0.75)
+
+
+def test_the_automatic_or_the_reviewed_result_is_scored(tmp_path, monkeypatch):
+    first, second, *others = batch_cases(make_batch(tmp_path / "results"))
+    cases = [replace(first, automatic=None), replace(second, findings=first.findings), *others]
+    monkeypatch.setattr("CovidScreenLib.cohort.agreement.agree.batch_cases", lambda _: cases)
+    reviewed, printed = run(tmp_path, "case,A\n007,NOR\nP2,NOR")
+    assert (reviewed["scored"], reviewed["readers"]["A"]["agreement"]) == ("reviewed", 1)
+    assert "not the model's alone" in printed
+    automatic, _ = run(tmp_path, "case,A\n007,NOR\nP2,NOR", "--automatic")
+    assert (automatic["scored"], automatic["cases"], automatic["readers"]["A"]["agreement"]) == ("automatic", 1, 0)

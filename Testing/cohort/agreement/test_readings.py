@@ -1,5 +1,7 @@
 """Tables as people save them."""
 
+from dataclasses import replace
+
 import pytest
 from openpyxl import Workbook
 
@@ -34,7 +36,7 @@ def read(cases, tmp_path):
         table = read_readings(path, None)
         join, columns = Join(table, cases, without_rejected=False), sort_columns(table, told or {})
         readers = [join.reader(*reader) for reader in columns.readers]
-        return {own.name: (own.measure, own.values) for own in readers}, " ".join([*table.notes, *columns.notes])
+        return {own.name: (own.scale.measure, own.values) for own in readers}, " ".join([*table.notes, *columns.notes])
 
     return read
 
@@ -173,3 +175,58 @@ def test_an_unclear_table_is_refused_with_its_cause(read, content, cause):
 def test_a_name_finds_its_case_and_no_other(written, found):
     inputs = {"007": "007.nii", "07": "07.nii.gz", "a_ct": "a/ct.nii", "b_ct": "b/ct.nii", "study": "."}
     assert CaseFinder(inputs).find(written) == found
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes", "places"),
+    [
+        ("<25% 25-50% >75%", "up to 25%|25 to 50%|50 to 75%|over 75%", [0, 1, 3]),
+        ("0 1-25 26\u201349%", "0%|0 to 25%|25 to 50%|over 50%", [0, 1, 2]),
+        ("\u22655% <5% 0%", "0%|0 to 5%|over 5%", [2, 1, 0]),
+        ("0-33% 67-100% 34-66%", "up to 33%|33 to 66%|over 66%", [0, 2, 1]),
+        ("<1% 1-5% 30%", "up to 1%|1 to 5%|over 5%", [0, 1, 2]),
+    ],
+)
+def test_visual_bands_become_classes_with_no_gap(cases, tmp_path, cells, classes, places):
+    (tmp_path / "t.csv").write_text(column_of("A", cells), encoding="utf-8")
+    table = read_readings(tmp_path / "t.csv", None)
+    reader = Join(table, cases, without_rejected=False).reader(*sort_columns(table, {}).readers[0])
+    assert (reader.scale.classes, list(reader.values.values())) == (classes.split("|"), places)
+
+
+def test_bands_that_overlap_are_refused_and_one_among_figures_is_not_understood(read):
+    with pytest.raises(Refusal, match="bands that overlap in column 'A'"):
+        read(column_of("A", "<25% 10-30% >30%"))
+    assert read(column_of("A %", "<5% 12 40"))[0] == {"A %": ("percent", {"P2": 12, "Müller": 40})}
+
+
+@pytest.mark.parametrize("heading", ["RLL", "A rll score", "Right lower lobe", "right_lower"])
+def test_a_lobes_score(read, heading):
+    assert read(column_of(heading, "0 3/5 5"))[0] == {heading: ("rll-score", {"007": 0, "P2": 3, "Müller": 5})}
+
+
+def test_a_line_for_each_reader_reads_as_a_column_for_each(read):
+    long = "case,Reader,grade\n007,A,NOR\n007,B,mild\nP2,b,NOR\nP2,A,CT-2\nMüller,A,mild"
+    assert read(long)[0] == read("case,A,B\n007,NOR,mild\nP2,CT-2,NOR\nMüller,mild,")[0]
+    assert list(read("case,rater,grade,total %\n007,1,NOR,0\n007,2,mild,5")[0]) == [
+        *("1: grade", "1: total %", "2: grade", "2: total %")
+    ]
+    assert list(read("case,Radiologist\n007,NOR\nP2,mild")[0]) == ["Radiologist"]
+    with pytest.raises(Refusal, match="line 7 has a reading, and no reader"):
+        read(f"{long}\np4,,mild")
+
+
+@pytest.mark.parametrize(
+    ("content", "lines"),
+    [
+        ("Patient ID,A\n7,NOR\nH-1,mild", {"P2": [2]}),
+        ("id,A\nX1,NOR\nx2,mild\n7,mild", {"007": [2], "P2": [3]}),
+        ("Patient ID,Accession no.,A\nH-1,X3,NOR\nH-1,X1,mild", {"Müller": [2], "007": [3]}),
+        ("case,Accession,A\n7,X3,NOR", {"007": [2]}),
+    ],
+)
+def test_a_column_is_joined_in_one_way_and_never_to_one_of_a_patients_two_visits(cases, tmp_path, content, lines):
+    identities = [{"ID": own, "Accession number": f"X{number}"} for number, own in enumerate(("H-1", "07", "H-1"), 1)]
+    identified = [replace(case, identity=identity) for case, identity in zip(cases, identities, strict=False)]
+    (tmp_path / "t.csv").write_text(content)
+    assert Join(read_readings(tmp_path / "t.csv", None, True), identified, without_rejected=False).lines == lines
