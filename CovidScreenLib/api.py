@@ -1,19 +1,26 @@
 """The one analysis behind the panel, the command line and Python."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
-from CovidScreenLib.analysis.findings import Analysis, Findings
+from CovidScreenLib.analysis.assessment import Assessment, assessed
+from CovidScreenLib.analysis.corrections import Correction, apply_correction, relabelling
+from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.inputs import Inputs
-from CovidScreenLib.analysis.options import Options
+from CovidScreenLib.analysis.options import MaskSource, Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
+from CovidScreenLib.analysis.relabelling import Relabel
 from CovidScreenLib.core.files import paths_among
+from CovidScreenLib.core.notices import choice_among
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.dicom import require_dicom_source
-from CovidScreenLib.inputs import read_inputs
+from CovidScreenLib.inputs import read_correction, read_inputs, require_device
+from CovidScreenLib.networks.models import ModelPaths, Models, model_paths
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.storage.provenance import Provenance
 from CovidScreenLib.storage.results import Outputs, ResultFolder, open_analysis
@@ -27,6 +34,44 @@ READING_SHARE = 0.25
 class Result(Analysis):
     input_files: tuple[Path, ...] = ()
     """The scan, masks and models that were read, which `save` never replaces."""
+    model_files: tuple[Path, ...] = ()
+    """The user's own, with which a correction is measured."""
+
+    def correct(
+        self,
+        *,
+        missing_lobes: Iterable[str] | None = None,
+        model: ModelPaths = None,
+        device: str = "auto",
+        progress: Progress = silent,
+        **masks: MaskSource | NDArray | None,
+    ) -> "Result":
+        """A new result, measured and graded with any of `lungs`, `opacities`, `lobes` and `other_findings` replaced.
+
+        Each is an array on this result's own grid, an image or a file. `missing_lobes` declares those that the patient
+        lacks, such as "right upper". `model` is needed only where an opened result was made with a model of one's own.
+        """
+        correction = read_correction(masks, missing_lobes, self.scan)
+        return self.apply(correction, model=model, device=device, progress=progress)
+
+    def relabel(self, position_lps_mm: Sequence[float], to: str, **options: Any) -> "Result":
+        """A new result, in which the marked region at a point is one of `Relabel`, such as "not lung".
+
+        `options` are the `model`, `device` and `progress` of `correct`.
+        """
+        return self.apply(relabelling(self, position_lps_mm, choice_among(Relabel, to, "label")), **options)
+
+    def apply(
+        self, correction: Correction, *, model: ModelPaths = None, device: str = "auto", progress: Progress = silent
+    ) -> "Result":
+        require_device(device)
+        models = Models.read(model or self.model_files)
+        corrected = replace(self, **vars(apply_correction(self, correction, models, device, progress)))
+        return replace(corrected, model_files=tuple(own.path for own in models.own))
+
+    def assess(self, reader: str, **words: Any) -> "Result":
+        """A new result with a reader's `grade` and `reason`, `comment`, `co_rads` or `rsna`, in place of any before."""
+        return assessed(self, Assessment(reader, **words))
 
     def save(
         self,
@@ -71,20 +116,15 @@ def open_result(folder: str | Path, scan: Scan) -> Result:
     return Result(**vars(open_analysis(Path(folder), scan)))
 
 
-def read(
-    scan: str | Path | sitk.Image, options: Options, progress: Progress, earlier: Findings | None = None
-) -> Inputs:
-    """The first half of `analyze`, for callers that have checks of their own to make before the second.
-
-    `earlier` is the result whose masks `options` holds with corrections.
-    """
-    return read_inputs(scan, options, portion(progress, 0, READING_SHARE), earlier)
+def read(scan: str | Path | sitk.Image, options: Options, progress: Progress) -> Inputs:
+    """The first half of `analyze`, for callers that have checks of their own to make before the second."""
+    return read_inputs(scan, options, portion(progress, 0, READING_SHARE))
 
 
 def analyze_inputs(inputs: Inputs, files: tuple[Path, ...], progress: Progress) -> Result:
-    return Result(**vars(analyze_scan(inputs, portion(progress, READING_SHARE, 1))), input_files=files)
+    analysis = analyze_scan(inputs, portion(progress, READING_SHARE, 1))
+    return Result(**vars(analysis), input_files=files, model_files=model_paths(inputs.options.model))
 
 
 def input_files(scan: str | Path | sitk.Image, options: Options) -> tuple[Path, ...]:
-    models = options.model if isinstance(options.model, tuple | list) else [options.model]
-    return paths_among([scan, options.lungs, options.opacities, options.lobes, *models])
+    return paths_among([scan, options.lungs, options.opacities, options.lobes, *model_paths(options.model)])

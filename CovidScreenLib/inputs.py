@@ -1,70 +1,92 @@
 """Turns `analyze`'s arguments into what the pipeline needs. All of an analysis's reading happens here."""
 
+from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
+from numpy.typing import NDArray
 
-from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.analysis.corrections import Correction
 from CovidScreenLib.analysis.inputs import Inputs
-from CovidScreenLib.analysis.options import CORRECTABLE, LUNG_METHODS, OPACITY_METHODS, MaskSource, Options
-from CovidScreenLib.core.installation import SHIPPED_GRADER, SHIPPED_SEGMENTER
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.analysis.options import LUNG_METHODS, OPACITY_METHODS, MaskSource, Options
+from CovidScreenLib.core.masks import MASK_NAMED
+from CovidScreenLib.core.notices import Private, Refusal, choice_among
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.core.threads import threads
-from CovidScreenLib.core.vocabulary import DEVICES
+from CovidScreenLib.core.vocabulary import DEVICES, Labels, Lobe
+from CovidScreenLib.networks.models import Models
 from CovidScreenLib.networks.runtimes import CPU, loaded
 from CovidScreenLib.networks.segmenter_spec import Network, has_network
-from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_opacity_mask
+from CovidScreenLib.networks.weights import ModelFile
+from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_mask, read_opacity_mask
+from CovidScreenLib.scans.masks.segment_names import UNTYPED_OPACITY, lobe_named
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.volume import READING_VOXELS, require_path_or_image
-from CovidScreenLib.segmentation.accuracy import Accuracy
-from CovidScreenLib.segmentation.classical.methods import Paper, Spcnn, Unsupervised
-from CovidScreenLib.segmentation.given import Corrected, GivenLungs, GivenOpacities
+from CovidScreenLib.segmentation.classical.methods import CLASSICAL_LUNGS, Spcnn
+from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.protocol import LungMethod, OpacityMethod
-from CovidScreenLib.segmentation.segmenting import Methods, with_anatomy
-
-_CLASSICAL_LUNGS: dict[object, LungMethod] = {method.name: method for method in (Unsupervised(), Paper())}
-_LUNGS_OF = {"learned": "learned", "spcnn": "unsupervised"}
-"""The lungs that an opacity method is rerun with, to learn what a reader changed."""
+from CovidScreenLib.segmentation.segmenting import Methods
 
 
-def read_inputs(
-    source: str | Path | sitk.Image, options: Options, progress: Progress, earlier: Findings | None = None
-) -> Inputs:
-    """`earlier` is the result whose masks were corrected."""
-    accuracy = Accuracy.of(earlier.accuracy) if earlier else None
-    if not set(options.corrected or ()) <= set(CORRECTABLE):
-        raise Refusal(f"What was corrected must be a list out of {', '.join(CORRECTABLE)}.")
-    if options.device not in DEVICES:
-        raise Refusal(f"There is no device '{options.device}'. Choose one of {', '.join(DEVICES)}.")
+def read_inputs(source: str | Path | sitk.Image, options: Options, progress: Progress) -> Inputs:
+    require_device(options.device)
     lungs, opacities = _checked(options.lungs, LUNG_METHODS), _checked(options.opacities, OPACITY_METHODS)
-    learned = "learned" in [choice for choice in (lungs, opacities) if _is_method(choice)]
-    models = _own_models(options)
-    if "segmenter" not in models and (learned or options.edited_from == "learned"):
-        models["segmenter"] = read_model(SHIPPED_SEGMENTER, "segmenter")
-    elif "segmenter" in models and not (learned or options.edited_from == "learned"):
-        raise Refusal(f"{models['segmenter'].path} is a segmenter, but neither lungs nor opacities are 'learned'.")
-    grader = models.get("grader") or read_model(SHIPPED_GRADER, "grader")
+    models = Models.read(options.model)
+    segmenter = models.segmenter if Learned.name in [own for own in (lungs, opacities) if _is_method(own)] else None
+    if segmenter is None and models.segmenter in models.own:
+        sentence = "{model} is a segmenter, but neither lungs nor opacities are 'learned'."
+        raise Refusal("unused_segmenter", sentence, model=models.segmenter.path)
 
-    segmenter = models.get("segmenter")
-    anatomy = with_anatomy(segmenter)
-    scan = _read_while_loading(source, options.series, anatomy, progress)
+    scan = _read_while_loading(source, options.series, models.anatomy, progress)
+    methods = _lung_method(lungs, segmenter, scan), _opacity_method(opacities, segmenter, scan, options)
+    lobes = None if options.lobes is None else read_lobes(options.lobes, scan)
+    return Inputs(scan, Methods(*methods, models.anatomy), options, segmenter, models.grader, models.lobes, lobes)
 
-    def methods_for(lungs: MaskSource, opacities: MaskSource) -> tuple[LungMethod, OpacityMethod]:
-        return _lung_method(lungs, segmenter, scan), _opacity_method(opacities, segmenter, scan, options)
 
-    chosen = methods_for(lungs, opacities)
-    if options.edited_from == "spcnn" or (options.edited_from == "learned" and segmenter):
-        drawn_by = methods_for(_LUNGS_OF[options.edited_from], options.edited_from)
-        chosen = (Corrected(chosen, drawn_by, accuracy),) * 2
-    methods = Methods(*chosen, anatomy=anatomy)
-    lobes = None if options.lobes is None else read_lobes(options.lobes, scan, surely_lobes=earlier is not None)
-    return Inputs(scan, methods, options, segmenter, grader, lobes, earlier)
+def require_device(device: str) -> None:
+    if device not in DEVICES:
+        sentence = "There is no device '{device}'. Choose one of {devices}."
+        raise Refusal("unknown_device", sentence, device=str(device), devices=DEVICES)
+
+
+def read_correction(
+    masks: Mapping[str, MaskSource | NDArray | None], missing_lobes: Iterable[str] | None, scan: Scan
+) -> Correction:
+    given = {choice_among(MASK_NAMED, name, "mask"): mask for name, mask in masks.items() if mask is not None}
+    if not given and missing_lobes is None:
+        raise Refusal("no_correction", "A correction needs a mask: {masks}.", masks=list(MASK_NAMED))
+    missing = None if missing_lobes is None else lobes_named(missing_lobes)
+    return Correction({name: _corrected_mask(name, mask, scan) for name, mask in given.items()}, missing)
+
+
+def lobes_named(names: Iterable[str]) -> list[Lobe]:
+    lobes = {lobe.words: lobe for lobe in Lobe}
+    listed = [names] if isinstance(names, str) else names
+    return [lobe_named(name) or lobes[choice_among(lobes, name, "lobe")] for name in listed]
+
+
+def _corrected_mask(name: str, mask: MaskSource | NDArray, scan: Scan) -> Labels:
+    """One of a result's masks as a reader gives it back: an array on the result's own grid, an image or a file."""
+    kind = MASK_NAMED[name]
+    if not isinstance(mask, np.ndarray):
+        if name == "lungs":
+            return read_lung_mask(mask, scan)
+        if name == "opacities":
+            return read_opacity_mask(mask, scan)
+        mask = read_lobes(mask, scan, surely_lobes=True) if name == "lobes" else read_mask(mask, scan)
+    if mask.dtype == bool and name == "opacities":
+        return mask * np.uint8(UNTYPED_OPACITY)
+    highest = UNTYPED_OPACITY if name == "opacities" else max(kind.labels)
+    labels = mask.astype(np.uint8) if mask.dtype.kind in "biu" else np.nan_to_num(mask).clip(0, 255).astype(np.uint8)
+    if labels.max(initial=0) > highest or not np.array_equal(labels, mask):
+        sentence = "The {mask} may hold only whole numbers from 0 to {highest:d}."
+        raise Refusal("mask_labels", sentence, mask=name.replace("_", " "), highest=highest)
+    return labels
 
 
 def _read_while_loading(
@@ -91,7 +113,7 @@ def _read_while_loading(
 def _lung_method(choice: MaskSource, segmenter: ModelFile | None, scan: Scan) -> LungMethod:
     if not _is_method(choice):
         return GivenLungs(read_lung_mask(choice, scan))
-    return Learned(segmenter) if segmenter and choice == Learned.name else _CLASSICAL_LUNGS[choice]
+    return Learned(segmenter) if segmenter and choice == Learned.name else CLASSICAL_LUNGS[str(choice)]
 
 
 def _opacity_method(choice: MaskSource, segmenter: ModelFile | None, scan: Scan, options: Options) -> OpacityMethod:
@@ -113,14 +135,5 @@ def _checked(choice: MaskSource | None, methods: tuple[str, ...]) -> MaskSource:
         require_path_or_image(choice, "A mask")
     if isinstance(choice, sitk.Image) or choice in methods or (Path(choice).exists() and not _is_method(choice)):
         return choice
-    raise Refusal(f"'{choice}' is neither a mask file nor one of the methods {', '.join(methods)}.")
-
-
-def _own_models(options: Options) -> dict[str, ModelFile]:
-    paths = [options.model] if isinstance(options.model, str | Path) else options.model or ()
-    models: dict[str, ModelFile] = {}
-    for path in paths:
-        model = read_model(path, "grader", "segmenter")
-        if models.setdefault(model.kind, model) is not model:
-            raise Refusal(f"{models[model.kind].path} and {model.path} are both {model.kind}s. Give one.")
-    return models
+    sentence = "'{choice}' is neither a mask file nor one of the methods {methods}."
+    raise Refusal("unknown_method", sentence, choice=Private(choice), methods=methods)

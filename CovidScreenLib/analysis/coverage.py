@@ -19,6 +19,8 @@ LEAST_IN_VIEW = 0.75
 DOUBTFUL_IN_VIEW = 0.87
 LEAST_HEIGHT_BY_WIDTH = 0.52
 NOTED_BELOW_IN_VIEW = 0.992
+SCORED_FROM_IN_VIEW = 0.95
+"""That is about a tenth of the lower lobes, where one point of a lobe's score spans a quarter of it."""
 LARGEST_SHARED_WALL = 0.35
 PADDING_SAMPLE_MM, PADDING_REACH = 3, 3
 """Lung within three samples of padding is cut by it: a mask stops a little short, and a chest wall is thicker."""
@@ -87,7 +89,7 @@ def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> Coverage:
             f"The {smaller} lung is only {share:.0%} of the other's size. "
             "Check for airless or collapsed lung outside its outline."
         )
-    not_scored = f"The scan cuts off {cut}, so not every lobe is whole." if cut else None
+    not_scored = f"The scan cuts off {cut}, so not every lobe is whole." if in_view < SCORED_FROM_IN_VIEW else None
     return Coverage(None, tuple(warnings), unequal, not_scored)
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypedDict
 
+from CovidScreenLib.core.masks import AlgorithmType, Masks, Segment
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import Grade, Labels
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.accuracy import FoundLesion
@@ -34,6 +36,8 @@ class LobeFindings(TypedDict):
     """learned or user."""
     fissures: dict[str, str] | None
     """Whether each was seen or estimated. None for lobes that a user gave or corrected."""
+    lobe_loss_suspected: list[str]
+    """The lungs, right or left, that seem to have lost a lobe. Their lobes are not named."""
 
 
 class Acquisition(TypedDict):
@@ -65,11 +69,23 @@ class Lesion(TypedDict):
     """Its longest extent within an axial slice."""
 
 
+class Nodule(TypedDict):
+    kind: str
+    """nodule or mass."""
+    lung: str
+    lobe: str | None
+    diameter_mm: float
+    """Its longest extent within an axial slice."""
+    volume_ml: float
+    position_lps_mm: list[float]
+
+
 @dataclass(frozen=True, eq=False)
 class Findings:
     """Each field is the key of that name in `result.json`."""
 
     grade: Grade | None
+    """The reader's, if `assessment` has one."""
     not_graded_because: str | None
     grade_meaning: str | None
     """The grade in words; for NOR it says what the method can find."""
@@ -83,12 +99,17 @@ class Findings:
     involvement_range_percent: dict[str, list[float]] | None
     lung_volume_ml: dict[str, float]
     effusion_ml: dict[str, int] | None
-    """By right and left. None if it was not looked for."""
+    """By right and left. None if it was not looked for, as with the two fields below."""
+    pneumothorax_ml: dict[str, int] | None
+    nodules: list[Nodule] | None
+    """The largest first. They count in neither involvement nor score."""
+    possible_lung_ml: dict[str, int] | None
+    """What is drawn as tissue that may be lung, by right and left. None if none is."""
     possible_grades: list[Grade]
     """Every grade that the range reaches."""
     probabilities: dict[str, float] | None
     probabilities_provenance: str | None
-    warnings: list[str]
+    warnings: list[Notice]
     regions: list[Region]
     lesions: list[Lesion]
     """Connected opacities, the confident ones first, and then by size."""
@@ -103,10 +124,46 @@ class Findings:
     """The SHA-256 of each model used: segmenter, grader, lobes, and anatomy if another model's found the effusion."""
     edited: bool
     corrected: list[str]
-    """Which of lungs, opacities and lobes were edited. Release 0.1.0 did not record it."""
+    """The names of the masks that were edited. Release 0.1.0 did not record it."""
+    mask_names: list[str]
+    """The masks that the result has."""
+    missing_lobes: list[str]
+    """Those that a reader declared removed, such as right upper."""
+    confirmed_lps_mm: list[list[float]]
+    """A point in each opacity that a reader called pneumonia."""
+    possible_lung_checked: bool
+    """Whether a reader has answered for the tissue that may be lung, so that none is looked for again."""
+    assessment: dict[str, Any] | None
+    """The reader's own word, as an `Assessment` stores it."""
+    overruled: dict[str, Any] | None
+    """The fields that the reader's grade took the place of."""
     source: dict[str, Any]
     """The description, series_uid, series_option, patient_check and shifted_time of what was read."""
     version: str
+
+    @property
+    def notices(self) -> list[dict[str, Any]]:
+        """The code and values of each of `warnings`."""
+        return [Notice.from_json(warning).as_json() for warning in self.warnings]
+
+    @property
+    def measured_grade(self) -> Grade | None:
+        """CovidScreen's own, whatever the reader's is."""
+        grade = self.overruled["grade"] if self.overruled else self.grade
+        return grade and Grade(grade)
+
+    @property
+    def severity_score(self) -> int | None:
+        return self.lobes["severity_score"] if self.lobes else None
+
+    @property
+    def has_readers_work(self) -> bool:
+        return self.edited or bool(self.missing_lobes or self.assessment)
+
+    @property
+    def has_users_lobes(self) -> bool:
+        """Given or corrected. Our own are found again whenever the lungs change."""
+        return self.lobes is not None and (self.lobes["method"] == "user" or "lobes" in self.corrected)
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,10 +171,36 @@ class Analysis(Findings):
     """The findings with the scan and its masks, all on the scan's grid."""
 
     scan: Scan
-    lungs: Labels
-    opacities: Labels
-    lobe_labels: Labels | None = None
-    """`Lobe` values, for the lobes in `lobes["by_lobe"]`."""
+    masks: Masks
+
+    @property
+    def lungs(self) -> Labels:
+        return self.masks.lungs
+
+    @property
+    def opacities(self) -> Labels:
+        return self.masks.opacities
+
+    @property
+    def lobe_labels(self) -> Labels | None:
+        """`Lobe` values, for the lobes in `lobes["by_lobe"]`."""
+        return self.masks.lobes
+
+    @property
+    def other_findings(self) -> Labels | None:
+        return self.masks.other_findings
+
+
+def method_of(segment: Segment, findings: Findings) -> str:
+    if segment.mask == "lobes":
+        return findings.lobes["method"] if findings.lobes else "user"
+    return findings.methods.get(segment.mask, "learned")
+
+
+def algorithm_type(segment: Segment, findings: Findings) -> AlgorithmType:
+    if findings.edited and (segment.mask in findings.corrected or not findings.corrected):
+        return AlgorithmType.SEMIAUTOMATIC
+    return AlgorithmType.MANUAL if method_of(segment, findings) == "user" else AlgorithmType.AUTOMATIC
 
 
 def acquisition_of(scan: Scan) -> Acquisition:

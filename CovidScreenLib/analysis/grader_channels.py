@@ -16,7 +16,7 @@ from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.anatomy import coarse, upright_axes
 from CovidScreenLib.segmentation.confidence import SOLID_ABOVE_HU
-from CovidScreenLib.segmentation.segmenting import Masks
+from CovidScreenLib.segmentation.segmenting import Segmentation
 
 HAZE_FROM_HU, HAZE_SPAN_HU = 30, 300
 """Above the patient's own lung: healthy lung is uneven by the first, and plain ground glass rises by the second."""
@@ -45,14 +45,14 @@ class _Part:
 
 
 def grade_probabilities(
-    model: ModelFile, scan: Scan, masks: Masks, device: str, warnings: list[str]
+    model: ModelFile, scan: Scan, masks: Segmentation, device: str, warnings: list[str]
 ) -> dict[str, float]:
     grader = TrainedGrader(model)
     return grader.by_class(grader_input(grader.spec, scan, masks), device, warnings)
 
 
 @one_blas_thread()
-def grader_input(spec: InputSpec, scan: Scan, masks: Masks) -> NDArray[np.uint8]:
+def grader_input(spec: InputSpec, scan: Scan, masks: Segmentation) -> NDArray[np.uint8]:
     """`[channel, part, z, y, x]`"""
     if spec.layout is not Layout.CONTEXT:
         return spec.prepare(scan.hu, masks.lungs, masks.opacities)
@@ -66,23 +66,23 @@ def grader_input(spec: InputSpec, scan: Scan, masks: Masks) -> NDArray[np.uint8]
     return prepared
 
 
-def reversed_axes(spec: InputSpec, masks: Masks) -> tuple[int, ...]:
+def reversed_axes(spec: InputSpec, masks: Segmentation) -> tuple[int, ...]:
     return upright_axes(masks.contradictions) if spec.layout is Layout.CONTEXT else ()
 
 
-def on_input_grid(spec: InputSpec, masks: Masks, labels: Labels) -> NDArray[np.uint8]:
+def on_input_grid(spec: InputSpec, masks: Segmentation, labels: Labels) -> NDArray[np.uint8]:
     """`[part, z, y, x]`: how much of each voxel has its part's `Side` in `labels`, out of LEVELS."""
     return np.stack([part.shrunk(part.sample(labels) == part.side, spec) for part in _parts(spec, masks)])
 
 
-def _is_above_limit(masks: Masks) -> bool:
+def _is_above_limit(masks: Segmentation) -> bool:
     """A method with no confidence in single opacities is sure of all of them or none, as it is for the grade."""
     opaque = masks.lungs[masks.opacities > 0]
     limit = masks.accuracy.detection_limit_percent / 100
     return any(np.count_nonzero(opaque == side) > limit * np.count_nonzero(masks.lungs == side) for side in Side)
 
 
-def _parts(spec: InputSpec, masks: Masks) -> Iterator[_Part]:
+def _parts(spec: InputSpec, masks: Segmentation) -> Iterator[_Part]:
     volume = masks.chances.volume
     centres = volume.scan_centres()
     for side, scan_box in zip(Side, spec.boxes(masks.lungs), strict=True):
@@ -96,7 +96,7 @@ def _within(centres: NDArray, span: slice) -> slice:
     return slice(min(start, len(centres) - 1), max(stop, start + 1))
 
 
-def _fields(part: _Part, masks: Masks, blank: bool, above_limit: bool) -> Iterator[tuple[Channel, NDArray]]:
+def _fields(part: _Part, masks: Segmentation, blank: bool, above_limit: bool) -> Iterator[tuple[Channel, NDArray]]:
     chances, (low, high) = masks.chances, WINDOW_HU
     hu, either_lung = chances.volume.hu[part.box], chances.lung[part.box] > 0.5
     lung = either_lung & (part.sample(masks.lungs) == part.side)

@@ -1,6 +1,6 @@
-"""The opacities that a result lists: each connected component with its place, size, type and confidence."""
+"""The opacities and nodules that a result lists: each connected component with its place, size, type and confidence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypedDict
@@ -9,20 +9,24 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from CovidScreenLib.analysis.findings import MOST_LESIONS, MOSTLY, SMALLEST_ML, Lesion
-from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, Side
+from CovidScreenLib.analysis.findings import MOST_LESIONS, MOSTLY, SMALLEST_ML, Lesion, Nodule
+from CovidScreenLib.core.masks import Masks
+from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, OtherFinding, Side
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.segmentation.confidence import CONFIDENT
 from CovidScreenLib.segmentation.morphology import bounding_box
-from CovidScreenLib.segmentation.segmenting import Masks
+from CovidScreenLib.segmentation.other_findings import first_left_column
+from CovidScreenLib.segmentation.segmenting import Segmentation
 
+LARGEST_NODULE_MM = 30
+"""A larger one is a mass, by the Fleischner Society's glossary."""
 MOST_POINTS_SEARCHED = 20_000
 _ANGLES = np.radians(np.arange(0, 180, 4))
 """The longest of the widths in these directions is within 0.1% of the diameter."""
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class Component:
     grid: Grid
     numbers: NDArray
     """The numbered opacities within this one's box."""
@@ -73,20 +77,20 @@ class Piece:
         return longest + min(column_mm, row_mm)
 
 
-def find_pieces(opacities: Labels, grid: Grid) -> list[Piece]:
-    """Of SMALLEST_ML or more, the largest first."""
+def find_components(opacities: Labels, grid: Grid, smallest_ml: float = SMALLEST_ML) -> list[Component]:
+    """The largest first."""
     box = bounding_box(opacities)
     numbers = _numbered(opacities[box])
     boxes = scipy.ndimage.find_objects(numbers)
     voxels = sum(np.bincount(plane[plane > 0], minlength=len(boxes) + 1) for plane in numbers)
     volumes_ml = voxels * np.prod(grid.spacing) / 1000
-    listed = np.flatnonzero(volumes_ml >= SMALLEST_ML)
-    pieces = []
+    listed = np.flatnonzero((volumes_ml >= smallest_ml) & (voxels > 0))
+    components = []
     for number in listed[np.argsort(-volumes_ml[listed], kind="stable")]:
         own = boxes[number - 1]
         corner = np.array([outer.start + inner.start for outer, inner in zip(box, own, strict=True)])
-        pieces.append(Piece(grid, numbers[own], int(number), corner, float(volumes_ml[number])))
-    return pieces
+        components.append(Component(grid, numbers[own], int(number), corner, float(volumes_ml[number])))
+    return components
 
 
 def _numbered(opacities: Labels) -> NDArray:
@@ -115,51 +119,81 @@ class Lesions:
     """Those with a confident opacity, listed or not. None if the method has no confidence in single opacities."""
 
 
-def lesions_in_lobes(masks: Masks, pieces: list[Piece], lobes: Labels | None, above_limit: bool) -> Lesions:
+def lesions_in_lobes(
+    masks: Segmentation,
+    components: list[Component],
+    lobes: Labels | None,
+    above_limit: bool,
+    confirmed: Sequence[NDArray] = (),
+) -> Lesions:
     """The largest connected opacities, the confident ones first, each with its voxel nearest to its centre.
 
     A method that has no confidence in single opacities is sure of all or none, as they are `above_limit` together.
+    One that holds a `confirmed` voxel is sure by any method.
     """
     confidence_at = masks.confidence_at
-    confidences = {piece: _typical(confidence_at(piece.sample)) for piece in pieces} if confidence_at else {}
+    confidences = (
+        {component: _typical(confidence_at(component.sample)) for component in components} if confidence_at else {}
+    )
+    confidences |= {component: 1.0 for component in components if any(map(component.holds, confirmed))}
 
-    def is_confident(piece: Piece) -> bool:
-        return confidences[piece] >= CONFIDENT if confidence_at else above_limit
+    def is_confident(component: Component) -> bool:
+        return confidences[component] >= CONFIDENT if component in confidences else above_limit
 
     listed = []
-    for piece in sorted(pieces, key=lambda piece: not is_confident(piece))[:MOST_LESIONS]:
-        central = piece.central_voxel()
+    for component in sorted(components, key=lambda component: not is_confident(component))[:MOST_LESIONS]:
+        central = component.central_voxel()
         listed.append(
             Lesion(
                 lung=Side(masks.lungs[*central]).name.lower(),
-                volume_ml=round(piece.volume_ml, 1),
-                position_lps_mm=piece.grid.position(central).round(2).tolist(),
-                confidence=confidences.get(piece),
-                confident=is_confident(piece),
-                **describe(piece, masks.opacities, lobes),
+                volume_ml=round(component.volume_ml, 1),
+                position_lps_mm=component.grid.position(central).round(2).tolist(),
+                confidence=confidences.get(component),
+                confident=is_confident(component),
+                **describe(component, masks.opacities, lobes),
             )
         )
-    return Lesions(listed, lobes_reached(filter(is_confident, pieces), lobes) if confidence_at else None)
+    return Lesions(listed, lobes_reached(filter(is_confident, components), lobes) if confidence_at else None)
 
 
-def describe(piece: Piece, opacities: Labels, lobes: Labels | None) -> Description:
-    by_lobe = piece.ml_by_lobe(lobes)
-    named = [lobe.words for lobe, ml in by_lobe.items() if ml >= LEAST_SHARE_NAMED * piece.volume_ml]
-    if sum(by_lobe.values()) < piece.volume_ml / 2:  # It is mostly in lung that has no lobes.
+def list_nodules(masks: Masks, grid: Grid) -> list[Nodule]:
+    if masks.other_findings is None or not masks.other_findings.any():
+        return []
+    nodules = []
+    for component in find_components((masks.other_findings == OtherFinding.NODULE.value).view(np.uint8), grid, 0):
+        central, diameter_mm = component.central_voxel(), round(component.diameter_mm())
+        on_the_left = central[2] >= first_left_column(masks.lungs.any((0, 1)))
+        nodules.append(
+            Nodule(
+                kind="mass" if diameter_mm > LARGEST_NODULE_MM else "nodule",
+                lung=Side(masks.lungs[*central] or (Side.LEFT if on_the_left else Side.RIGHT)).name.lower(),
+                lobe=next((lobe.words for lobe in component.ml_by_lobe(masks.lobes)), None),
+                diameter_mm=diameter_mm,
+                volume_ml=round(component.volume_ml, 2),
+                position_lps_mm=grid.position(central).round(2).tolist(),
+            )
+        )
+    return nodules
+
+
+def describe(component: Component, opacities: Labels, lobes: Labels | None) -> Description:
+    by_lobe = component.ml_by_lobe(lobes)
+    named = [lobe.words for lobe, ml in by_lobe.items() if ml >= LEAST_SHARE_NAMED * component.volume_ml]
+    if sum(by_lobe.values()) < component.volume_ml / 2:  # It is mostly in lung that has no lobes.
         named = []
     return Description(
         lobe=named[0] if named else None,
         other_lobes=named[1:],
-        type=piece.type(opacities),
-        diameter_mm=round(piece.diameter_mm()),
+        type=component.type(opacities),
+        diameter_mm=round(component.diameter_mm()),
     )
 
 
-def lobes_reached(pieces: Iterable[Piece], lobes: Labels | None) -> set[Lobe]:
-    """Each piece's own lobe, and any other that holds as much of it as the smallest opacity that is listed."""
+def lobes_reached(components: Iterable[Component], lobes: Labels | None) -> set[Lobe]:
+    """Each component's own lobe, and any other that holds as much of it as the smallest opacity that is listed."""
     reached = set()
-    for piece in pieces:
-        by_lobe = piece.ml_by_lobe(lobes)
+    for component in components:
+        by_lobe = component.ml_by_lobe(lobes)
         reached |= {lobe for place, lobe in enumerate(by_lobe) if place == 0 or by_lobe[lobe] >= SMALLEST_ML}
     return reached
 

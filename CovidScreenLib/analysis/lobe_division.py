@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
 from CovidScreenLib.networks.segmenter_spec import Output
-from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.lobes.finding import LobesNotFound, find_lobes
 
@@ -25,6 +25,7 @@ class Division:
     involvement_ranges_percent: dict[Lobe, Span] = field(default_factory=dict)
     """Like the volumes', from doubt about the fissures alone."""
     model_sha256: str | None = None
+    loss_suspected: tuple[Side, ...] = ()
 
 
 OWN = "learned"
@@ -37,26 +38,36 @@ class Setting:
     continuity: Continuity
     contradictions: tuple[Output, ...]
     effusion_ml: dict[Side, float] | None
+    """With any pleural air, since both press the lung."""
 
 
-def own_lobes(scan: Scan, lungs: Labels, opacities: Labels, setting: Setting) -> Division:
+def own_lobes(inputs: Inputs, lungs: Labels, opacities: Labels, setting: Setting) -> Division:
+    scan, missing = inputs.scan, inputs.edits.missing_lobes
+    if inputs.lobe_model is None:
+        return Division(OWN, None, "Lobes were not looked for.")
     if setting.continuity is Continuity.UNRELATED:
         return Division(OWN, None, "Lobes cannot be found in slices that do not continue one another.")
     try:
-        found = find_lobes(scan.hu, lungs, scan.spacing, setting.contradictions, setting.effusion_ml)
+        found = find_lobes(scan.hu, lungs, scan.spacing, setting.contradictions, setting.effusion_ml, inputs.lobe_model)
     except LobesNotFound as error:
         return Division(OWN, None, str(error))
     labels, ranges = found.labels, found.ranges(opacities)
-    for side in found.lost_lobe:  # Which lobes are left is unknown, and a wrong name is worse than none.
+    declared = {lobe.side for lobe in missing}
+    suspected = {side: sentence for side, sentence in found.lost_lobe.items() if side not in declared}
+    for side in (*suspected, *declared):  # What is left has moved and swollen, and a wrong name is worse than none.
+        left_over = [lobe for lobe in Lobe if lobe.side is side and lobe not in missing]
         for plane, sides in zip(labels, lungs, strict=True):
-            np.putmask(plane, sides == side, 0)
-    fissures = {fissure: seen for fissure, seen in found.seen.items() if fissure.side not in found.lost_lobe}
+            np.putmask(plane, sides == side, left_over[0] if len(left_over) == 1 else 0)
+    whole = set(Side) - declared - set(suspected)
+    fissures = {str(own): "seen" if seen else "estimated" for own, seen in found.seen.items() if own.side in whole}
+    ranges = {lobe: own for lobe, own in ranges.items() if lobe.side in whole}
     return Division(
         method=OWN,
-        labels=labels if fissures else None,
-        not_scored_because=" ".join(found.lost_lobe.values()) or None,
-        fissures={str(fissure): "seen" if seen else "estimated" for fissure, seen in fissures.items()} or None,
+        labels=labels if whole or labels.any() else None,
+        not_scored_because=" ".join(suspected.values()) or None,
+        fissures=fissures or None,
         volume_ranges_ml={lobe: own.volume_ml for lobe, own in ranges.items()},
         involvement_ranges_percent={lobe: own.involvement_percent for lobe, own in ranges.items()},
         model_sha256=found.model_sha256,
+        loss_suspected=tuple(suspected),
     )

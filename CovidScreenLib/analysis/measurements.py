@@ -343,9 +343,18 @@ MEASUREMENTS = (
         "Pleural effusion",
         ML,
         Group.PLEURA,
-        "The volume of pleural effusion, which is neither lung nor opacity. Under 30 mL on a side counts as 0",
+        "The volume of pleural effusion, which is neither lung nor opacity.",
         parts=LUNGS,
         coded_as=Code(PRIVATE_SCHEME, "EFFUSION", "Volume of pleural effusion"),
+    ),
+    Measurement(
+        "pneumothorax_ml",
+        "Pleural air",
+        ML,
+        Group.PLEURA,
+        "The volume of air in the pleural space, which is neither lung nor emphysema",
+        parts=LUNGS,
+        coded_as=Code(PRIVATE_SCHEME, "PNEUMOTHORAX", "Volume of pleural air"),
     ),
 )
 BY_KEY = {measurement.key: measurement for measurement in MEASUREMENTS}

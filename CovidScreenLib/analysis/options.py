@@ -7,7 +7,6 @@ from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, GROUND_GLASS_
 
 LUNG_METHODS = ("learned", "unsupervised", "paper")
 OPACITY_METHODS = ("learned", "spcnn")
-CORRECTABLE = ("lungs", "opacities", "lobes")
 
 MaskSource = str | Path | sitk.Image
 
@@ -21,7 +20,7 @@ class Options:
     opacities: MaskSource | None = None
     """One of OPACITY_METHODS, or the user's mask. None is `learned`."""
     model: str | Path | tuple[str | Path, ...] | None = None
-    """A grader or a segmenter to use in place of the shipped one, or one of each."""
+    """A grader, segmenter or lobe model to use in place of the shipped one, or one of each."""
     device: str = "auto"
     series: str | None = None
     lobes: MaskSource | None = None
@@ -30,7 +29,3 @@ class Options:
     """SPCNN's lower threshold."""
     consolidation_hu: float = CONSOLIDATION_ABOVE_HU
     """SPCNN's upper threshold."""
-    edited_from: str | None = None
-    """When the masks are a user's corrections: the opacity method that drew them, whose accuracy and doubts hold."""
-    corrected: tuple[str, ...] | None = None
-    """Which of CORRECTABLE the user changed. With `edited_from`, None is lungs and opacities."""

@@ -1,111 +1,232 @@
 """Inputs to an Analysis: masks, measurements, the checks on them, and the grade."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from CovidScreenLib.analysis.coverage import Coverage, check_coverage
-from CovidScreenLib.analysis.findings import Analysis, Lesion, acquisition_of, effusion_in_words
+from CovidScreenLib.analysis.findings import Analysis, Region, acquisition_of, effusion_in_words
 from CovidScreenLib.analysis.given_lobes import given_lobes
-from CovidScreenLib.analysis.grade import disagreement, grade_of, meaning_of, possible_grades
+from CovidScreenLib.analysis.grade import GradeEvidence, Verdict, decide, meaning_of
 from CovidScreenLib.analysis.grader_channels import grade_probabilities
 from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.inputs import Inputs
-from CovidScreenLib.analysis.lesions import find_pieces, lesions_in_lobes
-from CovidScreenLib.analysis.lobe_division import OWN, Division, Setting, own_lobes
+from CovidScreenLib.analysis.lesions import Component, Lesions, find_components, lesions_in_lobes, list_nodules
+from CovidScreenLib.analysis.lobe_division import Division, Setting, own_lobes
 from CovidScreenLib.analysis.plausibility import check_plausibility
 from CovidScreenLib.analysis.regions import measure_regions
 from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes
+from CovidScreenLib.analysis.wording import listed
 from CovidScreenLib.core.installation import __version__
+from CovidScreenLib.core.masks import Masks
+from CovidScreenLib.core.notices import Notice, joined
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
-from CovidScreenLib.core.vocabulary import Grade, Labels
+from CovidScreenLib.core.vocabulary import PLEURAL, Grade, OtherFinding, Side
 from CovidScreenLib.networks.segmenter_spec import Output
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity
-from CovidScreenLib.segmentation.segmenting import Masks, segment
+from CovidScreenLib.segmentation.other_findings import volumes_by_side
+from CovidScreenLib.segmentation.segmenting import Segmentation, segment
 
-UNRELATED_SLICES = "The slices do not continue one another: they are out of order, or are not of one scan."
-TURNED = (
+UNRELATED_SLICES = Notice(
+    "unrelated_slices", "The slices do not continue one another: they are out of order, or are not of one scan."
+)
+TURNED = Notice(
+    "turned",
     "By its header, the chest is turned by a quarter, so the right and left lung cannot be told apart. "
-    "Check the orientation in the scan's header."
+    "Check the orientation in the scan's header.",
 )
 
 
-@dataclass(frozen=True)
-class _Verdict:
-    grade: Grade | None = None
-    not_graded_because: str | None = None
-    possible_grades: list[Grade] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+@dataclass(frozen=True, eq=False)
+class _Counts:
+    """All that takes a pass over the voxels."""
+
+    coverage: Coverage
+    division: Division
+    regions: list[Region]
+    histogram: Histogram
+    components: list[Component]
+    probabilities: dict[str, float] | None
+    device_warnings: list[Notice]
+
+    def by_lung(self, key: str) -> dict[str, float]:
+        return {region["lung"]: region[key] for region in self.regions if region["region"] == "whole"}
 
 
 def analyze_scan(inputs: Inputs, progress: Progress = silent) -> Analysis:
-    masks = segment(inputs.scan, inputs.methods, inputs.options.device, portion(progress, 0, 0.8))
-    return measure(inputs, masks, progress)
+    found = segment(inputs.scan, inputs.methods, inputs.options.device, portion(progress, 0, 0.8))
+    return measure(inputs, found, progress)
 
 
 @one_blas_thread()
-def measure(inputs: Inputs, masks: Masks, progress: Progress = silent) -> Analysis:
+def measure(inputs: Inputs, found: Segmentation, progress: Progress = silent) -> Analysis:
     progress(0.8, "Measuring")
-    scan, accuracy, outside = inputs.scan, masks.accuracy, masks.outside
-    setting = Setting(masks.continuity, masks.contradictions, outside.effusion_ml if outside else None)
-    with threads() as pool:
-        dividing = pool.submit(divide, inputs, masks.lungs, masks.opacities, setting)
-        coverage = check_coverage(scan.hu, masks.lungs, scan.spacing)
-        grading = None if coverage.not_graded_because else pool.submit(_probabilities, inputs, masks)
-        measuring = pool.submit(measure_regions, scan.hu, masks.lungs, masks.opacities, scan.spacing)
-        separating = pool.submit(find_pieces, masks.opacities, scan.grid)
-        division = dividing.result()
-        counting = pool.submit(Histogram.of, scan.hu, masks.lungs, masks.opacities, division.labels, scan.spacing)
-    regions, histogram = measuring.result(), counting.result()
-
-    whole = {region["lung"]: region for region in regions if region["region"] == "whole"}
-    involvement = {lung: region["involvement_percent"] for lung, region in whole.items()}
-    volume_ml = {lung: region["volume_ml"] for lung, region in whole.items()}
-    above_limit = max(involvement.values()) > accuracy.detection_limit_percent
-    lesions = lesions_in_lobes(masks, separating.result(), division.labels, above_limit)
-    confident = any(lesion["confident"] for lesion in lesions.listed) if masks.confidence_at else above_limit
-
-    verdict = _verdict(scan, masks, coverage, involvement, volume_ml, lesions.listed, confident)
-    withheld = verdict.not_graded_because or coverage.not_scored_because
-    lobes = measure_lobes(division, histogram, Scoring(verdict.grade, accuracy, lesions.sure_lobes, withheld))
-    effusion_ml = {side.name.lower(): round(ml) for side, ml in outside.effusion_ml.items()} if outside else None
-    warnings = [*scan.warnings, *masks.warnings, *verdict.warnings]
-    if effusion := effusion_in_words(effusion_ml):
-        warnings.append(f"Pleural effusion: {effusion}. It counts as neither lung nor opacity.")
-    probabilities = None
-    if verdict.grade and grading:
-        probabilities, of_the_device = grading.result()
-        warnings += of_the_device
-        if probabilities and (warning := disagreement(verdict.grade, probabilities)):
-            warnings.append(warning)
-
-    ranges = {lung: accuracy.range_of(percent) for lung, percent in involvement.items()}
+    counts = _count(inputs, found)
+    lesions, evidence = _weigh_opacities(inputs, found, counts)
+    verdict = _grade(inputs, found, counts, evidence)
+    masks = _final_masks(found, counts.division, verdict)
+    withheld = not_scored(inputs, verdict.not_graded_because, counts.coverage)
+    scoring = Scoring(verdict.grade, found.accuracy, lesions.sure_lobes, withheld)
+    other = _other_findings(inputs.scan, found, masks)
+    warnings = [*inputs.scan.warnings, *found.warnings, *verdict.warnings, *_of_pleura(other), *counts.device_warnings]
     analysis = Analysis(
-        grade=verdict.grade,
-        not_graded_because=verdict.not_graded_because,
-        grade_meaning=meaning_of(verdict.grade, accuracy) if verdict.grade else None,
-        detection_limit_percent=accuracy.detection_limit_percent,
-        smallest_lesions=list(accuracy.smallest_lesions) if accuracy.calibration else None,
-        accuracy=accuracy.as_json(),
-        involvement_percent=involvement,
-        involvement_range_percent=ranges if accuracy.error_scale else None,
-        lung_volume_ml=volume_ml,
-        effusion_ml=effusion_ml,
-        possible_grades=verdict.possible_grades,
-        probabilities=probabilities,
-        probabilities_provenance=inputs.grader.provenance.get("summary") if inputs.grader and probabilities else None,
-        warnings=list(dict.fromkeys(warnings)),
-        regions=regions,
+        **_grade_fields(inputs, found, verdict),
+        **_extent_fields(found, counts),
+        **other,
         lesions=lesions.listed,
-        lobes=lobes,
-        density=histogram.density(),
-        acquisition=acquisition_of(scan),
-        doubt=masks.doubt,
-        methods=inputs.method_names,
-        models=_models_used(inputs, masks, division, graded=bool(probabilities)),
-        edited=inputs.edited,
-        corrected=inputs.corrected,
-        source={
+        lobes=measure_lobes(counts.division, counts.histogram, scoring),
+        warnings=list(dict.fromkeys(warnings)),
+        **_provenance(inputs, found, counts.division, verdict),
+        **inputs.edits.as_findings(),
+        assessment=None,
+        overruled=None,
+        mask_names=[name for name, _ in masks.items()],
+        scan=inputs.scan,
+        masks=masks,
+    )
+    progress(1, "Done")
+    return analysis
+
+
+def divide(inputs: Inputs, masks: Masks, setting: Setting) -> Division:
+    if inputs.lobes is None:
+        return own_lobes(inputs, masks.lungs, masks.opacities, setting)
+    return given_lobes(inputs.lobes, masks.lungs, masks.opacities, inputs.scan.spacing)
+
+
+def not_scored(inputs: Inputs, not_graded_because: str | None, coverage: Coverage) -> str | None:
+    if missing := [lobe.words for lobe in inputs.edits.missing_lobes]:
+        sentence = "The {lobes} missing, so the 25-point score does not apply."
+        return Notice("missing_lobe", sentence, lobes=f"{listed(missing)} {'lobes are' if missing[1:] else 'lobe is'}")
+    return not_graded_because or coverage.not_scored_because
+
+
+def _count(inputs: Inputs, found: Segmentation) -> _Counts:
+    scan, lungs, opacities = inputs.scan, found.lungs, found.opacities
+    pleural = [found.other_ml[finding] for finding in PLEURAL if finding in found.other_ml]
+    pressing_ml = {side: sum(volumes[side] for volumes in pleural) for side in Side}
+    grading, warnings = None, list[Notice]()
+    with threads() as pool:
+        dividing = pool.submit(divide, inputs, found, Setting(found.continuity, found.contradictions, pressing_ml))
+        coverage = check_coverage(scan.hu, lungs, scan.spacing)
+        if inputs.grader and not coverage.not_graded_because:
+            grading = pool.submit(grade_probabilities, inputs.grader, scan, found, inputs.options.device, warnings)
+        regions = pool.submit(measure_regions, scan.hu, lungs, opacities, scan.spacing)
+        components = pool.submit(find_components, opacities, scan.grid)
+        division = dividing.result()
+        histogram = pool.submit(Histogram.of, scan.hu, lungs, opacities, division.labels, scan.spacing)
+    probabilities = grading.result() if grading else None
+    return _Counts(
+        coverage, division, regions.result(), histogram.result(), components.result(), probabilities, warnings
+    )
+
+
+def _weigh_opacities(inputs: Inputs, found: Segmentation, counts: _Counts) -> tuple[Lesions, GradeEvidence]:
+    involvement = counts.by_lung("involvement_percent")
+    worse = max(involvement["right"], involvement["left"])
+    above_limit = worse > found.accuracy.detection_limit_percent
+    confirmed = [inputs.scan.grid.voxel_at(position) for position in inputs.edits.confirmed_lps_mm]
+    lesions = lesions_in_lobes(found, counts.components, counts.division.labels, above_limit, confirmed)
+    confident = any(lesion["confident"] for lesion in lesions.listed) or (above_limit and not found.confidence_at)
+    return lesions, GradeEvidence(worse, lesions.listed, confident, found.accuracy, counts.probabilities)
+
+
+def _grade(inputs: Inputs, found: Segmentation, counts: _Counts, evidence: GradeEvidence) -> Verdict:
+    """`decide`'s verdict, unless the scan or its masks cannot bear it."""
+    scan, coverage = inputs.scan, counts.coverage
+    turned = TURNED if Output.TURNED in found.contradictions else None
+    unrelated = UNRELATED_SLICES if found.continuity is Continuity.UNRELATED else None
+    if reason := joined(scan.defects) or turned or coverage.not_graded_because or unrelated:
+        return Verdict(not_graded_because=reason, warnings=list(coverage.warnings))
+
+    verdict, volume_ml = decide(evidence), counts.by_lung("volume_ml")
+    assert verdict.grade
+    involvement = counts.by_lung("involvement_percent")
+    checked = check_plausibility(scan.hu, found, scan.spacing, involvement, volume_ml, verdict.grade)
+    warnings, reason = [*coverage.warnings, *checked.warnings], checked.not_graded_because
+    smaller = Side.RIGHT if volume_ml["right"] < volume_ml["left"] else Side.LEFT
+    if coverage.unequal_lungs and smaller not in {lobe.side for lobe in inputs.edits.missing_lobes}:
+        if verdict.grade is Grade.NOR:
+            sentence = "No pneumonia was found, but the chest is not normal. {sizes}"
+            reason = reason or Notice("unequal_lungs", sentence, sizes=coverage.unequal_lungs)
+        else:
+            warnings.append(coverage.unequal_lungs)
+    if reason:
+        return Verdict(not_graded_because=reason, warnings=warnings)
+    return replace(verdict, warnings=[*warnings, *verdict.warnings])
+
+
+def _final_masks(found: Segmentation, division: Division, verdict: Verdict) -> Masks:
+    masks = replace(found.map(lambda labels: labels), lobes=division.labels)
+    if verdict.not_graded_because and Notice.from_json(verdict.not_graded_because).code == "possible_lung":
+        return replace(masks, other_findings=found.with_possible_lung_drawn())
+    return masks
+
+
+def _grade_fields(inputs: Inputs, found: Segmentation, verdict: Verdict) -> dict[str, Any]:
+    accuracy, grader = found.accuracy, inputs.grader if verdict.probabilities else None
+    return {
+        "grade": verdict.grade,
+        "not_graded_because": verdict.not_graded_because,
+        "grade_meaning": meaning_of(verdict.grade, accuracy) if verdict.grade else None,
+        "possible_grades": verdict.possible_grades,
+        "probabilities": verdict.probabilities,
+        "probabilities_provenance": grader.provenance.get("summary") if grader else None,
+        "detection_limit_percent": accuracy.detection_limit_percent,
+        "smallest_lesions": list(accuracy.smallest_lesions) if accuracy.calibration else None,
+        "accuracy": accuracy.as_json(),
+        "doubt": found.doubt,
+    }
+
+
+def _extent_fields(found: Segmentation, counts: _Counts) -> dict[str, Any]:
+    involvement = counts.by_lung("involvement_percent")
+    ranges = {lung: found.accuracy.range_of(percent) for lung, percent in involvement.items()}
+    return {
+        "involvement_percent": involvement,
+        "involvement_range_percent": ranges if found.accuracy.error_scale else None,
+        "lung_volume_ml": counts.by_lung("volume_ml"),
+        "regions": counts.regions,
+        "density": counts.histogram.density(),
+    }
+
+
+def _other_findings(scan: Scan, found: Segmentation, masks: Masks) -> dict[str, Any]:
+    volumes_ml = volumes_by_side(masks["other_findings"], masks.lungs, scan.spacing)
+    drawn = {own: {side.name.lower(): round(ml) for side, ml in by_side.items()} for own, by_side in volumes_ml.items()}
+    looked_for = {finding: drawn[finding] for finding in found.other_ml}
+    possible_lung_ml = drawn[OtherFinding.POSSIBLE_LUNG]
+    return {
+        "effusion_ml": looked_for.get(OtherFinding.EFFUSION),
+        "pneumothorax_ml": looked_for.get(OtherFinding.PLEURAL_AIR),
+        "nodules": list_nodules(masks, scan.grid) if OtherFinding.NODULE in looked_for else None,
+        "possible_lung_ml": possible_lung_ml if any(possible_lung_ml.values()) else None,
+    }
+
+
+def _of_pleura(other: dict[str, Any]) -> list[Notice]:
+    sentence = "{finding}: {amount}. It counts as neither lung nor opacity."
+    return [
+        Notice(code, sentence, finding=finding, amount=amount)
+        for code, finding in (("effusion", "Pleural effusion"), ("pneumothorax", "Pleural air"))
+        if (amount := effusion_in_words(other[f"{code}_ml"]))
+    ]
+
+
+def _provenance(inputs: Inputs, found: Segmentation, division: Division, verdict: Verdict) -> dict[str, Any]:
+    scan, used = (
+        inputs.scan,
+        {"segmenter": inputs.segmenter, "grader": inputs.grader if verdict.probabilities else None},
+    )
+    if found.chances.anatomy is not None and inputs.methods.anatomy is not inputs.segmenter:
+        used["anatomy"] = inputs.methods.anatomy
+    hashes = {role: model.sha256 for role, model in used.items() if model}
+    return {
+        "methods": {"lungs": inputs.methods.lungs.name, "opacities": inputs.methods.opacities.name},
+        "models": hashes | {"lobes": division.model_sha256} if division.model_sha256 else hashes,
+        "acquisition": acquisition_of(scan),
+        "source": {
             "description": scan.source.description,
             "fingerprint": scan.fingerprint,
             "series_uid": scan.source.series_uid,
@@ -113,86 +234,5 @@ def measure(inputs: Inputs, masks: Masks, progress: Progress = silent) -> Analys
             "patient_check": scan.source.patient_check,
             "shifted_time": scan.source.shifted_time,
         },
-        version=__version__,
-        scan=scan,
-        lungs=masks.lungs,
-        opacities=masks.opacities,
-        lobe_labels=division.labels,
-    )
-    progress(1, "Done")
-    return analysis
-
-
-def divide(inputs: Inputs, lungs: Labels, opacities: Labels, setting: Setting) -> Division:
-    """Into the user's lobes if there are any. Corrected lobes keep the name of whatever first drew them."""
-    if not inputs.wants_lobes:
-        return Division(OWN, None, "Lobes were not looked for.")
-    if inputs.lobes is None:
-        return own_lobes(inputs.scan, lungs, opacities, setting)
-    division, earlier = given_lobes(inputs.lobes, lungs, opacities, inputs.scan.spacing), inputs.earlier
-    if "lobes" in inputs.corrected and earlier and earlier.lobes:
-        return replace(division, method=earlier.lobes["method"], model_sha256=earlier.models.get("lobes"))
-    return division
-
-
-def _models_used(inputs: Inputs, masks: Masks, division: Division, graded: bool) -> dict[str, str]:
-    used = {"segmenter": inputs.segmenter, "grader": inputs.grader if graded else None}
-    if masks.outside and inputs.methods.anatomy is not inputs.segmenter:
-        used["anatomy"] = inputs.methods.anatomy
-    hashes = {role: model.sha256 for role, model in used.items() if model}
-    return hashes | {"lobes": division.model_sha256} if division.model_sha256 else hashes
-
-
-def _verdict(
-    scan: Scan,
-    masks: Masks,
-    coverage: Coverage,
-    involvement: dict[str, float],
-    volume_ml: dict[str, float],
-    lesions: list[Lesion],
-    confident: bool,
-) -> _Verdict:
-    unrelated = UNRELATED_SLICES if masks.continuity is Continuity.UNRELATED else None
-    turned = TURNED if Output.TURNED in masks.contradictions else None
-    if reason := " ".join(scan.defects) or turned or coverage.not_graded_because or unrelated:
-        return _Verdict(not_graded_because=reason, warnings=list(coverage.warnings))
-
-    worse = max(involvement["right"], involvement["left"])
-    grade = grade_of(worse, confident)
-    doubts = check_plausibility(scan.hu, masks, scan.spacing, involvement, volume_ml, grade)
-    warnings, reason = [*coverage.warnings, *doubts.warnings], doubts.not_graded_because
-    if coverage.unequal_lungs and grade is Grade.NOR:
-        reason = reason or f"No opacity was found, but the chest is not normal. {coverage.unequal_lungs}"
-    elif coverage.unequal_lungs:
-        warnings.append(coverage.unequal_lungs)
-    if reason:
-        return _Verdict(not_graded_because=reason, warnings=warnings)
-
-    possible = possible_grades(worse, confident, bool(lesions), masks.accuracy)
-    if grade is Grade.NOR and lesions:
-        warnings.append(_of_doubtful(lesions))
-    elif len(possible) > 1:
-        low, high = masks.accuracy.range_of(worse)
-        warnings.append(
-            f"The worse lung's range, {low:.1f} to {high:.1f}%, spans a grade boundary: "
-            f"the grade could be {' or '.join(possible)}."
-        )
-    return _Verdict(grade, None, possible, warnings)
-
-
-def _of_doubtful(lesions: list[Lesion]) -> str:
-    place = f"{lesions[0]['lobe']} lobe" if lesions[0]["lobe"] else f"{lesions[0]['lung']} lung"
-    largest = f"{lesions[0]['volume_ml']:g} mL in the {place}"
-    if len(lesions) == 1:
-        return f"A doubtful opacity of {largest} is marked. If it is real, the grade is MiNCP."
-    return (
-        f"{len(lesions)} doubtful opacities are marked, the largest of {largest}. If one is real, the grade is MiNCP."
-    )
-
-
-def _probabilities(inputs: Inputs, masks: Masks) -> tuple[dict[str, float] | None, list[str]]:
-    """The 3D-CNN's, and any warnings from running it."""
-    warnings: list[str] = []
-    if inputs.grader is None:
-        return None, warnings
-    return grade_probabilities(inputs.grader, inputs.scan, masks, inputs.options.device, warnings), warnings
+        "version": __version__,
+    }

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from CovidScreenLib.analysis.grade import grade_of
-from CovidScreenLib.core.vocabulary import Grade, Hounsfield, Side, Spacing
+from CovidScreenLib.core.notices import Notice
+from CovidScreenLib.core.vocabulary import Grade, Hounsfield, OtherFinding, Side, Spacing
 from CovidScreenLib.networks.segmenter_spec import Output, inflation_of
-from CovidScreenLib.segmentation.segmenting import Masks
+from CovidScreenLib.segmentation.segmenting import Segmentation
 
 SAMPLE_MM = 3
 SMALL_LUNGS_ML = 3_000
@@ -33,7 +34,7 @@ class Doubts:
 
 def check_plausibility(
     hu: Hounsfield,
-    masks: Masks,
+    masks: Segmentation,
     spacing: Spacing,
     involvement: dict[str, float],
     volume_ml: dict[str, float],
@@ -60,18 +61,19 @@ def check_plausibility(
 
 
 def _airless_outside(
-    masks: Masks, involvement: dict[str, float], volume_ml: dict[str, float], grade: Grade
+    masks: Segmentation, involvement: dict[str, float], volume_ml: dict[str, float], grade: Grade
 ) -> str | None:
     grades = list(Grade)
-    for side, doubtful_ml in masks.outside.perhaps_airless_ml.items() if masks.outside else ():
+    for side, doubtful_ml in masks.other_ml.get(OtherFinding.POSSIBLE_LUNG, {}).items():
         name = side.name.lower()
         at_most = (involvement[name] * volume_ml[name] + 100 * doubtful_ml) / (volume_ml[name] + doubtful_ml)
         possible = grade_of(at_most, 100 * doubtful_ml >= NOTABLE_AIRLESS_PERCENT * volume_ml[name])
         if grades.index(possible) > grades.index(grade):
-            return (
-                f"{doubtful_ml:.0f} mL beside the {name} lung's outline may be airless lung, which would make the "
-                f"grade {possible} rather than {grade}. Check the overlay, and add any airless lung to the masks."
+            sentence = (
+                "{volume_ml:.0f} mL beside the {side} lung's outline may be airless lung, which would make the grade "
+                "{possible} rather than {grade}. It is drawn as uncertain tissue: call it pneumonia, or not lung."
             )
+            return Notice("possible_lung", sentence, volume_ml=doubtful_ml, side=name, possible=possible, grade=grade)
     return None
 
 

@@ -12,52 +12,63 @@ from CovidScreenLib.analysis.grade import disagreement
 from CovidScreenLib.analysis.grader_channels import grade_probabilities
 from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.inputs import Inputs
-from CovidScreenLib.analysis.lesions import Lesions, describe, find_pieces, lobes_reached
+from CovidScreenLib.analysis.lesions import Lesions, describe, find_components, list_nodules, lobes_reached
 from CovidScreenLib.analysis.lobe_division import Setting
-from CovidScreenLib.analysis.pipeline import divide
+from CovidScreenLib.analysis.pipeline import divide, not_scored
 from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes
+from CovidScreenLib.core.installation import SHIPPED_LOBES
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import Grade, Labels, Side
+from CovidScreenLib.networks.models import Models
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.accuracy import Accuracy
+from CovidScreenLib.segmentation.classical.methods import CLASSICAL_LUNGS, Spcnn
 from CovidScreenLib.segmentation.given import Corrected, GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.learned import Learned
-from CovidScreenLib.segmentation.protocol import Chest
-from CovidScreenLib.segmentation.segmenting import Masks, Methods, segment
+from CovidScreenLib.segmentation.protocol import Chest, LungMethod
+from CovidScreenLib.segmentation.segmenting import Methods, Segmentation, segment
 
 
 def revisit(earlier: Analysis, inputs: Inputs) -> Analysis:
-    # Here `edited_from` only names a method, since the lungs and opacities are as they were.
-    options = replace(inputs.options, corrected=inputs.options.corrected or ())
-    inputs = replace(inputs, options=options, earlier=earlier)
-    analysis = replace(earlier, warnings=[*earlier.warnings, *inputs.scan.warnings])
-    if inputs.lobes is not None or not _has_our_lobes(earlier):
+    analysis = replace(earlier, warnings=[*earlier.warnings, *inputs.scan.warnings], **inputs.edits.as_findings())
+    if inputs.lobes is not None or not _has_our_lobes(earlier, inputs):
         analysis = _with_lobes(analysis, inputs)
     if earlier.grade and inputs.grader and inputs.grader.sha256 != earlier.models.get("grader"):
-        masks = masks_behind(earlier, inputs)
+        masks = segment(earlier.scan, inputs.methods, inputs.options.device)
         analysis = _with_grader(analysis, earlier.grade, inputs.grader, masks, inputs.options.device)
     return replace(analysis, warnings=list(dict.fromkeys(analysis.warnings)))
 
 
-def masks_behind(earlier: Analysis, inputs: Inputs) -> Masks:
-    """A result's masks with the chances that it does not store: the methods' own, wherever they draw the same."""
-    stored, methods = (GivenLungs(earlier.lungs), GivenOpacities(earlier.opacities)), inputs.methods
-    lungs = stored[0] if earlier.methods["lungs"] == GivenLungs.name else methods.lungs
-    opacities = methods.opacities if earlier.methods["opacities"] == Learned.name else stored[1]
-    both = Corrected(stored, (lungs, opacities), Accuracy.of(earlier.accuracy))
-    masks = segment(earlier.scan, Methods(both, both, methods.anatomy), inputs.options.device)
-    return replace(masks, lungs=earlier.lungs)
+def methods_behind(result: Analysis, models: Models) -> tuple[Methods, ModelFile | None]:
+    """Methods that give a result's masks with the probabilities that it does not store, and their segmenter.
+
+    The methods that first drew the masks run again, so that what a reader left alone is as sure as it was.
+    """
+    stored, learned = (GivenLungs(result.lungs), GivenOpacities(result.opacities)), Learned(models.segmenter)
+    drawn_by = result.methods["opacities"]
+    if result.edited and drawn_by == GivenOpacities.name and result.detection_limit_percent > 0:
+        drawn_by = Learned.name  # Release 0.1.0 named the user as the method of whatever they had corrected.
+    if drawn_by == GivenOpacities.name:
+        return Methods(*stored, models.anatomy), None
+    lung_methods: dict[str, LungMethod] = {Learned.name: learned, **CLASSICAL_LUNGS}
+    lungs = lung_methods.get(result.methods["lungs"], stored[0])
+    both = Corrected(stored, (lungs, learned if drawn_by == Learned.name else Spcnn()), Accuracy.of(result.accuracy))
+    is_learned = Learned.name in (drawn_by, result.methods["lungs"])
+    return Methods(both, both, models.anatomy), models.segmenter if is_learned else None
 
 
-def _has_our_lobes(earlier: Analysis) -> bool:
-    lobes = earlier.lobes
-    if lobes is None or lobes["method"] == "user" or "lobes" in earlier.corrected:
+def _has_our_lobes(earlier: Analysis, inputs: Inputs) -> bool:
+    """Those of an earlier shipped model stand, but not against a model that the user gives."""
+    if earlier.lobes is None or earlier.has_users_lobes:
         return False
-    return earlier.lobe_labels is not None or not lobes["by_lobe"]
+    model = inputs.lobe_model
+    if model and model.path != SHIPPED_LOBES and model.sha256 != earlier.models.get("lobes"):
+        return False
+    return earlier.lobe_labels is not None or not earlier.lobes["by_lobe"]
 
 
-def _with_grader(earlier: Analysis, grade: Grade, grader: ModelFile, masks: Masks, device: str) -> Analysis:
-    outdated = earlier.probabilities and disagreement(grade, earlier.probabilities)
-    warnings = [warning for warning in earlier.warnings if warning != outdated]
+def _with_grader(earlier: Analysis, grade: Grade, grader: ModelFile, masks: Segmentation, device: str) -> Analysis:
+    warnings = [warning for warning in earlier.warnings if Notice.from_json(warning).code != "grader_disagrees"]
     probabilities = grade_probabilities(grader, earlier.scan, masks, device, warnings)
     if warning := disagreement(grade, probabilities):
         warnings.append(warning)
@@ -76,35 +87,36 @@ def _with_lobes(earlier: Analysis, inputs: Inputs) -> Analysis:
     anatomy = chest.anatomy if inputs.lobes is None else None
     effusion_ml = {Side[name.upper()]: float(ml) for name, ml in (earlier.effusion_ml or {}).items()}
     setting = Setting(chest.volume.continuity, anatomy.contradictions if anatomy else (), effusion_ml or None)
-    division = divide(inputs, lungs, opacities, setting)
+    division = divide(inputs, earlier.masks, setting)
     histogram = Histogram.of(scan.hu, lungs, opacities, division.labels, scan.spacing)
     lesions = _lesions_in(earlier, division.labels)
-    withheld = earlier.not_graded_because or check_coverage(scan.hu, lungs, scan.spacing).not_scored_because
+    withheld = not_scored(inputs, earlier.not_graded_because, check_coverage(scan.hu, lungs, scan.spacing))
     scoring = Scoring(earlier.grade, Accuracy.of(earlier.accuracy), lesions.sure_lobes, withheld)
     models = earlier.models | {"lobes": division.model_sha256}
+    masks = replace(earlier.masks, lobes=division.labels)
     return replace(
         earlier,
         lobes=measure_lobes(division, histogram, scoring),
-        lobe_labels=division.labels,
+        masks=masks,
+        mask_names=[name for name, _ in masks.items()],
+        nodules=earlier.nodules and list_nodules(masks, scan.grid),
         lesions=lesions.listed,
         density=histogram.density(),
         acquisition=earlier.acquisition or acquisition_of(scan),
         models={role: sha256 for role, sha256 in models.items() if sha256},
-        edited=inputs.edited,
-        corrected=inputs.corrected,
     )
 
 
 def _lesions_in(earlier: Analysis, lobes: Labels | None) -> Lesions:
     """The list's own confidence stands. The confident come first, so those past its end are like its last."""
-    pieces, listed = find_pieces(earlier.opacities, earlier.scan.grid), list[Lesion]()
+    components, listed = find_components(earlier.opacities, earlier.scan.grid), list[Lesion]()
     unlisted_are_sure = len(earlier.lesions) == MOST_LESIONS and earlier.lesions[-1]["confident"]
-    is_sure = dict.fromkeys(pieces, unlisted_are_sure)
+    is_sure = dict.fromkeys(components, unlisted_are_sure)
     for lesion in earlier.lesions:
         listed.append(lesion.copy())
         voxel = earlier.scan.grid.voxel_at(lesion["position_lps_mm"])
-        if piece := next((piece for piece in pieces if piece.holds(voxel)), None):
-            listed[-1].update(describe(piece, earlier.opacities, lobes))
-            is_sure[piece] = lesion["confident"]
+        if component := next((component for component in components if component.holds(voxel)), None):
+            listed[-1].update(describe(component, earlier.opacities, lobes))
+            is_sure[component] = lesion["confident"]
     has_confidence = any(lesion["confidence"] is not None for lesion in earlier.lesions)
-    return Lesions(listed, lobes_reached(filter(is_sure.get, pieces), lobes) if has_confidence else None)
+    return Lesions(listed, lobes_reached(filter(is_sure.get, components), lobes) if has_confidence else None)

@@ -8,6 +8,7 @@ from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.lobe_division import Division
 from CovidScreenLib.analysis.measurements import density_of, extent_of
 from CovidScreenLib.analysis.tally import Part, Tally
+from CovidScreenLib.core.grades import lobe_score
 from CovidScreenLib.core.vocabulary import Grade, Lobe, Opacity
 from CovidScreenLib.segmentation.accuracy import Accuracy
 
@@ -41,13 +42,8 @@ def measure_lobes(division: Division, histogram: Histogram, scoring: Scoring) ->
         not_scored_because=reason or None,
         method=division.method,
         fissures=division.fissures,
+        lobe_loss_suspected=[side.name.lower() for side in division.loss_suspected],
     )
-
-
-def lobe_score(percent: float, detection_limit_percent: float = 0.0) -> int:
-    if percent == 0 or percent < detection_limit_percent:
-        return 0
-    return 1 + (percent >= 5) + (percent > 25) + (percent >= 50) + (percent > 75)
 
 
 def _row(lobe: Lobe, tally: Tally, division: Division, scoring: Scoring) -> LobeRow:

@@ -36,4 +36,5 @@ def fissures_in_words(findings: Findings) -> str | None:
 
 def corrections_in_words(findings: Findings) -> str | None:
     """Release 0.1.0 did not record which masks."""
-    return f"The {listed(findings.corrected or ['masks'])} were corrected by hand." if findings.edited else None
+    masks = [name.replace("_", " ") for name in findings.corrected] or ["masks"]
+    return f"The {listed(masks)} were corrected by hand." if findings.edited else None

@@ -17,7 +17,7 @@ from CovidScreenLib.scans.file_kinds import is_dicom_file
 from CovidScreenLib.scans.itk_files import itk_path
 from CovidScreenLib.scans.scan import Grid, Scan
 from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
-from CovidScreenLib.segmentation.segmenting import Masks, Methods, segment
+from CovidScreenLib.segmentation.segmenting import Methods, Segmentation, segment
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 LUNG_WINDOW_HU = (-1150, 250)
@@ -144,7 +144,7 @@ def _check_size(sides: tuple[int, ...], name: object) -> None:
         raise Refusal(f"{name} has {sides[0]} x {sides[1]} pixels; a side must have {SMALLEST_SIDE} to {LARGEST_SIDE}.")
 
 
-def unsupervised_masks(scan: Scan) -> Masks:
+def unsupervised_masks(scan: Scan) -> Segmentation:
     return segment(scan, Methods(Unsupervised(), Spcnn()))
 
 

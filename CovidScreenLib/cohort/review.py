@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from CovidScreenLib import api
 from CovidScreenLib.analysis.options import MaskSource
 from CovidScreenLib.cohort.agreement import AGREEMENT
 from CovidScreenLib.cohort.agreement import FORMAT as AGREEMENT_FORMAT
-from CovidScreenLib.cohort.corrections import measure_correction, without_opacity_at
 from CovidScreenLib.cohort.migration import migrated
 from CovidScreenLib.cohort.review_cases import (
     LostWork,
@@ -41,7 +41,7 @@ from CovidScreenLib.storage.batch_index import (
 )
 from CovidScreenLib.storage.folder import held, recover
 from CovidScreenLib.storage.history import Action, Step, new_step
-from CovidScreenLib.storage.results import RESULT, is_readers, is_result_of, series_of
+from CovidScreenLib.storage.results import RESULT, is_result_of, series_of
 from CovidScreenLib.storage.saving import record_step
 from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.trails import follow, trail_to
@@ -159,27 +159,25 @@ class Review:
         lobes: MaskSource | None = None,
         seen: str | None = None,
         progress: Progress = silent,
+        **more: Any,
     ) -> ReviewCase:
-        """Measure the case with these masks in place of its own, and save that as its result."""
-        given = {"lungs": lungs, "opacities": opacities, "lobes": lobes}
-        changed: dict[str, MaskSource] = {
-            mask: Path(own) if isinstance(own, str) else own for mask, own in given.items() if own is not None
-        }
-        if not changed:
-            raise Refusal("no_correction", "A correction needs a mask: lungs, opacities or lobes.")
-        return self._corrected(name, seen, progress, lambda earlier: changed)
+        """Measure the case with these masks in place of its own, and save that as its result.
+
+        `more` are the `other_findings` and `missing_lobes` of `Result.correct`.
+        """
+        change = partial(api.Result.correct, lungs=lungs, opacities=opacities, lobes=lobes, **more)
+        return self._corrected(name, seen, progress, change)
 
     def delete_opacity(
         self, name: str, position_lps_mm: Sequence[float], seen: str | None = None, progress: Progress = silent
     ) -> ReviewCase:
         """Correct the case by removing the connected opacity at that point, such as one of `lesions`."""
-        return self._corrected(
-            name, seen, progress, lambda own: {"opacities": without_opacity_at(own, position_lps_mm)}
-        )
+        change = partial(api.Result.relabel, position_lps_mm=position_lps_mm, to="normal lung")
+        return self._corrected(name, seen, progress, change)
 
     def save(self, name: str, result: api.Result, seen: str | None = None) -> ReviewCase:
         """Make a result that the reader has corrected or assessed the case's own."""
-        if not is_readers(result):
+        if not result.has_readers_work:
             raise Refusal("not_corrected", "This result was not corrected. Accept the case instead.")
         return self._save(name, result, Action.CORRECT if result.edited else Action.ASSESS, seen)
 
@@ -213,10 +211,7 @@ class Review:
         self._require_as_seen(stored, seen)
         models = self._models_of(stored)
         earlier = self.load(name, portion(progress, 0, 0.2))
-        scan = next(self._scan_paths(stored))
-        result = measure_correction(earlier, stored.source, scan, change(earlier), models, portion(progress, 0.2, 0.8))
-        if not result.lungs.any():
-            raise Refusal("no_lungs", "A lung mask that is empty is no correction. Reject the case instead.")
+        result = change(earlier, model=models, progress=portion(progress, 0.2, 0.8))
         progress(0.8, "Saving the correction")
         return self._save(name, result, Action.CORRECT, None)
 

@@ -1,4 +1,4 @@
-"""The many names of a grade."""
+"""The many names of a grade, and a lobe's points in the CT severity score."""
 
 import re
 import unicodedata
@@ -20,3 +20,10 @@ def grade_named(text: str) -> str | None:
     whole = re.sub(r"^'?0*(\d)([.,]0+)?$", r"\1", unicodedata.normalize("NFKC", text).strip())
     plain = re.sub(r"(?<=[a-z])[\W_]+", "", whole.casefold())
     return next((grade for grade, names in NAMES.items() if plain in names), None)
+
+
+def lobe_score(percent: float, detection_limit_percent: float = 0.0) -> int:
+    """By the bands of Pan et al., Radiology 2020."""
+    if percent == 0 or percent < detection_limit_percent:
+        return 0
+    return 1 + (percent >= 5) + (percent > 25) + (percent >= 50) + (percent > 75)

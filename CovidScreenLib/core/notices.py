@@ -11,7 +11,9 @@ stored, gets "the file" in its place, after the value's keyword.
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from pathlib import PurePath
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+Choice = TypeVar("Choice")
 
 
 class Audience(Enum):
@@ -83,6 +85,16 @@ class Refusal(Exception):
 
     def __str__(self) -> str:
         return self.notice.worded(Audience.SHELL)
+
+
+def choice_among(choices: Iterable[Choice], given: object, kind: str) -> Choice:
+    """The one that is written as `given` is, whatever its case, or with underscores for spaces."""
+    named = {str(choice): choice for choice in choices}
+    for name, choice in named.items():
+        if name.casefold().replace("_", " ") == str(given).strip().casefold().replace("_", " "):
+            return choice
+    sentence = "There is no {kind} '{given}'. Choose one of {choices}."
+    raise Refusal("unknown_choice", sentence, kind=kind, given=Private(given, "..."), choices=list(named))
 
 
 def joined(notices: Iterable[Notice]) -> Notice | None:

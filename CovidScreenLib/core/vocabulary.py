@@ -35,6 +35,21 @@ class Opacity(IntEnum):
     CONSOLIDATION = 2
 
 
+class OtherFinding(IntEnum):
+    """None of these counts as pneumonia."""
+
+    EFFUSION = 1
+    PLEURAL_AIR = 2
+    NODULE = 3
+    """Or a mass."""
+    POSSIBLE_LUNG = 4
+    """Tissue beside the lung mask that may be lung without air, and that withholds the grade."""
+
+
+PLEURAL = (OtherFinding.EFFUSION, OtherFinding.PLEURAL_AIR)
+"""They lie outside the lung."""
+
+
 class Grade(StrEnum):
     NOR = "NOR"
     MILD = "MiNCP"

@@ -50,7 +50,7 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def delete_opacity(self, volume: Node, position_lps_mm: Sequence[float]) -> Drawing:
         """Delete the connected opacity at a place, such as one of `findings.lesions`, and measure again."""
-        deleting.delete_opacity(measuring.result_of(volume), position_lps_mm)
+        deleting.relabel(measuring.result_of(volume), position_lps_mm)
         return self.recompute(volume)
 
     def open_result(self, folder: str | Path, scans: str | Path | None = None, case: str | None = None) -> Drawing:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Opacity, Side
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
@@ -52,9 +53,8 @@ class GivenOpacities:
             lungs.labels[outside] = chest.with_sides(lung, lungs.share)[outside]
             volume_ml = np.count_nonzero(outside) * np.prod(chest.scan.spacing) / 1000
             if volume_ml >= 1:
-                chest.warnings.append(
-                    f"{volume_ml:.0f} mL of the given opacities lay outside the lung mask, and now count as lung."
-                )
+                sentence = "{volume_ml:.0f} mL of the given opacities lay outside the lung mask, and now count as lung."
+                chest.warnings.append(Notice("opacities_outside_lungs", sentence, volume_ml=volume_ml))
         return Opacities(labels, Accuracy(), may_miss_haze=False)
 
 
@@ -70,27 +70,28 @@ class Corrected:
         self,
         given: tuple[LungMethod, OpacityMethod],
         drawn_by: tuple[LungMethod, OpacityMethod],
-        accuracy: Accuracy | None = None,
+        accuracy: Accuracy,
     ) -> None:
         """`accuracy` is the one that the result recorded. The method of that name may since have another."""
         self.given, self.drawn_by, self.accuracy = given, drawn_by, accuracy
 
     def lungs(self, chest: Chest) -> Lungs:
         lungs, self.drawn_lungs = self.given[0].lungs(chest), self.drawn_by[0].lungs(chest)
+        lungs = replace(lungs, other_findings=self.drawn_lungs.other_findings)
         if self.drawn_lungs.judged is None:
             return lungs
         return replace(lungs, judged=np.maximum(lungs.share, self.drawn_lungs.share))
 
     def opacities(self, chest: Chest, lungs: Lungs) -> Opacities:
         labels = self.given[1].opacities(chest, lungs).labels
-        has_only_a_limit = self.accuracy is not None and self.accuracy.calibration is None
-        if self.accuracy and has_only_a_limit and self.drawn_by[1].name != Learned.name:
+        has_only_a_limit = self.accuracy.calibration is None
+        if has_only_a_limit and self.drawn_by[1].name != Learned.name:
             return Opacities(labels, self.accuracy)
         drawn = self.drawn_by[1].opacities(chest, self.drawn_lungs)
         if drawn.chance is not None and (changed := (labels > 0) != (drawn.labels > 0)).any():
             near = scipy.ndimage.maximum_filter(chest.volume.share_of(changed) > 0, AROUND_A_CHANGE)
             drawn = replace(drawn, chance=np.where(near, chest.volume.share_of(labels > 0), drawn.chance))
-        if self.accuracy and has_only_a_limit:
+        if has_only_a_limit:
             return Opacities(labels, self.accuracy, chance=drawn.chance)
         if (as_drawn := drawn.confidence_at) is None:
             return replace(drawn, labels=labels)
@@ -98,4 +99,4 @@ class Corrected:
         def confidence_at(voxels: NDArray) -> NDArray:
             return np.where(drawn.labels[*voxels.T] > 0, as_drawn(voxels), 1)
 
-        return replace(drawn, labels=labels, accuracy=self.accuracy or drawn.accuracy, confidence_at=confidence_at)
+        return replace(drawn, labels=labels, accuracy=self.accuracy, confidence_at=confidence_at)

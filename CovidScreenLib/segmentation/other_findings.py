@@ -1,49 +1,127 @@
-"""What the anatomy shows beside the lung mask: effusion, and what may be airless lung."""
+"""What is neither clear lung nor pneumonia: effusion, pleural air, nodules, and tissue that may be lung."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.vocabulary import Mask, Side
+from CovidScreenLib.core.resampling import resize
+from CovidScreenLib.core.vocabulary import Labels, Mask, OtherFinding, Side, Spacing
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.segmentation.anatomy import POSSIBLE, Anatomy, coarse
-from CovidScreenLib.segmentation.protocol import Lungs
+from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities
 
 AIRLESS_ABOVE_HU = -300
 """No lung finder misses what is darker."""
 SMALLEST_EFFUSION_ML = 30
-"""Less is a layer of one or two coarse voxels, which cannot be told from the chest wall."""
+"""Less is a layer of one or two of the anatomy's coarse voxels, which cannot be told from the chest wall."""
+
+VolumesMl = dict[OtherFinding, dict[Side, float]]
 
 
-@dataclass(frozen=True)
-class Outside:
-    """Millilitres on each side."""
+@dataclass(frozen=True, eq=False)
+class ReadersFindings:
+    labels: Labels
+    settled: Collection[OtherFinding]
+    """Those that the reader has seen drawn. To any other, the methods add what they find."""
+    looked_for: Collection[OtherFinding]
 
-    effusion_ml: dict[Side, float]
-    perhaps_airless_ml: dict[Side, float]
+
+@dataclass(frozen=True, eq=False)
+class OtherFindings:
+    labels: Labels
+    """`OtherFinding` values on the scan's grid."""
+    volumes_ml: VolumesMl
+    """Of each finding that was looked for."""
+    possible_lung: NDArray | None
+    """On the anatomy's grid. Most chests have a little, so it is drawn only if it withholds the grade."""
 
 
-def outside_of(lungs: Lungs, anatomy: Anatomy, volume: WorkingVolume) -> Outside:
-    space = anatomy.lung + anatomy.effusion
-    fluid: NDArray = _with_a_core((space > 0.5) & (anatomy.effusion > anatomy.lung))
+def find_other_findings(
+    chest: Chest, lungs: Lungs, opacities: Opacities, readers: ReadersFindings | None = None
+) -> OtherFindings:
+    """A nodule that the methods find is taken out of `opacities`, unless those are a reader's."""
+    volume, anatomy, settled = chest.volume, chest.anatomy, readers.settled if readers else ()
+    found = {**lungs.other_findings, **opacities.other_findings}
+    if anatomy and OtherFinding.EFFUSION not in found:
+        found[OtherFinding.EFFUSION] = _effusion(lungs, anatomy, volume)
+    found = {finding: probability for finding, probability in found.items() if finding not in settled}
+
+    labels = readers.labels.copy() if readers else np.zeros(lungs.labels.shape, np.uint8)
+    for finding, probability in found.items():
+        if finding is not OtherFinding.NODULE:
+            draw(finding, probability, volume, labels, beside=lungs.labels)
+        elif readers:
+            draw(finding, probability, volume, labels, beside=opacities.labels)
+        elif draw(finding, probability, volume, labels):
+            opacities.labels[labels == finding.value] = 0
+
+    looked_for = {*found, *(readers.looked_for if readers else ())}
+    volumes_ml = volumes_by_side(labels, lungs.labels, chest.scan.spacing)
+    volumes_ml = {own: ml for own, ml in volumes_ml.items() if own in looked_for or any(ml.values())}
+    possible_lung = None
+    if anatomy and lungs.judged is not None and OtherFinding.POSSIBLE_LUNG not in settled:
+        answered = lungs.judged if readers is None else np.maximum(lungs.judged, volume.share_of(labels > 0))
+        possible_lung = _possible_lung(answered, anatomy, volume)
+        volumes_ml[OtherFinding.POSSIBLE_LUNG] = _coarse_ml_by_side(possible_lung, anatomy, volume)
+    return OtherFindings(labels, volumes_ml, possible_lung)
+
+
+def draw(
+    finding: OtherFinding, probability: NDArray, volume: WorkingVolume, labels: Labels, beside: Labels | None = None
+) -> bool:
+    """Into the free voxels of `labels`, but for those of the mask `beside`. Returns whether there was any to draw."""
+    if not (probability > 0.5).any():
+        return False
+    fine = probability if probability.shape == volume.hu.shape else resize(probability, volume.hu.shape)
+    for z, inside in enumerate(volume.enlarge(fine)):
+        if inside.any():
+            free = labels[z] == 0 if beside is None else (labels[z] | beside[z]) == 0
+            labels[z][inside & free] = finding
+    return True
+
+
+def volumes_by_side(labels: Labels, lungs: Labels, spacing: Spacing) -> VolumesMl:
+    """The sides meet halfway across the chest."""
+    counts = np.zeros((len(Side), len(OtherFinding) + 1), int)
+    if len(levels := np.flatnonzero(labels.any((1, 2)))):
+        middle = first_left_column(lungs.any((0, 1)) | labels.any((0, 1)))
+        for z in levels:
+            for side_counts, half in zip(counts, np.split(labels[z], [middle], axis=1), strict=True):
+                side_counts += np.bincount(half[half > 0], minlength=len(side_counts))
+    right, left = counts * np.prod(spacing) / 1000
+    return {own: {Side.RIGHT: float(right[own]), Side.LEFT: float(left[own])} for own in OtherFinding}
+
+
+def first_left_column(filled_columns: NDArray | np.bool_) -> int:
+    filled = np.flatnonzero(filled_columns)
+    return int(np.ceil((filled[0] + filled[-1]) / 2)) if len(filled) else 0
+
+
+def _effusion(lungs: Lungs, anatomy: Anatomy, volume: WorkingVolume) -> NDArray:
+    fluid = _with_a_core((anatomy.lung + anatomy.effusion > 0.5) & (anatomy.effusion > anatomy.lung))
     if fluid.any():
-        fluid = fluid * (1 - coarse(lungs.share > 0.5, volume))
-    doubtful = np.zeros_like(space)
-    if lungs.judged is not None:
-        free, airless = 1 - coarse(lungs.judged > 0.5, volume), anatomy.hu > AIRLESS_ABOVE_HU
-        doubtful = free * _with_a_core((anatomy.lung > POSSIBLE) & (free > 0.5) & airless, 1)
-    filled = np.flatnonzero((space > 0.5).any((0, 1)))
-    on_right = np.arange(space.shape[2]) < ((filled[0] + filled[-1]) / 2 if len(filled) else 0)
-    voxel_ml = volume.voxel_ml * volume.hu.size / space.size
+        beside_the_lungs = fluid * (1 - coarse(lungs.share > 0.5, volume))
+        for side, volume_ml in _coarse_ml_by_side(beside_the_lungs, anatomy, volume).items():
+            fluid[..., _columns_of(anatomy)[side]] &= volume_ml >= SMALLEST_EFFUSION_ML
+    return fluid
 
-    def by_side(share: NDArray) -> dict[Side, float]:
-        columns = share.sum((0, 1)) * voxel_ml
-        return {Side.RIGHT: float(columns[on_right].sum()), Side.LEFT: float(columns[~on_right].sum())}
 
-    effusion = {side: ml * (ml >= SMALLEST_EFFUSION_ML) for side, ml in by_side(fluid).items()}
-    return Outside(effusion, by_side(doubtful))
+def _possible_lung(answered: NDArray, anatomy: Anatomy, volume: WorkingVolume) -> NDArray:
+    free, airless = 1 - coarse(answered > 0.5, volume), anatomy.hu > AIRLESS_ABOVE_HU
+    return free * _with_a_core((anatomy.lung > POSSIBLE) & (free > 0.5) & airless, 1)
+
+
+def _columns_of(anatomy: Anatomy) -> Mapping[Side, slice]:
+    middle = first_left_column((anatomy.lung + anatomy.effusion > 0.5).any((0, 1)))
+    return {Side.RIGHT: slice(middle), Side.LEFT: slice(middle, None)}
+
+
+def _coarse_ml_by_side(share: NDArray, anatomy: Anatomy, volume: WorkingVolume) -> dict[Side, float]:
+    by_column = share.sum((0, 1)) * volume.voxel_ml * volume.hu.size / share.size
+    return {side: float(by_column[columns].sum()) for side, columns in _columns_of(anatomy).items()}
 
 
 def _with_a_core(mask: Mask, reach: int | None = None) -> Mask:

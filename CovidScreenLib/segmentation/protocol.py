@@ -1,6 +1,6 @@
 """What every method takes and gives, so that the pipeline need not know which it has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -8,7 +8,7 @@ from typing import Protocol
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.progress import Progress, silent
-from CovidScreenLib.core.vocabulary import Labels, Mask
+from CovidScreenLib.core.vocabulary import Labels, Mask, OtherFinding
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
@@ -71,6 +71,11 @@ class Lungs:
     """The working voxels whose being lung is settled, either way. None where a reader has answered for all."""
     chances: OpacityChances | None = None
     """If the same pass found them."""
+    other_findings: Mapping[OtherFinding, NDArray] = field(default_factory=dict)
+    """The probability of each that the method looks for, over the working volume's extent at any resolution.
+
+    It is drawn where it is over a half, as it stands. Without EFFUSION here, the anatomy's is used.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +88,8 @@ class Opacities:
     may_miss_haze: bool = True
     chance: NDArray | None = None
     """Of opacity, on the working grid. None if the method has none."""
+    other_findings: Mapping[OtherFinding, NDArray] = field(default_factory=dict)
+    """As in `Lungs`. A NODULE is taken out of `labels`."""
 
 
 class LungMethod(Protocol):

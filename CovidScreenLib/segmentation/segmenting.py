@@ -5,18 +5,19 @@ from dataclasses import dataclass
 
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
+from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
-from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.networks.segmenter_spec import Network, Output, has_network
-from CovidScreenLib.networks.weights import ModelFile, read_model
+from CovidScreenLib.core.vocabulary import Labels, OtherFinding
+from CovidScreenLib.networks.models import with_anatomy
+from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.doubt import Doubt, doubt_of
 from CovidScreenLib.segmentation.learned import Learned
-from CovidScreenLib.segmentation.other_findings import Outside, outside_of
+from CovidScreenLib.segmentation.other_findings import ReadersFindings, VolumesMl, draw, find_other_findings
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, OpacityMethod
 
 
@@ -26,6 +27,7 @@ class Methods:
     opacities: OpacityMethod
     anatomy: ModelFile | None = None
     """The model whose anatomy network finds effusion and airless lung, whichever method outlines the lungs."""
+    readers_findings: ReadersFindings | None = None
 
     @classmethod
     def learned(cls, model: ModelFile) -> "Methods":
@@ -46,32 +48,33 @@ class Chances:
     """Of lung, on the anatomy's coarse grid."""
 
 
-@dataclass(frozen=True, eq=False)
-class Masks:
-    """On the scan's grid."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Segmentation(Masks):
+    """The masks on the scan's grid, as yet without lobes, and what their methods know of them."""
 
-    lungs: Labels
-    opacities: Labels
     accuracy: Accuracy
     confidence_at: Callable[[NDArray], NDArray] | None
     may_miss_haze: bool
-    outside: Outside | None
-    """None if it was not looked at."""
+    other_ml: VolumesMl
+    """Of each other finding that was looked for."""
     contradictions: tuple[Output, ...]
     """How the anatomy contradicts the header."""
     continuity: Continuity
     warnings: list[str]
     chances: Chances
     doubt: Doubt | None = None
+    possible_lung: NDArray | None = None
+    """As in `OtherFindings`."""
 
-
-def with_anatomy(model: ModelFile | None) -> ModelFile:
-    """A segmenter with no anatomy network of its own has the shipped one's."""
-    return model if model and has_network(model, Network.ANATOMY) else read_model(SHIPPED_SEGMENTER, "segmenter")
+    def with_possible_lung_drawn(self) -> Labels:
+        labels = self["other_findings"].copy()
+        if self.possible_lung is not None:
+            draw(OtherFinding.POSSIBLE_LUNG, self.possible_lung, self.chances.volume, labels, beside=self.lungs)
+        return labels
 
 
 @one_blas_thread()
-def segment(scan: Scan, methods: Methods, device: str = "auto", progress: Progress = silent) -> Masks:
+def segment(scan: Scan, methods: Methods, device: str = "auto", progress: Progress = silent) -> Segmentation:
     progress(0, "Finding the lungs")
     chest = Chest(scan, methods.anatomy, device, progress)
     lungs, volume = methods.lungs.lungs(chest), chest.volume
@@ -80,15 +83,17 @@ def segment(scan: Scan, methods: Methods, device: str = "auto", progress: Progre
     if caution := opacities.accuracy.caution:  # That of the model that drew them holds for corrected masks too.
         chest.warnings.append(caution)
     with threads() as pool:
-        outside = pool.submit(outside_of, lungs, chest.anatomy, volume) if chest.anatomy else None
         doubt = pool.submit(doubt_of, lungs, opacities.chance, volume, scan.grid)
-    return Masks(
+        other = find_other_findings(chest, lungs, opacities, methods.readers_findings)
+    return Segmentation(
         lungs=lungs.labels,
         opacities=opacities.labels,
         accuracy=opacities.accuracy,
         confidence_at=opacities.confidence_at,
         may_miss_haze=opacities.may_miss_haze,
-        outside=outside.result() if outside else None,
+        other_findings=other.labels,
+        other_ml=other.volumes_ml,
+        possible_lung=other.possible_lung,
         contradictions=chest.anatomy.contradictions if chest.anatomy else (),
         continuity=volume.continuity,
         warnings=list(dict.fromkeys(chest.warnings)),

@@ -5,6 +5,9 @@ from typing import Any
 from CovidScreenLib.analysis.measurements import Group, in_group
 from CovidScreenLib.segmentation.accuracy import Accuracy
 
+CODES_OF_OLD_WARNINGS = {"No DICOM objects were written.": "no_dicom", "The 3D-CNN favours": "grader_disagrees"}
+"""By how they begin. Only these are ever taken out of a result again."""
+
 
 def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
     """Release 0.1.0's. What it did not find out is null."""
@@ -24,6 +27,30 @@ def from_format_1(content: dict[str, Any]) -> dict[str, Any]:
         "format": 2,
         "source": content["source"] | {"series_option": None, "patient_check": None},
     }
+
+
+def from_format_2(content: dict[str, Any]) -> dict[str, Any]:
+    """Release 0.1.0, which measured no density, measured a user's lobes and did not keep them."""
+    has_lobes = content["density"] and content["lobes"] and content["lobes"]["by_lobe"]
+    unknown = ["pneumothorax_ml", "nodules", "possible_lung_ml", "assessment", "overruled", "not_graded_notice"]
+    return (
+        content
+        | dict.fromkeys(unknown)
+        | {
+            "format": 3,
+            "source": {"fingerprint": None, "shifted_time": None} | content["source"],
+            "notices": [{"code": _code_of(sentence), "text": sentence} for sentence in content["warnings"]],
+            "mask_names": ["lungs", "opacities", "lobes"] if has_lobes else ["lungs", "opacities"],
+            "lobes": content["lobes"] and content["lobes"] | {"lobe_loss_suspected": []},
+            "missing_lobes": [],
+            "confirmed_lps_mm": [],
+            "possible_lung_checked": False,
+        }
+    )
+
+
+def _code_of(sentence: str) -> str:
+    return next((code for start, code in CODES_OF_OLD_WARNINGS.items() if sentence.startswith(start)), "uncoded")
 
 
 def _lobes(lobes: dict[str, Any]) -> dict[str, Any]:

@@ -3,36 +3,37 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.core.fingerprints import file_digest
 from CovidScreenLib.core.formats import Damaged, read_json, require_known_format
+from CovidScreenLib.core.masks import MASK_NAMED, Masks
 from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.core.threads import threads
-from CovidScreenLib.core.vocabulary import Grade, Labels, Side
+from CovidScreenLib.core.vocabulary import Grade, Side
 from CovidScreenLib.export.dicom import ALWAYS_WRITTEN, DICOM_FILES
 from CovidScreenLib.export.histogram_file import HISTOGRAM, write_histogram
-from CovidScreenLib.export.mask_files import LOBES, LUNGS, OPACITIES, SEGMENTATION, write_masks
+from CovidScreenLib.export.mask_files import LUNGS, OPACITIES, SEGMENTATION, write_masks
 from CovidScreenLib.scans.masks import read_mask
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.volume import read_volume
 from CovidScreenLib.storage.folder import Claim, OutputFolder, recover
-from CovidScreenLib.storage.migration import from_format_1
+from CovidScreenLib.storage.migration import from_format_1, from_format_2
 
-FORMAT = 2
+FORMAT = 3
 RESULT = "result.json"
 REPORT = "report.pdf"
 PREVIEW = ".preview.jpg"
 """A batch's picture of the case, for its contact sheet."""
-MASK_FILES = (LUNGS, OPACITIES, LOBES)
+MASK_FILES = tuple(kind.file for kind in MASK_NAMED.values())
 """With `result.json` they are the result. Its other files can be made again from them and the scan."""
 MASKS = (LUNGS, OPACITIES, SEGMENTATION)
 DICOM_OBJECTS = ALWAYS_WRITTEN
-RESULT_FILES = (*MASKS, LOBES, HISTOGRAM, REPORT, *DICOM_FILES, PREVIEW, RESULT)
-NO_DICOM = "No DICOM objects were written."
+RESULT_FILES = (*MASK_FILES, SEGMENTATION, HISTOGRAM, REPORT, *DICOM_FILES, PREVIEW, RESULT)
+NO_DICOM = "no_dicom"
 SAME_DENSITY_WITHIN_HU = 0.5
 """Mean densities are stored to 0.1 HU. Those of two scans under one mask differ by tens."""
 
@@ -47,17 +48,24 @@ class Outputs:
 
 
 def findings_as_json(findings: Findings) -> dict[str, Any]:
-    return {"format": FORMAT} | {field.name: getattr(findings, field.name) for field in fields(Findings)}
+    reason = findings.not_graded_because
+    notices = {"notices": findings.notices, "not_graded_notice": reason and Notice.from_json(reason).as_json()}
+    return {"format": FORMAT} | {field.name: getattr(findings, field.name) for field in fields(Findings)} | notices
 
 
 def findings_from_json(content: dict[str, Any]) -> Findings:
     require_known_format(content, FORMAT, "This result")
     if content["format"] == 1:
         content = from_format_1(content)
+    if content["format"] == 2:
+        content = from_format_2(content)
     values = {field.name: content[field.name] for field in fields(Findings)}
-    values["source"] = {"fingerprint": None} | values["source"]  # Earlier releases took none.
     values["grade"] = values["grade"] and Grade(values["grade"])
     values["possible_grades"] = [Grade(name) for name in values["possible_grades"]]
+    notices = {notice["text"]: notice for notice in content["notices"]}
+    values["warnings"] = [Notice.from_json(notices.get(sentence, sentence)) for sentence in values["warnings"]]
+    if content["not_graded_notice"]:
+        values["not_graded_because"] = Notice.from_json(content["not_graded_notice"])
     return Findings(**values)
 
 
@@ -81,8 +89,7 @@ def open_analysis(folder: Path, scan: Scan) -> Analysis:
     findings = read_findings(folder)
     if not is_result_of(scan, folder, findings):
         raise Refusal("another_scan", "{folder} is the result of another scan.", folder=folder)
-    lungs, opacities, lobes = read_masks(folder, scan)
-    return Analysis(**vars(findings), scan=scan, lungs=lungs, opacities=opacities, lobe_labels=lobes)
+    return Analysis(**vars(findings), scan=scan, masks=read_masks(folder, scan))
 
 
 def is_result_of(scan: Scan, folder: Path, findings: Findings) -> bool:
@@ -102,11 +109,6 @@ def is_result_of(scan: Scan, folder: Path, findings: Findings) -> bool:
     return is_same_size and findings.source["series_uid"] == scan.source.series_uid
 
 
-def is_readers(findings: Findings) -> bool:
-    """Whether it holds a reader's work, which cannot be made again."""
-    return findings.edited
-
-
 def series_of(findings: Findings) -> str | None:
     """What reads the same series again."""
     return findings.source["series_option"] or findings.source["series_uid"]
@@ -116,28 +118,21 @@ def has_dicom_objects(folder: Path) -> bool:
     return any((folder / name).is_file() for name in DICOM_OBJECTS)
 
 
-def read_masks(folder: Path, scan: Scan) -> tuple[Labels, Labels, Labels | None]:
-    """Lungs, opacities and lobes. Beside a result without lobes of its own, a file of that name is the user's."""
-    has_lobes = _writes_lobes(read_findings(folder)) and (folder / LOBES).exists()
-    lobes = read_mask(folder / LOBES, scan) if has_lobes else None
-    return read_mask(folder / LUNGS, scan), read_mask(folder / OPACITIES, scan), lobes
+def read_masks(folder: Path, scan: Scan) -> Masks:
+    """Beside a result that has no such mask, a file of its name is the user's. Only lungs and opacities are needed."""
+    files = {name: folder / MASK_NAMED[name].file for name in read_findings(folder).mask_names}
+    return Masks(**{name: read_mask(path, scan) for name, path in files.items() if path.name in MASKS or path.exists()})
 
 
 def promised_files(findings: Findings, outputs: Outputs) -> list[str]:
     """Those that a whole result folder holds beside `result.json`."""
     wanted = {
-        MASKS: True,
-        (LOBES,): _writes_lobes(findings),
+        (*(MASK_NAMED[name].file for name in findings.mask_names), SEGMENTATION): True,
         (HISTOGRAM,): findings.density is not None,
         (REPORT,): outputs.report,
-        DICOM_OBJECTS: outputs.dicom and not any(warning.startswith(NO_DICOM) for warning in findings.warnings),
+        DICOM_OBJECTS: outputs.dicom and not any(notice["code"] == NO_DICOM for notice in findings.notices),
     }
     return [name for names, is_wanted in wanted.items() if is_wanted for name in names]
-
-
-def _writes_lobes(findings: Findings) -> bool:
-    """Release 0.1.0, which measured no density, measured a user's lobes and did not keep them."""
-    return bool(findings.density and findings.lobes and findings.lobes["by_lobe"])
 
 
 def _findings_in(folder: Path) -> Findings | None:
@@ -159,7 +154,7 @@ class ResultFolder(OutputFolder):
             claims[RESULT] = Claim.UNVERIFIED
         if (
             findings
-            and is_readers(findings)
+            and findings.has_readers_work
             and self.asks_about_corrections
             and claims.get(RESULT) is not Claim.CHANGED
         ):
@@ -181,8 +176,8 @@ def write_result(analysis: Analysis, staging: Path, outputs: Outputs) -> Notice 
 
         write_report(analysis, staging / REPORT, identify=outputs.identify)
     omission = _write_dicom_if_possible(analysis, staging, outputs) if outputs.dicom else None
-    warnings = [warning for warning in analysis.warnings if not warning.startswith(NO_DICOM)]
-    content = findings_as_json(analysis) | {"warnings": [*warnings, omission] if omission else warnings}
+    warnings = [warning for warning in analysis.warnings if Notice.from_json(warning).code != NO_DICOM]
+    content = findings_as_json(replace(analysis, warnings=[*warnings, omission] if omission else warnings))
     content["source"] = analysis.source | {"fingerprint": analysis.source["fingerprint"] or analysis.scan.fingerprint}
     (staging / RESULT).write_text(json.dumps(content, indent=1), encoding="utf-8")
     return omission
@@ -199,5 +194,9 @@ def _write_dicom_if_possible(analysis: Analysis, staging: Path, outputs: Outputs
         for name in DICOM_FILES:
             (staging / name).unlink(missing_ok=True)
         failure = Notice("failed", "Making them failed: {error}.", error=Private(repr(error), type(error).__name__))
-        return Notice("no_dicom", NO_DICOM + " {why}", why=error.notice if isinstance(error, Refusal) else failure)
+        return Notice(
+            NO_DICOM,
+            "No DICOM objects were written. {why}",
+            why=error.notice if isinstance(error, Refusal) else failure,
+        )
     return None

@@ -13,7 +13,6 @@ from CovidScreenLib.storage.provenance import Provenance
 from CovidScreenLib.storage.results import (
     Outputs,
     ResultFolder,
-    is_readers,
     is_result_of,
     open_analysis,
     write_result,
@@ -40,7 +39,7 @@ def save_result(
     with held(folder.path):
         history, earlier = _history_of(analysis.scan, folder.path, provenance.choices)
         provenance = replace(provenance, earlier_scan=_reviewed_before(earlier, history))
-        if is_readers(analysis):
+        if analysis.has_readers_work:
             is_same_scan = earlier and earlier.history.scan == history.scan
             automatic = earlier.keep(earlier.automatic) if earlier and is_same_scan else None
             action = Action.CORRECT if analysis.edited else Action.ASSESS

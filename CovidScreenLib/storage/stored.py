@@ -20,7 +20,6 @@ from CovidScreenLib.storage.marks import MARK, mask_digests, read_mark, repeat_m
 from CovidScreenLib.storage.provenance import Provenance, read_provenance
 from CovidScreenLib.storage.results import (
     MASK_FILES,
-    is_readers,
     is_result_of,
     read_findings,
     result_digest,
@@ -87,13 +86,13 @@ class StoredResult:
         """The name of the result that no reader has touched. None if it was not kept, as by earlier releases."""
         if self._is_kept(self.provenance.automatic):
             return self.provenance.automatic
-        if not is_readers(self._findings):
+        if not self._findings.has_readers_work:
             return self._shown
         return next((step.automatic for step in reversed(self.history.steps) if self._is_kept(step.automatic)), None)
 
     def automatic_findings(self) -> Findings | None:
         if not self.history.steps:
-            return None if is_readers(self._findings) else self._findings
+            return None if self._findings.has_readers_work else self._findings
         if self.automatic is None:
             return None
         return self.findings if self.automatic == self.standing else read_findings(self._place_of(self.automatic))
@@ -198,7 +197,7 @@ class StoredResult:
     def _work_in_the_folder(self) -> list[Step]:
         """That of an earlier release, or of a folder that was copied without its history."""
         found = []
-        if is_readers(self._findings) and self._shown not in {step.result for step in self._saved.steps}:
+        if self._findings.has_readers_work and self._shown not in {step.result for step in self._saved.steps}:
             action = Action.CORRECT if self._findings.edited else Action.ASSESS
             found.append(Step(action, None, None, self.folder.name, result=self._shown))
         has_mark = not self._saved.steps and (self.folder / MARK).exists()

@@ -8,32 +8,37 @@ import pytest
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import measure
-from CovidScreenLib.core.vocabulary import Side
+from CovidScreenLib.core.installation import SHIPPED_LOBES
+from CovidScreenLib.core.vocabulary import OtherFinding, Side
 from CovidScreenLib.export.wording import findings_paragraph
+from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
-from CovidScreenLib.segmentation.other_findings import Outside
-from CovidScreenLib.segmentation.segmenting import Masks, Methods
+from CovidScreenLib.segmentation.segmenting import Chances, Methods, Segmentation
 from Testing.phantoms import analyzed, ball, phantom
 
 SPOT = (20, 30, -80), 9
 
 
 def measured(chest, opacities, confidence=1.0, airless_ml=0.0):
-    masks = Masks(
+    masks = Segmentation(
         lungs=chest.lungs,
         opacities=opacities.astype(np.uint8),
         accuracy=Accuracy(0, 0.5, (0, 1, 1)),
         confidence_at=lambda voxels: np.full(len(voxels), confidence),
         may_miss_haze=True,
-        outside=Outside(dict.fromkeys(Side, 0), {Side.RIGHT: airless_ml, Side.LEFT: 0}),
+        other_findings=np.zeros_like(chest.lungs),
+        other_ml={OtherFinding.POSSIBLE_LUNG: {Side.RIGHT: airless_ml, Side.LEFT: 0}},
         contradictions=(),
         continuity=Continuity.VOLUME,
         warnings=[],
-        chances=None,
+        chances=Chances(None, None, None, None, None),
     )
-    return measure(Inputs(chest.scan, Methods(Unsupervised(), Spcnn()), Options()), masks)
+    return measure(
+        Inputs(chest.scan, Methods(Unsupervised(), Spcnn()), Options(), lobe_model=read_model(SHIPPED_LOBES, "lobes")),
+        masks,
+    )
 
 
 def test_a_confident_opacity_is_mild_however_small_its_share():

@@ -37,12 +37,6 @@ def test_untyped_opacities_are_typed_by_density():
     assert (result.opacities == chest.opacities)[chest.opacities > 0].mean() > 0.9
 
 
-def test_corrections_keep_the_limit_of_the_method_that_drew_them():
-    result = with_true_masks(phantom(0.3, 0), edited_from="spcnn")
-    assert (result.grade, result.edited) == ("NOR", True)
-    assert with_true_masks(phantom(0.3, 0)).grade == "MiNCP"
-
-
 @pytest.mark.parametrize("option", [{"lungs": "lerned"}, {"opacities": "paper"}, {"device": "tpu"}])
 def test_a_mistyped_choice_is_named(option):
     with pytest.raises(Refusal, match=next(iter(option.values()))):

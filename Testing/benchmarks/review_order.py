@@ -172,7 +172,7 @@ def analyse(stored, model, folders):
     with stored.open("x", encoding="utf-8") as file:
         for folder in folders:
             for kind, subject, fair in chests(folder, models, turns):
-                found = analyze_scan(Inputs(subject.scan, Methods.learned(fair), Options(), wants_lobes=False))
+                found = analyze_scan(Inputs(subject.scan, Methods.learned(fair), Options()))
                 print(json.dumps(asdict(judge(folder.name, kind, subject, found))), file=file, flush=True)
 
 

@@ -90,7 +90,8 @@ def test_the_preview_rings_the_doubtful_place_in_both_of_its_slices():
     marked[tuple(slice(at - 1, at + 2) for at in voxel)] = 1
     doubt = {"opacity_ml": 500, "lung_ml": 0, "position_lps_mm": result.scan.grid.position(voxel).tolist()}
     with_mark, without = (
-        np.array(preview(replace(result, opacities=own, doubt=doubt))) for own in (marked, 0 * marked)
+        np.array(preview(replace(result, masks=replace(result.masks, opacities=own), doubt=doubt)))
+        for own in (marked, 0 * marked)
     )
     for half in (slice(0, PREVIEW_PIXELS), slice(PREVIEW_PIXELS, None)):
         ring = np.argwhere((with_mark[:, half] == RING_COLOUR).all(-1))

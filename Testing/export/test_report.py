@@ -95,8 +95,7 @@ def test_a_range_is_printed_only_where_its_ends_differ(severe, page):
 @pytest.mark.parametrize("name", ["learned", "lobes", "corrected"])
 def test_a_result_of_the_first_release_gives_a_report_without_what_it_lacks(name, page):
     folder, scan = STORED / "results" / name, read_scan(CHEST)
-    lungs, opacities, lobes = read_masks(folder, scan)
-    result = Analysis(**vars(read_findings(folder)), scan=scan, lungs=lungs, opacities=opacities, lobe_labels=lobes)
+    result = Analysis(**vars(read_findings(folder)), scan=scan, masks=read_masks(folder, scan))
     words = page(result)
     assert f"Involvement, % {result.involvement_percent['right']:.1f}" in words
     assert ("of 25" in words, "corrected by hand" in words) == (name == "lobes", name == "corrected")

@@ -11,7 +11,7 @@ import SimpleITK as sitk
 import slicer
 from PySide6 import QtWidgets
 
-from CovidScreenLib.core.masks import OWN_CONTEXT, SEGMENTS
+from CovidScreenLib.core.masks import OTHER_SEGMENTS, OWN_CONTEXT, SEGMENTS
 from CovidScreenLib.gui.actions.results import change_segments
 from CovidScreenLib.gui.scene.segmentations import load_terminology
 from Testing.gui.scenes import phantom, true_result
@@ -114,7 +114,7 @@ def test_segments_are_coded_in_terms_that_slicer_can_look_up(logic):
     for index in range(terminologies.GetNumberOfTypesInTerminologyCategory(OWN_CONTEXT, category)):
         terminologies.GetNthTypeInTerminologyCategory(OWN_CONTEXT, category, index, kind)
         known.add((kind.GetCodingSchemeDesignator(), kind.GetCodeValue(), kind.GetCodeMeaning()))
-    assert known == {each.type for each in (*SEGMENTS, *change_segments()) if not each.is_lung}
+    assert known == {each.type for each in (*SEGMENTS, *OTHER_SEGMENTS, *change_segments()) if not each.is_lung}
 
 
 def test_the_manual_s_examples_run(logic, tmp_path, monkeypatch, capsys):

@@ -34,8 +34,9 @@ def test_a_scene_of_the_first_release_opens_whole_and_can_be_worked_on(panel, lo
 def test_a_nor_of_the_first_release_stays_nor_until_a_reader_paints_more_than_its_limit(logic):
     result, truth = true_result(logic, 0.5), phantom(0.5)
     as_then = {"format": 1, "grade": "NOR", "possible_grades": ["NOR", "MiNCP"], "detection_limit_percent": 0.7}
+    as_then["methods"] = {"lungs": "learned", "opacities": "learned"}
     findings = {key: value for key, value in result.record["findings"].items() if key != "accuracy"}
-    result.remember(findings=findings | as_then, opacity_method="learned")
+    result.remember(findings=findings | as_then)
     assert logic.recompute(result.volume).findings.grade == "NOR"
 
     for right, grade in ((0.6, "NOR"), (2.0, "MiNCP")):

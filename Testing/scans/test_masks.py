@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from CovidScreenLib import Refusal
-from CovidScreenLib.core.masks import SEGMENTS, AlgorithmType
+from CovidScreenLib.core.masks import SEGMENTS, AlgorithmType, Masks
 from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.export.mask_files import write_segmentation
 from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_mask, read_opacity_mask
@@ -72,7 +72,7 @@ def test_probabilities_are_cut_at_a_half():
 def test_our_own_segmentation_serves_as_lungs_and_as_opacities(tmp_path):
     path = tmp_path / "segmentation.seg.nrrd"
     for opacities in (OPACITIES, 0 * OPACITIES):
-        write_segmentation(LUNGS, opacities, SCAN.grid, dict.fromkeys(SEGMENTS, AlgorithmType.MANUAL), path)
+        write_segmentation(Masks(LUNGS, opacities), SCAN.grid, dict.fromkeys(SEGMENTS, AlgorithmType.MANUAL), path)
         np.testing.assert_array_equal(read_lung_mask(path, SCAN), LUNGS)
         np.testing.assert_array_equal(read_opacity_mask(path, SCAN), opacities)
     with pytest.raises(Refusal, match="no lobe segment"):

@@ -67,7 +67,12 @@ def test_a_saved_result_opens_with_its_masks_but_only_on_its_own_scan(mild, mode
 
 def test_a_result_without_lobes_leaves_none_of_an_earlier_one(mild, tmp_path):
     mild.save(tmp_path, report=False)
-    replace(mild, lobe_labels=None, lobes=mild.lobes | {"by_lobe": []}).save(tmp_path, report=False)
+    replace(
+        mild,
+        masks=replace(mild.masks, lobes=None),
+        mask_names=["lungs", "opacities", "other_findings"],
+        lobes=mild.lobes | {"by_lobe": []},
+    ).save(tmp_path, report=False)
     assert "lobes.nii.gz" not in contents(tmp_path) and api.open_result(tmp_path, mild.scan).lobe_labels is None
 
 

@@ -9,7 +9,6 @@ from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.cohort.table.columns import COLUMNS, IDENTITY, Column, Kind
 from CovidScreenLib.scans.dicom.identity import age_in_years
 from CovidScreenLib.storage.batch_index import BatchIndex
-from CovidScreenLib.storage.results import NO_DICOM
 from CovidScreenLib.storage.stored import ReviewState
 
 Row = dict[str, Any]
@@ -57,7 +56,7 @@ def _identity_cells(identity: Mapping[str, str]) -> Row:
     }
 
 
-NOT_DICOM = f"{NO_DICOM} The input is not DICOM."
+NOT_DICOM = "No DICOM objects were written. The input is not DICOM."
 REJECTED = "The result was rejected in review."
 _SCORES = [name for name in COLUMNS if name.startswith("severity_score") or name.endswith("_lobe_score")]
 

@@ -7,17 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydicom.sr.codedict import codes
 
-from CovidScreenLib.analysis.findings import Analysis
+from CovidScreenLib.analysis.findings import Analysis, algorithm_type, method_of
 from CovidScreenLib.core.installation import __version__
-from CovidScreenLib.core.masks import (
-    LUNG,
-    PRODUCT,
-    SEGMENTS,
-    AlgorithmType,
-    Segment,
-    algorithm_type,
-    method_of,
-)
+from CovidScreenLib.core.masks import LUNG, PRODUCT, SEGMENTS, AlgorithmType, Segment
 from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
 from CovidScreenLib.export.dicom.sources import Sources
 from CovidScreenLib.scans.scan import Grid, regrid

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+from CovidScreenLib.core.masks import LUNG_SEGMENTS, OPACITY_SEGMENTS, Masks
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.actions.loading import checked
 from CovidScreenLib.gui.actions.measuring import keep_findings, with_nodes_as_files
-from CovidScreenLib.gui.protocol.contents import FindingsJson, Keywords, Masks, Segmented
+from CovidScreenLib.gui.protocol.contents import FindingsJson, Keywords, Segmented
 from CovidScreenLib.gui.protocol.requests import Analyze, Classify
 from CovidScreenLib.gui.scene import belongings, patient, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role, write_record
-from CovidScreenLib.gui.scene.drawings import Drawing
-from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, OPACITY_SEGMENTS
+from CovidScreenLib.gui.scene.drawings import ALWAYS_DRAWN, OPTIONAL_LAYERS, Drawing
 from CovidScreenLib.gui.tasks import Steps, ask
 
 SPCNN_SEGMENTS = [
@@ -48,12 +48,12 @@ def spcnn_overlay(volume: Node, options: Keywords, overwrite_edits: bool) -> Ste
 
 
 def show_result(volume: Node, masks: Masks, findings: FindingsJson, options: Keywords) -> Drawing:
-    layers = [(masks.lungs, LUNG_SEGMENTS), (masks.opacities, OPACITY_SEGMENTS)]
-    drawing = Drawing.draw(volume, Role.RESULT, layers)
+    drawing = Drawing.draw(volume, Role.RESULT, [(masks[kind.name], kind.segments) for kind in ALWAYS_DRAWN])
+    drawing.write(masks, OPTIONAL_LAYERS)
     drawing.draw_lobes(masks.lobes)
     drawing.remember(**drawing.state(), stored=None)
     keep_findings(drawing, findings, options)
-    drawing.remember(opacity_method=findings["methods"]["opacities"], scene_warnings=volumes.data_of(volume).warnings)
+    drawing.remember(scene_warnings=volumes.data_of(volume).warnings)
     views.use_lung_window(volume)
     views.show_only(volume, Role.RESULT)
     if lesions := findings["lesions"]:

@@ -3,19 +3,21 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import slicer
 
+from CovidScreenLib.core.masks import LUNG_SEGMENTS
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.protocol.contents import Case, FindingsJson, Keywords, Measured
 from CovidScreenLib.gui.protocol.mailbox import Attachment
 from CovidScreenLib.gui.protocol.requests import Measure
 from CovidScreenLib.gui.scene import belongings, segmentations, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role, find
-from CovidScreenLib.gui.scene.drawings import Drawing, State
+from CovidScreenLib.gui.scene.drawings import OPTIONAL_LAYERS, Drawing, State
 from CovidScreenLib.gui.scene.regions_table import fill_regions_table
-from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, write_mask_file
+from CovidScreenLib.gui.scene.segmentations import write_mask_file
 from CovidScreenLib.gui.tasks import Steps, ask
 
 
@@ -49,10 +51,14 @@ def result_of(volume: Node) -> Drawing:
     raise Refusal(f"'{volume.GetName()}' has not been analyzed yet.")
 
 
-def recompute(volume: Node, options: Keywords) -> Steps[Drawing]:
-    """Measure the segments as they are, and leave them so. Lobes that are ours, uncorrected, follow the lungs."""
+def recompute(volume: Node, options: Keywords, **told: Any) -> Steps[Drawing]:
+    """Measure the segments as they are, and leave them so. Lobes that are ours, uncorrected, follow the lungs.
+
+    `told` is the `missing_lobes` or `confirmed_lps_mm` of `Measure`.
+    """
     drawing = result_of(volume)
     drawing.require_on_its_volume()
+    drawing.settle_overlaps()
     record, state, corrected = drawing.record, drawing.state(), drawing.changed_masks()
     options = record["options"] | {"lobes": _chosen_lobes(drawing)} | options
     keeps_lobes = _keeps_its_lobes(drawing, options["lobes"])
@@ -61,9 +67,10 @@ def recompute(volume: Node, options: Keywords) -> Steps[Drawing]:
     earlier = record["findings"]
     lasting = [warning for warning in earlier["warnings"] if warning not in record.get("scene_warnings", [])]
     case = Case(data, drawing.masks(), earlier | {"warnings": lasting})
-    plain = with_nodes_as_files(options | {"edited_from": record["opacity_method"]}, volume)
-    is_unchanged = state["masks"] == record["masks"] and not drawing.volume_has_changed()
-    measured = yield from ask(Measure(case, plain, is_unchanged, corrected, keeps_lobes), volume, drawing.segmentation)
+    request = Measure(
+        case, with_nodes_as_files(options, volume), drawing.volume_has_changed(), corrected, keeps_lobes, **told
+    )
+    measured = yield from ask(request, volume, drawing.segmentation)
     drawing.remember(scene_warnings=data.warnings)
     keep_measured(drawing, state, measured, options, keeps_lobes)
     return drawing
@@ -80,8 +87,11 @@ def current_case(volume: Node) -> Steps[Case]:
 def keep_measured(drawing: Drawing, state: State, measured: Measured, options: Keywords, keeps_lobes: bool) -> None:
     """`state` is what was sent to be measured. What has been painted since then stays, as a change."""
     if not keeps_lobes and drawing.state()["lobes"] == state["lobes"]:
-        drawing.draw_lobes(measured.lobes)
+        drawing.draw_lobes(measured.masks.lobes)
         state = {**state, "lobes": drawing.state()["lobes"]}
+    if drawing.state()["masks"] == state["masks"]:
+        drawing.write(measured.masks, OPTIONAL_LAYERS)
+        state = {**state, "masks": drawing.state()["masks"]}
     drawing.remember(**state)
     keep_findings(drawing, measured.findings, options)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import slicer
 
-from CovidScreenLib.core.masks import Code, Segment
+from CovidScreenLib.core.masks import LUNG_SEGMENTS, OPACITY_SEGMENTS, Code, Segment
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, LUNG_OUTLINE_COLOUR, Change
@@ -17,7 +17,6 @@ from CovidScreenLib.gui.protocol.requests import Compare, Export, InspectFolder,
 from CovidScreenLib.gui.scene import side_by_side, views
 from CovidScreenLib.gui.scene.belongings import Node, Role
 from CovidScreenLib.gui.scene.drawings import Drawing
-from CovidScreenLib.gui.scene.segmentations import LUNG_SEGMENTS, OPACITY_SEGMENTS
 from CovidScreenLib.gui.tasks import Steps, ask
 
 

@@ -65,11 +65,12 @@ def save_corrections(volume: Node) -> Steps[Saved | None]:
     """They are measured with the settings that made the result. None if there are none."""
     drawing, saved = measuring.result_of(volume), None
     address = _require_address(drawing)
-    while corrected := unsaved_masks(drawing):
+    while unsaved_masks(drawing):
         drawing.require_on_its_volume()
+        drawing.settle_overlaps()
         state, keeps_lobes = drawing.state(), drawing.lobes_are_corrected()
         case = Case(volumes.data_of(volume), drawing.masks(), drawing.record["findings"])
-        saved, measured = yield from ask(CorrectCase(address, case, corrected))
+        saved, measured = yield from ask(CorrectCase(address, case, unsaved_masks(drawing)))
         address = saved.address
         if Drawing.of(volume) != drawing:  # The scene was closed meanwhile, which must not cancel the saving.
             break

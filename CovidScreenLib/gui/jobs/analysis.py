@@ -6,94 +6,109 @@ from pathlib import Path
 from numpy.typing import NDArray
 
 from CovidScreenLib import api
-from CovidScreenLib.analysis.findings import Analysis, Findings
+from CovidScreenLib.analysis.corrections import Correction
+from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.given_lobes import given_lobes
 from CovidScreenLib.analysis.grader_channels import grader_input, reversed_axes
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.analysis.revisiting import masks_behind, revisit
+from CovidScreenLib.analysis.revisiting import methods_behind
 from CovidScreenLib.core.installation import trouble_with_torch
+from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress, silent
-from CovidScreenLib.core.vocabulary import Labels
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs.scans import grid_of, image_of, on_volume, scan_of, with_reading
-from CovidScreenLib.gui.protocol.contents import Case, Keywords, Masks, Measured, Occupancy, Segmented, VolumeData
+from CovidScreenLib.gui.protocol.contents import Case, Keywords, Measured, Occupancy, Segmented, VolumeData
 from CovidScreenLib.gui.protocol.requests import Analyze, Export, InspectFolder, MapAttention, Measure
+from CovidScreenLib.inputs import lobes_named
 from CovidScreenLib.networks.grader.trained import TrainedGrader
+from CovidScreenLib.networks.models import Models
+from CovidScreenLib.scans.masks import read_lobes
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import regrid
-from CovidScreenLib.segmentation.segmenting import segment
+from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
+from CovidScreenLib.segmentation.segmenting import Methods, segment
 from CovidScreenLib.storage.results import MASKS, RESULT, ResultFolder, findings_as_json, findings_from_json
 
 
 def analyze(request: Analyze, progress: Progress) -> Segmented:
     volume = request.volume
     result = api.analyze_inputs(_read(volume, request.options, progress), (), progress)
-    lungs, opacities = (on_volume(mask, result.scan, volume) for mask in (result.lungs, result.opacities))
-    return Segmented(Masks(lungs, opacities, _lobes_on(volume, result)), findings_as_json(result))
+    return Segmented(masks_on(volume, result), findings_as_json(result))
 
 
 def measure(request: Measure, progress: Progress) -> Measured:
-    case, options = request.case, request.options | {"corrected": tuple(request.corrected)}
-    if request.keeps_lobes and case.masks.lobes is not None:
-        options["lobes"] = grid_of(case.volume).image(case.masks.lobes)
-    if request.is_unchanged:
-        result = revisit(restored(case), _read(case.volume, options, progress))
-    else:
-        options |= _as_options(case.volume, case.masks)
-        inputs = _read(case.volume, options, progress, findings_from_json(case.findings))
-        result = api.analyze_inputs(inputs, (), progress)
-    return Measured(findings_as_json(result), _lobes_on(case.volume, result))
+    case, options = request.case, Options(**request.options)
+    earlier, chosen = _painted(case), None
+    if set(request.corrected) <= {"lobes"} and not request.volume_has_changed:
+        earlier = _as_measured(earlier)
+    if not request.keeps_lobes:
+        chosen = None if options.lobes is None else read_lobes(options.lobes, earlier.scan)
+        if earlier.has_users_lobes:
+            earlier = replace(earlier, masks=replace(earlier.masks, lobes=None))
+    correction = Correction(
+        masks={name: labels for name, labels in earlier.masks.items() if name in request.corrected},
+        missing_lobes=None if request.missing_lobes is None else lobes_named(request.missing_lobes),
+        confirmed_lps_mm=request.confirmed_lps_mm,
+        given_lobes=chosen,
+        scan_has_changed=request.volume_has_changed,
+    )
+    result = earlier.apply(correction, model=options.model, device=options.device, progress=progress)
+    return Measured(findings_as_json(result), masks_on(case.volume, result))
 
 
 def attention(request: MapAttention, progress: Progress) -> NDArray:
     progress(0.2, "Finding where the 3D-CNN looked")
     if trouble := trouble_with_torch():
         raise Refusal(f"Grad-CAM needs PyTorch, but {trouble}.")
-    case, options = request.case, replace(Options(**request.options), lobes=None)
-    inputs = api.read(image_of(case.volume), options, silent)
-    if inputs.grader is None or inputs.grader.sha256 != case.findings["models"].get("grader"):
+    case, options = request.case, Options(**request.options)
+    models = Models.read(options.model)
+    if models.grader.sha256 != case.findings["models"].get("grader"):
         raise Refusal("The 3D-CNN that gave these probabilities is no longer here. Click Recompute first.")
     from CovidScreenLib.networks.attention import grader_attention
 
-    result, grader = restored(case), TrainedGrader(inputs.grader)
-    masks = masks_behind(result, inputs)
+    result, grader = restored(case), TrainedGrader(models.grader)
+    masks = segment(result.scan, methods_behind(result, models)[0], options.device)
     prepared = grader_input(grader.spec, result.scan, masks)
     heat = grader_attention(grader, prepared, result.lungs, options.device, reversed_axes(grader.spec, masks))
     return on_volume(heat, result.scan, case.volume)
 
 
+def _painted(case: Case) -> api.Result:
+    """A result with its segments as they are in the scene."""
+    scan, grid, findings = scan_of(case.volume), grid_of(case.volume), findings_from_json(case.findings)
+    drawn = {name: own for name, own in case.masks.items() if name in findings.mask_names or own.any()}
+    masks = Masks(**drawn).map(lambda labels: regrid(labels, grid, scan.grid))
+    return api.Result(**vars(findings), scan=scan, masks=masks)
+
+
+def _as_measured(result: api.Result) -> api.Result:
+    """What was painted as opacity is lung too."""
+    if not result.edited or result.corrected == ["lobes"]:
+        return result
+    measured = segment(result.scan, Methods(GivenLungs(result.lungs), GivenOpacities(result.opacities)))
+    return replace(result, masks=replace(result.masks, lungs=measured.lungs, opacities=measured.opacities))
+
+
 def restored(case: Case) -> api.Result:
-    """A result from what the scene keeps of it: the segments as they were painted, and not as they were measured."""
-    findings, grid = findings_from_json(case.findings), grid_of(case.volume)
-    if findings.edited and findings.corrected != ["lobes"]:
-        inputs = _read(case.volume, _as_options(case.volume, case.masks), silent)
-        scan, masks = inputs.scan, segment(inputs.scan, inputs.methods, inputs.options.device, silent)
-        lungs, opacities = masks.lungs, masks.opacities
-    else:
-        scan = scan_of(case.volume)
-        lungs, opacities = (regrid(mask, grid, scan.grid) for mask in (case.masks.lungs, case.masks.opacities))
-    lobes = None
-    if case.masks.lobes is not None and findings.lobes and findings.lobes["by_lobe"]:
-        lobes = regrid(case.masks.lobes, grid, scan.grid)
-        if "lobes" in findings.corrected or findings.lobes["method"] == "user":
-            lobes = given_lobes(lobes, lungs, opacities, scan.spacing).labels
-    return api.Result(**vars(findings), scan=scan, lungs=lungs, opacities=opacities, lobe_labels=lobes)
+    """A result from what the scene keeps of it. Painted lobes end with the lungs."""
+    result = _as_measured(_painted(case))
+    masks = result.masks
+    if not (result.lobes and result.lobes["by_lobe"]):
+        masks = replace(masks, lobes=None)
+    elif masks.lobes is not None and result.has_users_lobes:
+        masks = replace(masks, lobes=given_lobes(masks.lobes, masks.lungs, masks.opacities, result.scan.spacing).labels)
+    return replace(result, masks=masks)
 
 
-def _lobes_on(volume: VolumeData, result: Analysis) -> Labels | None:
-    return None if result.lobe_labels is None else on_volume(result.lobe_labels, result.scan, volume)
+def masks_on(volume: VolumeData, result: Analysis) -> Masks:
+    return result.masks.map(lambda labels: on_volume(labels, result.scan, volume))
 
 
-def _read(volume: VolumeData, options: Keywords, progress: Progress, earlier: Findings | None = None) -> Inputs:
+def _read(volume: VolumeData, options: Keywords, progress: Progress) -> Inputs:
     """The image gets back what the reader found in its files."""
-    inputs = api.read(image_of(volume), Options(**options), progress, earlier)
+    inputs = api.read(image_of(volume), Options(**options), progress)
     return replace(inputs, scan=with_reading(inputs.scan, volume))
-
-
-def _as_options(volume: VolumeData, masks: Masks) -> Keywords:
-    grid = grid_of(volume)
-    return {"lungs": grid.image(masks.lungs), "opacities": grid.image(masks.opacities)}
 
 
 def inspect(request: InspectFolder, progress: Progress) -> Occupancy:

@@ -9,7 +9,7 @@ from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, batch_ca
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs.scans import data_of, grid_of, on_volume, scan_of
-from CovidScreenLib.gui.protocol.contents import Address, Case, Listing, Mark, Masks, Measured, Opened, Row, Saved
+from CovidScreenLib.gui.protocol.contents import Address, Case, Listing, Mark, Measured, Opened, Row, Saved
 from CovidScreenLib.gui.protocol.requests import CorrectCase, ListCases, MarkCase, OpenCase
 from CovidScreenLib.scans.file_kinds import is_dicom_file
 from CovidScreenLib.storage.batch_index import is_batch_output
@@ -32,9 +32,8 @@ def open_case(request: OpenCase, progress: Progress) -> Opened:
     if case is None:
         raise Refusal(f"{request.folder} has no result to open.")
     result = review.load(case.name, progress)
-    masks = Masks(result.lungs, result.opacities, result.lobe_labels)
     address = Address(request.folder, str(review.scans), case.name, case.revision)
-    whole = Case(data_of(result.scan), masks, findings_as_json(result))
+    whole = Case(data_of(result.scan), result.masks, findings_as_json(result))
     return Opened(address, whole, _row(case), case.priority.place_lps_mm)
 
 
@@ -46,8 +45,8 @@ def correct(request: CorrectCase, progress: Progress) -> tuple[Saved, Measured]:
         review, address, lambda: review.correct(address.name, **masks, seen=address.revision, progress=progress)
     )
     scan = scan_of(volume)
-    _, _, lobes = read_masks(case.folder, scan)
-    measured = Measured(findings_as_json(case.findings), None if lobes is None else on_volume(lobes, scan, volume))
+    stored = read_masks(case.folder, scan).map(lambda labels: on_volume(labels, scan, volume))
+    measured = Measured(findings_as_json(case.findings), stored)
     return Saved(replace(address, revision=case.revision), _row(case), trouble), measured
 
 

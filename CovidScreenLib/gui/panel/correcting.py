@@ -24,7 +24,7 @@ class CorrectingSection:
         self._current: int | None = None
         """None until the views have gone to one, so that Delete takes none that the reader has not been shown."""
         self._next = 0
-        self._deleted: list[deleting.Deleted] = []
+        self._deleted: list[deleting.Relabelled] = []
         session.on_click(ui.previousOpacityButton, lambda: self._step(-1), Key.PREVIOUS_OPACITY)
         session.on_click(ui.nextOpacityButton, lambda: self._step(1), Key.NEXT_OPACITY)
         session.on_click_run(ui.deleteOpacityButton, self._delete_current)
@@ -93,7 +93,7 @@ class CorrectingSection:
 
     def _delete(self, position_lps_mm: Sequence[float]) -> Steps[None]:
         try:
-            deleted = deleting.delete_opacity(measuring.result_of(self._volume), position_lps_mm)
+            deleted = deleting.relabel(measuring.result_of(self._volume), position_lps_mm)
         except Refusal as refusal:  # A near miss with the pointer is not worth a dialog.
             self._session.say(str(refusal))
             return
@@ -102,7 +102,7 @@ class CorrectingSection:
         yield from measure_corrections(self._session, {})
 
     def _undo(self) -> Steps[None]:
-        deleting.restore_opacity(measuring.result_of(self._volume), self._deleted[-1])
+        deleting.undo(measuring.result_of(self._volume), self._deleted[-1])
         views.jump_to(self._volume, self._deleted.pop().position_lps_mm)
         yield from measure_corrections(self._session, {})
 

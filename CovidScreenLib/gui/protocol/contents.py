@@ -6,6 +6,7 @@ from typing import Any, TypedDict
 
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.gui.protocol.mailbox import Message
 
@@ -48,17 +49,9 @@ class Origin(Message):
 
 
 @dataclass(frozen=True)
-class Masks(Message):
-    """On their volume's voxels."""
-
-    lungs: Labels
-    opacities: Labels
-    lobes: Labels | None = None
-
-
-@dataclass(frozen=True)
 class Segmented(Message):
     masks: Masks
+    """On their volume's voxels, as in every message."""
     findings: FindingsJson
 
 
@@ -74,7 +67,7 @@ class Case(Message):
 @dataclass(frozen=True)
 class Measured(Message):
     findings: FindingsJson
-    lobes: Labels | None
+    masks: Masks
 
 
 @dataclass(frozen=True)

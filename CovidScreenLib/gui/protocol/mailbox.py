@@ -9,13 +9,15 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
+from CovidScreenLib.core.masks import Masks
+
 Answer = TypeVar("Answer")
 
 
 class Message:
     """A dataclass that can go through the mailbox. Its fields hold JSON's types, arrays and other messages."""
 
-    kinds: ClassVar[dict[str, type["Message"]]] = {}
+    kinds: ClassVar[dict[str, type]] = {"Masks": Masks}
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -89,7 +91,7 @@ class Mailbox:
         shutil.rmtree(self._attachments, ignore_errors=True)
 
     def _store(self, value: Any) -> Any:
-        if isinstance(value, Message):
+        if isinstance(value, Message | Masks):
             return {KIND: type(value).__name__} | vars(value)
         if isinstance(value, Path):
             return str(value)

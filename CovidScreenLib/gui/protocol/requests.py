@@ -1,5 +1,6 @@
 """Everything that the child process can be asked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from numpy.typing import NDArray
@@ -59,12 +60,14 @@ class Measure(Request[Measured]):
     case: Case
     """With the masks as they are now, and the findings as they were."""
     options: Keywords
-    is_unchanged: bool
-    """Whether those findings are of this very volume, and these lungs and opacities."""
+    volume_has_changed: bool
     corrected: list[str]
     """The masks that were painted since."""
     keeps_lobes: bool
     """Whether the case's own lobes are measured, and not those of `options` or automatic ones."""
+    missing_lobes: list[str] | None = None
+    confirmed_lps_mm: Sequence[Sequence[float]] = ()
+    """Both as in `Correction`."""
 
 
 @dataclass(frozen=True)

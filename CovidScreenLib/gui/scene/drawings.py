@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from CovidScreenLib.core.masks import LOBE_SEGMENTS, SEGMENTS, Segment, algorithm_type
+import numpy as np
+
+from CovidScreenLib.analysis.findings import algorithm_type
+from CovidScreenLib.analysis.relabelling import without_overlaps
+from CovidScreenLib.core.masks import (
+    MASKS,
+    SEGMENTS,
+    MaskKind,
+    Masks,
+    Segment,
+)
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.gui.protocol.contents import Masks
 from CovidScreenLib.gui.scene import belongings, segmentations, volumes
 from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, find, find_or_add, read_record, write_record
-from CovidScreenLib.gui.scene.segmentations import LOBES_BY_LABEL, LUNG_SEGMENTS, OPACITY_SEGMENTS
+from CovidScreenLib.gui.scene.segmentations import LOBES_BY_LABEL
 
 if TYPE_CHECKING:
     from CovidScreenLib.analysis.findings import Findings
 
+LAYERS = [kind for kind in MASKS if kind.layer is not None]
+"""The masks of a result's segmentation node. The lobes have a node of their own."""
+ALWAYS_DRAWN = [kind for kind in LAYERS if kind.segments[0] in SEGMENTS]
+OPTIONAL_LAYERS = [kind for kind in LAYERS if kind not in ALWAYS_DRAWN]
+"""Each of their segments is added when it first marks something."""
 _known_checksums: dict[str, tuple[object, list[int]]] = {}
 
 
@@ -24,7 +39,7 @@ class State(TypedDict):
     """The part of a record that says which voxels its findings are of."""
 
     masks: list[int]
-    """The checksums of the lungs and the opacities."""
+    """The checksums of LAYERS, without those of empty optional ones at the end."""
     lobes: int | None
     volume: dict[str, Any]
 
@@ -78,12 +93,24 @@ class Drawing:
         return find(self.volume, Role.LOBES) if self.segmentation.GetAttribute(ROLE) == Role.RESULT else None
 
     def masks(self) -> Masks:
-        lungs, opacities = self._lungs_and_opacities()
-        return Masks(lungs, opacities, self._lobe_labels()[0] if self.lobes else None)
+        layers = {kind.name: self._read(kind) for kind in LAYERS}
+        return Masks(**layers, lobes=self._lobe_labels()[0] if self.lobes else None)
+
+    def write(self, masks: Masks, kinds: Iterable[MaskKind]) -> None:
+        """Those of the masks that differ from their segments."""
+        for kind in kinds:
+            labels = getattr(masks, kind.name)
+            if labels is not None and not np.array_equal(labels, self._read(kind)):
+                segmentations.write_layer(self.segmentation, self.volume, labels, kind.segments)
+
+    def settle_overlaps(self) -> None:
+        """What was painted last takes from the segments that it cannot overlap."""
+        if (changed := self.changed_masks()) and len(self.state()["masks"]) > len(ALWAYS_DRAWN):
+            self.write(without_overlaps(self.masks(), changed), LAYERS)
 
     def state(self) -> State:
         return State(
-            masks=_checksums(self.segmentation, self.volume, self._lungs_and_opacities),
+            masks=_checksums(self.segmentation, self.volume, self._layers),
             lobes=_checksums(self.lobes, self.volume, self._lobe_labels)[0] if self.lobes else None,
             volume=volumes.state_of(self.volume),
         )
@@ -94,16 +121,17 @@ class Drawing:
     def say_how_drawn(self) -> None:
         """As the findings have it: by a method, by the user, or by both."""
         findings = self.findings
-        for node, segments in ((self.segmentation, SEGMENTS), (self.lobes, LOBE_SEGMENTS)):
-            for segment in segments if node else ():
+        for kind in MASKS:
+            node = self.segmentation if kind in LAYERS else self.lobes
+            for segment in kind.segments if node else ():
                 if drawn := node.GetSegmentation().GetSegment(segment.id):
                     segmentations.say_how_drawn(drawn, algorithm_type(segment, findings))
 
     def changed_masks(self, since: dict[str, Any] | None = None) -> list[str]:
-        """Of lungs, opacities and lobes, those that were painted since they were measured, or `since` that state."""
+        """The names of those that were painted since they were measured, or `since` that state."""
         then, now = since or self.record, self.state()
-        checksums = zip(("lungs", "opacities"), then["masks"], now["masks"], strict=True)
-        changed = [name for name, former, present in checksums if former != present]
+        checksums = zip_longest(LAYERS, then["masks"], now["masks"])
+        changed = [kind.name for kind, former, present in checksums if former != present]
         return changed if now["lobes"] in (None, then.get("lobes")) else [*changed, "lobes"]
 
     def masks_have_changed(self) -> bool:
@@ -141,9 +169,14 @@ class Drawing:
                 + ("Put both under the same transform." if apart else "Analyze it again.")
             )
 
-    def _lungs_and_opacities(self) -> list[Labels]:
-        layers = LUNG_SEGMENTS, OPACITY_SEGMENTS
-        return [segmentations.read_layer(self.segmentation, self.volume, segments) for segments in layers]
+    def _read(self, kind: MaskKind) -> Labels:
+        return segmentations.read_layer(self.segmentation, self.volume, kind.segments)
+
+    def _layers(self) -> list[Labels]:
+        layers = [self._read(kind) for kind in LAYERS]
+        while len(layers) > len(ALWAYS_DRAWN) and not layers[-1].any():
+            layers.pop()
+        return layers
 
     def _lobe_labels(self) -> list[Labels]:
         return [segmentations.read_lobes(self.lobes, self.volume)]

@@ -9,18 +9,16 @@ import vtk
 from vtk.util.numpy_support import vtk_to_numpy
 
 from CovidScreenLib.core.installation import RESOURCES
-from CovidScreenLib.core.masks import LOBE_SEGMENTS, PRODUCT, SEGMENTS, AlgorithmType, Segment
+from CovidScreenLib.core.masks import ANATOMY, LOBE_SEGMENTS, MASKS, PRODUCT, AlgorithmType, Segment
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.gui.scene.belongings import Node
 from CovidScreenLib.gui.scene.volumes import ijk_to_ras
 
-LUNG_SEGMENTS = [segment for segment in SEGMENTS if segment.is_lung]
-OPACITY_SEGMENTS = [segment for segment in SEGMENTS if not segment.is_lung]
 TERMINOLOGY = RESOURCES / "Terminology" / "CovidScreen.term.json"
 LOBES_BY_LABEL = sorted(LOBE_SEGMENTS, key=lambda segment: segment.label)
 LUNG_OPACITY_3D = 0.15
-FILL_2D = {"lungs": 0.0, "lobes": 0.1, "opacities": 0.3}
+FILL_2D = {"lungs": 0.0, "lobes": 0.1, "opacities": 0.3, "other_findings": 0.3}
 """Lungs are outlines, so that they hide nothing of the CT."""
 
 
@@ -54,7 +52,7 @@ def add_layer(node: Node, volume: Node, labels: Labels, segments: Sequence[Segme
         node.GetSegmentation().AddSegment(added, segment.id)
         display = node.GetDisplayNode()
         display.SetSegmentOpacity2DFill(segment.id, FILL_2D[segment.mask])
-        display.SetSegmentOpacity3D(segment.id, 1 if segment.mask == "opacities" else LUNG_OPACITY_3D)
+        display.SetSegmentOpacity3D(segment.id, LUNG_OPACITY_3D if segment.category == ANATOMY else 1)
     node.GetDisplayNode().SetOpacity2DFill(1)
 
 
@@ -117,7 +115,7 @@ def stamp(node: Node, volume: Node) -> object:
 
 def other_segment_names(node: Node) -> list[str]:
     """Those that the user added."""
-    segmentation, own = node.GetSegmentation(), {segment.id for segment in (*SEGMENTS, *LOBE_SEGMENTS)}
+    segmentation, own = node.GetSegmentation(), {segment.id for kind in MASKS for segment in kind.segments}
     return [segmentation.GetSegment(id_).GetName() for id_ in segmentation.GetSegmentIDs() if id_ not in own]
 
 

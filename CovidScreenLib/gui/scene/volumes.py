@@ -2,7 +2,6 @@
 
 import functools
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +29,6 @@ def ijk_to_ras(volume: Node) -> vtk.vtkMatrix4x4:
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     return matrix
-
-
-def index_of(volume: Node, position_lps_mm: Sequence[float]) -> tuple[int, ...] | None:
-    """Into the volume's array. None outside it."""
-    left, posterior, superior = position_lps_mm
-    ijk = np.linalg.solve(slicer.util.arrayFromVTKMatrix(ijk_to_ras(volume)), [-left, -posterior, superior, 1])[
-        :3
-    ].round()
-    is_inside = (ijk >= 0).all() and (ijk < volume.GetImageData().GetDimensions()).all()
-    return tuple(int(place) for place in ijk[::-1]) if is_inside else None
 
 
 def box_around(node: Node) -> NDArray:

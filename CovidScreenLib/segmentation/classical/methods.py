@@ -9,7 +9,7 @@ from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.lungs import unsupervised_lungs
 from CovidScreenLib.segmentation.classical.opacities import spcnn_opacities
-from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities
+from CovidScreenLib.segmentation.protocol import Chest, LungMethod, Lungs, Opacities
 
 SPCNN_ACCURACY = Accuracy(detection_limit_percent=1.8, error_scale=2.4)
 """As `evaluate segmenter` measures it; see docs/accuracy.md."""
@@ -32,6 +32,9 @@ class Paper:
         lung = paper_lungs(chest.scan.hu)
         share = chest.volume.share_of(lung)
         return Lungs(chest.with_sides(lung, share), share, share)
+
+
+CLASSICAL_LUNGS: dict[str, LungMethod] = {method.name: method for method in (Unsupervised(), Paper())}
 
 
 @dataclass(frozen=True)

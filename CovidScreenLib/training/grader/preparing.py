@@ -15,7 +15,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.segmentation.segmenting import Masks, segment
+from CovidScreenLib.segmentation.segmenting import Segmentation, segment
 from CovidScreenLib.training.data.cache import Entry, Example, Prepared, prepare_all
 from CovidScreenLib.training.data.listing import list_studies, with_dicom_patients
 from CovidScreenLib.training.engine.run import Run
@@ -44,8 +44,8 @@ def prepare_studies(
     return entries
 
 
-def prepared_study(spec: InputSpec, inputs: Inputs, masks: Masks) -> Prepared:
-    result = measure(replace(inputs, grader=None, wants_lobes=False), masks)
+def prepared_study(spec: InputSpec, inputs: Inputs, masks: Segmentation) -> Prepared:
+    result = measure(replace(inputs, grader=None, lobe_model=None), masks)
     worse = max(result.involvement_percent["right"], result.involvement_percent["left"])
     return {"input": grader_input(spec, inputs.scan, masks)}, {
         "fingerprint": fingerprint(inputs.scan.hu),

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from CovidScreenLib.networks.models import with_anatomy
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.accuracy import Accuracy, FoundLesion, Validated
 from CovidScreenLib.segmentation.confidence import CONFIDENT, evidence_of
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.protocol import Chest
-from CovidScreenLib.segmentation.segmenting import with_anatomy
 from CovidScreenLib.training.segmenter.cases import Known
 from CovidScreenLib.training.segmenter.hard_cases import Host, with_round_lesions
 from CovidScreenLib.training.segmenter.scoring import Score

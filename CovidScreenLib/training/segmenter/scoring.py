@@ -10,10 +10,11 @@ from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
 from CovidScreenLib.core.vocabulary import Grade, Labels, Mask, Side
+from CovidScreenLib.networks.models import with_anatomy
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.classical.methods import Paper, Spcnn, Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
-from CovidScreenLib.segmentation.segmenting import Methods, segment, with_anatomy
+from CovidScreenLib.segmentation.segmenting import Methods, segment
 from CovidScreenLib.training.segmenter.subjects import Hardship, Subject
 
 BAND_HU = (-750, 0)
@@ -64,7 +65,7 @@ class Score:
 
 def score(subject: Subject, method: Method, model: ModelFile | None, seen: bool = False, device: str = "auto") -> Score:
     scan, true_lungs, true_opacities = subject.scan, subject.lungs, subject.opacities
-    found = analyze_scan(Inputs(scan, _methods(method, model), Options(device=device), wants_lobes=False))
+    found = analyze_scan(Inputs(scan, _methods(method, model), Options(device=device)))
     lung, opaque = found.lungs > 0, found.opacities > 0
     if method is Method.BAND:
         opaque = lung & (scan.hu >= BAND_HU[0]) & (scan.hu <= BAND_HU[1])
