@@ -18,8 +18,6 @@ from CovidScreenLib.storage.results import RESULT, read_findings
 from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.swap import is_unsettled, place_to_keep
 
-_VERDICTS = ("grade", "right_percent", "left_percent", "total_percent", "severity_score")
-
 
 def migrated(out: Path, index: BatchIndex) -> BatchIndex:
     """Marks and corrections go into their histories, those of cases that have left the cohort too."""
@@ -55,8 +53,8 @@ def _shows_the_results(out: Path) -> bool:
                 return False
             if row["status"] == "analysed":
                 findings = read_findings(out / row["case"].removeprefix("'"))
-                values = {name: read(findings) for name in _VERDICTS if (read := COLUMNS[name].read)}
-                if any(row[name] not in ("", str(value)) for name, value in values.items()):
+                ours = {f"{lung}_percent": str(percent) for lung, percent in findings.involvement_percent.items()}
+                if any(row[name] != cell for name, cell in (ours | {"grade": findings.grade or ""}).items()):
                     return False
     except (Refusal, csv.Error, *MALFORMED):
         return False

@@ -30,7 +30,7 @@ def locked(folder: Path, wait_seconds: float) -> Iterator[None]:
             folder.mkdir(parents=True, exist_ok=True)
             try:
                 try:
-                    held.enter_context(FileLock(folder / LOCK, wait_seconds, ANY_ACCOUNT))
+                    held.enter_context(FileLock(folder / LOCK, wait_seconds, ANY_ACCOUNT, fallback_to_soft=False))
                 except OSError as error:
                     if error.errno not in NO_SYSTEM_LOCKS:
                         raise

@@ -61,7 +61,10 @@ def correct(review, name, total_percent):
     loaded = review.load(name)
     loaded.opacities[: int(total_percent)] = 0
     percents = loaded.involvement_percent | {"total": total_percent}
-    return review.save(name, replace(loaded, edited=True, involvement_percent=percents))
+    regions = [
+        row | {"involvement_percent": total_percent} if row["lung"] == "total" else row for row in loaded.regions
+    ]
+    return review.save(name, replace(loaded, edited=True, involvement_percent=percents, regions=regions))
 
 
 def wait_until(condition):

@@ -24,6 +24,7 @@ MASK_FOLDER = "masks"
 OTHER_ARCHIVES = (".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar", ".iso")
 _TELLING_EXTENSIONS = (".txt", ".csv", ".xlsx", ".json", ".xml", ".pdf", ".docx", ".png", ".jpg", ".nrrd", ".raw")
 """Whatever else follows a dot may be a name."""
+_CLOSED = "The folder {case} cannot be read: {cause}."
 OUR_OWN = "CovidScreen's own output"
 NOT_A_ZIP = "an archive that is not a zip: unpack it"
 NOT_A_SCAN = "not a kind of file that CovidScreen reads"
@@ -52,7 +53,7 @@ def survey(root: Path, left_out: Mapping[Path, str] | None = None) -> Survey:
     tree = read_tree(root, reason_to_skip)
     passed_over = {path: reason for path, reason in tree.passed_over.items() if path.name not in (LEDGER, LOCK)}
     cases = [
-        case_at(root, folder, "closed", Notice("closed_folder", "The folder cannot be read: {cause}.", cause=cause))
+        case_at(root, folder, "closed", Notice("closed_folder", _CLOSED, case=folder.name, cause=cause))
         for folder, cause in tree.closed.items()
     ]
     dicom_files = {}
