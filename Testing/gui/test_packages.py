@@ -13,7 +13,7 @@ from CovidScreenLib.gui import packages
 from Testing.gui.scenes import add_image, phantom, true_result
 from Testing.slicer_harness.application import CHECKOUT
 
-OF_THE_COMMAND_LINE = ("click", "tqdm")
+OF_THE_COMMAND_LINE = ("click", "imagecodecs", "tqdm")
 
 
 @pytest.fixture(autouse=True)

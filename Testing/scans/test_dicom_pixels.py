@@ -3,14 +3,16 @@ import os
 import threading
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from pydicom import uid
+from pydicom import encaps, uid
 
 from CovidScreenLib import Refusal
 from CovidScreenLib.scans.archives import PlainFile
+from CovidScreenLib.scans.dicom import pixels
 from CovidScreenLib.scans.dicom.headers import read_frames
 from CovidScreenLib.scans.dicom.pixels import read_slices
 from CovidScreenLib.scans.reading import read_scan
@@ -53,13 +55,30 @@ def test_every_transfer_syntax_with_a_rescale_for_each_slice(syntax, enhanced, s
 def test_the_first_slice_is_decoded_before_any_other_thread_enters_itk(tmp_path, monkeypatch):
     slices, read_image, threads = dicom_slices(PHANTOM.image)[:4], sitk.ReadImage, []
     for dataset in slices:
-        encode(dataset, uid.JPEGLosslessSV1, tmp_path)
+        encode(dataset, uid.JPEGLSLossless, tmp_path)
     frames = [frame for path in save_slices(slices, tmp_path) for frame in read_frames(PlainFile(path))]
     monkeypatch.setattr(sitk, "ReadImage", lambda *a, **k: threads.append(threading.get_ident()) or read_image(*a, **k))
     decoded = read_slices(frames)
     next(decoded)
     assert threads == [threading.get_ident()]
     assert len(list(decoded)) == 3
+
+
+@pytest.mark.parametrize(("bits", "precision"), [(12, 12), (12, 16), (16, 16)])
+@pytest.mark.parametrize("signed", [False, True])
+def test_jpeg_lossless_is_the_same_with_and_without_imagecodecs(bits, precision, signed, tmp_path, monkeypatch):
+    (dataset,), hu = dicom_slices(PHANTOM.image[:, :, 15:16]), PHANTOM.hu[15]
+    store_pixels(dataset, hu, 1, 0 if signed else -1024, signed)
+    stored = dataset.pixel_array.view(np.uint16) & (2**precision - 1)
+    dataset.BitsStored, dataset.HighBit, dataset.file_meta.TransferSyntaxUID = bits, bits - 1, uid.JPEGLosslessSV1
+    stream = imagecodecs.jpeg8_encode(stored, lossless=True, predictor=1, bitspersample=precision)
+    dataset.add_new("PixelData", "OB", encaps.encapsulate([bytes(stream)]))
+    frames = read_frames(PlainFile(*save_slices([dataset], tmp_path)))
+    with monkeypatch.context() as without_itk:
+        without_itk.delattr(sitk, "ReadImage")
+        np.testing.assert_array_equal(*read_slices(frames), hu)
+    monkeypatch.setattr(pixels, "_HAS_IMAGECODECS", False)
+    np.testing.assert_array_equal(*read_slices(frames), hu)
 
 
 def test_enhanced_ct_in_several_files(tmp_path):

@@ -5,7 +5,8 @@ import io
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,10 @@ from CovidScreenLib.scans.volume import cut_off
 DENSE_PADDING_ABOVE_HU = 500
 """A declared padding value is made air only from here up: a lower one may be a value that real tissue has too."""
 _DECODED_BY_ITK = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
+_HAS_IMAGECODECS = find_spec("imagecodecs") is not None
+"""Slicer goes without, since it would be most of the download on first use. The pixels are the same."""
+_JPEG_LOSSLESS = (uid.JPEGLossless, uid.JPEGLosslessSV1)
+_JPEG_END = b"\xff\xd9"
 _PLAIN_PIXELS = {"photometric_interpretation": "MONOCHROME2", "pixel_keyword": "PixelData"}
 _PIXEL_DATA_START = b"\xe0\x7f\x10\x00OB\0\0\xff\xff\xff\xff"
 _PIXEL_DATA_END = b"\xfe\xff\xdd\xe0\0\0\0\0"
@@ -45,7 +50,7 @@ def read_slices(frames: Sequence[Frame]) -> Iterator[Hounsfield]:
         def decode(frame: Frame) -> Hounsfield:
             return _decode(frame, loaded.get(frame.file) or _load(frame), scratch)
 
-        yield from map(decode, frames[:1])  # Alone, for the reader's own first use: see `start_itk`.
+        yield from map(decode, frames[:1])  # Alone, for the decoder's own first use: see `start_itk`.
         yield from pool.map(decode, frames[1:])
 
 
@@ -93,11 +98,28 @@ def _decode(frame: Frame, content: bytes, scratch: Path | None) -> Hounsfield:
 
 
 def _decompress(compressed: bytes, storage: Storage, scratch: Path) -> NDArray:
-    """Through SimpleITK, which reads only files, because pydicom's JPEG plugins hold Python's lock and it does not.
+    """Measured on 512 x 512 JPEG Lossless slices, which most archives send: 2.3 ms with imagecodecs and 6 ms with
+    SimpleITK, each on every core at once; 7.5 ms on one core with python-gdcm; 15 ms with pylibjpeg, which is GPL.
+    JPEG 2000: 47 ms with SimpleITK, 53 ms on one core with Pillow.
+    """
+    is_whole = compressed.rstrip(b"\0\xff").endswith(_JPEG_END)  # libjpeg-turbo would make up what is missing.
+    if _HAS_IMAGECODECS and storage.syntax in _JPEG_LOSSLESS and storage.layout.bits_allocated == 16 and is_whole:
+        with suppress(RuntimeError):  # SimpleITK's GDCM also knows the faulty streams of some old scanners.
+            return _with_imagecodecs(compressed, storage.layout)
+    return _with_itk(compressed, storage, scratch)
 
-    Measured on 512 x 512 JPEG Lossless slices: 6.6 ms here, on every core at once; 7.5 ms on one core with python-gdcm,
-    43 MB that Slicer lacks; 15 ms with pylibjpeg, which is GPL; 2 ms with imagecodecs, which would add 80 MB.
-    JPEG 2000: 47 ms here, 53 ms on one core with Pillow.
+
+def _with_imagecodecs(compressed: bytes, layout: Layout) -> NDArray:
+    import imagecodecs
+
+    # JPEG knows no sign. Shifting up and back spreads it, and clears the bits that hold no part of the value.
+    unused_bits = layout.bits_allocated - layout.bits_stored
+    shifted = imagecodecs.jpeg8_decode(compressed).astype(np.uint16, copy=False) << unused_bits
+    return shifted.view(np.int16 if layout.pixel_representation else np.uint16) >> unused_bits
+
+
+def _with_itk(compressed: bytes, storage: Storage, scratch: Path) -> NDArray:
+    """SimpleITK reads only files.
 
     It is given one frame under a bare header, as it would rescale all the frames of a file by the first one's slope.
     """
