@@ -33,14 +33,18 @@ class Input(StrEnum):
     """The anatomy network's vote: 1 for lung, -1 against, and 0 where it has not run."""
     INFLATION = "inflation"
     """See `inflation_input`; 0 where it is not known."""
+    INFLATION_KNOWN = "inflation known"
+    PLEURA = "pleura"
+    """The anatomy network's prior on what lies beside the lung: 1 for effusion and -1 for pleural air."""
 
 
 class Output(StrEnum):
     """Each is a probability."""
 
     PLEURAL_SPACE = "pleural space"
-    """Lung, aerated or not, or effusion."""
+    """Lung, aerated or not, effusion or pleural air."""
     EFFUSION = "effusion if pleural space"
+    PLEURAL_AIR = "air if pleural space"
     UPSIDE_DOWN = "upside down"
     """Each voxel's vote on how the whole chest lies, as are the next three."""
     BACK_TO_FRONT = "back to front"
@@ -50,6 +54,10 @@ class Output(StrEnum):
     LUNG = "lung"
     OPACITY = "opacity if lung"
     CONSOLIDATION = "consolidation if opacity"
+    NODULE = "nodule if opacity"
+    FINE_EFFUSION = "effusion"
+    """On the opacity network's finer grid, as is the next."""
+    FINE_PLEURAL_AIR = "pleural air"
 
 
 @dataclass(frozen=True)
@@ -64,10 +72,15 @@ class NetworkSpec:
 
 
 ORIENTATION = (Output.UPSIDE_DOWN, Output.BACK_TO_FRONT, Output.MIRRORED, Output.TURNED)
+OTHER_FINDINGS = (Output.NODULE, Output.FINE_EFFUSION, Output.FINE_PLEURAL_AIR)
 SPECS = {
     Network.ORIENTATION: NetworkSpec((16, 32, 48), (Input.HU,), (Output.PLEURAL_SPACE, *ORIENTATION)),
-    Network.ANATOMY: NetworkSpec((32, 48, 64, 64), (Input.HU,), (Output.PLEURAL_SPACE, Output.EFFUSION)),
-    Network.OPACITY: NetworkSpec((32, 48, 96, 128), tuple(Input), (Output.LUNG, Output.OPACITY, Output.CONSOLIDATION)),
+    Network.ANATOMY: NetworkSpec(
+        (32, 48, 64, 64), (Input.HU,), (Output.PLEURAL_SPACE, Output.EFFUSION, Output.PLEURAL_AIR)
+    ),
+    Network.OPACITY: NetworkSpec(
+        (32, 48, 96, 128), tuple(Input), (Output.LUNG, Output.OPACITY, Output.CONSOLIDATION, *OTHER_FINDINGS)
+    ),
 }
 
 

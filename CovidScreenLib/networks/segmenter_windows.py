@@ -37,3 +37,7 @@ def _channels_of(name: Input, plane: Plane, hu: Plane) -> list[Plane]:
             return [plane, plane * (hu.clamp(-400, 0) + 400) / 400]
         case Input.INFLATION:
             return [plane, (hu.clamp(-920, -600) + 800) / 100]
+        case Input.INFLATION_KNOWN:
+            return [plane]
+        case Input.PLEURA:  # With windows that tell fluid from muscle, and free air from lung.
+            return [plane, (hu.clamp(-40, 80) - 20) / 60, (hu.clamp(-1000, -900) + 900) / 100]

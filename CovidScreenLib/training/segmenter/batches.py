@@ -11,10 +11,17 @@ from CovidScreenLib.training.segmenter.anatomy.views import views_of
 from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
 from CovidScreenLib.training.segmenter.opacity.scanner_variation import vary_intensities
 
+MIRRORED_CHANCE = 0.08
+"""A mirrored scan is turned round before the anatomy network sees it, so that it knows the aorta's side. It must
+still cope when the orientation network misses one."""
+
 
 def batch_of_chests(sampler: ChestSampler, count: int, random: np.random.Generator) -> list[torch.Tensor]:
-    chests = [sampler.draw(random, mirrored=random.random() < 0.5) for _ in range(count)]
-    return [_stacked(getattr(chest, name) for chest in chests) for name in ("hu", "space", "effusion", "weight")]
+    chests = [sampler.draw(random, mirrored=random.random() < MIRRORED_CHANCE) for _ in range(count)]
+    return [
+        _stacked(getattr(chest, name) for chest in chests)
+        for name in ("hu", "space", "effusion", "pleural_air", "weight")
+    ]
 
 
 def batch_of_views(sampler: ChestSampler, chests: int, random: np.random.Generator) -> list[torch.Tensor]:
@@ -33,7 +40,11 @@ def batch_of_patches(
         Input.HU_BELOW: here.where(alone, below),
         Input.HU_ABOVE: here.where(alone, above),
         Input.ANATOMY: _stacked(sample.anatomy for sample in samples),
-        Input.INFLATION: _stacked(sample.inflation for sample in samples)[:, None, None].expand_as(here),
+        Input.PLEURA: _stacked(sample.pleura for sample in samples),
+        Input.INFLATION: _stacked(sample.inflation or 0 for sample in samples)[:, None, None].expand_as(here),
+        Input.INFLATION_KNOWN: _stacked(sample.inflation is not None for sample in samples)[:, None, None].expand_as(
+            here
+        ),
     }
     return [torch.stack([planes[name] for name in inputs], 1), _stacked(sample.targets for sample in samples)]
 

@@ -26,6 +26,9 @@ class Known(Enum):
     CLEAR = ("normal", "healthy")
     NODULES = ("nodule",)
     """Clear, but for small nodules."""
+    NO_PNEUMONIA = ("no pneumonia",)
+    """There may be haze, masses and effusion, but none of it is pneumonia."""
+    PNEUMONIA = ("pneumonia", "covid", "covid-19", "community-acquired pneumonia")
     MASS = ("tumour", "tumor", "mass")
     """The disease is solid, so haze away from it is not disease."""
     NOTHING = ()
@@ -44,20 +47,29 @@ class Case:
     reviewed: ReviewedCase | None = None
     """Where the case is a batch's: it knows which series was analysed."""
 
+    effusions: Path | None = None
+
+    @property
+    def has_no_pneumonia(self) -> bool:
+        return self.healthy or self.known is Known.NO_PNEUMONIA
+
     @property
     def healthy(self) -> bool:
         return self.known in (Known.CLEAR, Known.NODULES)
 
     @property
     def is_labelled(self) -> bool:
-        return bool(self.lungs or self.opacities or self.healthy)
+        return bool(self.lungs or self.opacities or self.has_no_pneumonia)
 
     @property
     def files(self) -> list[Path]:
-        return [path for path in (self.ct, self.lungs, self.opacities, self.tumours) if path]
+        return [path for path in (self.ct, self.lungs, self.opacities, self.tumours, self.effusions) if path]
 
     def read_tumours(self, scan: Scan) -> Mask | None:
         return read_opacity_mask(self.tumours, scan) > 0 if self.tumours else None
+
+    def read_effusions(self, scan: Scan) -> Mask | None:
+        return read_opacity_mask(self.effusions, scan) > 0 if self.effusions else None
 
     def read(self) -> tuple[Scan, Labels | None, Labels | None]:
         scan = self.reviewed.read_scan() if self.reviewed else read_scan(self.ct)
@@ -120,8 +132,9 @@ def _cases_in(folder: Path) -> list[Case]:
         return []
     rows = {row.cells["case"]: row for row in read_table(table, ["case"])} if table.is_file() else {}
     scans = _by_name(folder / "ct", folders=True) if (folder / "ct").is_dir() else _by_name(folder)
-    lungs, opacities, tumours = (_by_name(folder / kind) for kind in ("lungs", "opacities", "tumours"))
-    masks = lungs | opacities | tumours
+    kinds = ("lungs", "opacities", "tumours", "effusions")
+    lungs, opacities, tumours, effusions = (_by_name(folder / kind) for kind in kinds)
+    masks = lungs | opacities | tumours | effusions
     if strays := sorted(masks.keys() - scans.keys()):
         raise Refusal(f"{masks[strays[0]]} has no scan of the same name in {folder / 'ct'}.")
     if any("patient" in row.cells for row in rows.values()) and (unlisted := sorted(scans.keys() - rows.keys())):
@@ -136,6 +149,7 @@ def _cases_in(folder: Path) -> list[Case]:
             opacities.get(name),
             tumours.get(name),
             _known(rows.get(name)),
+            effusions=effusions.get(name),
         )
         for name, path in scans.items()
     ]

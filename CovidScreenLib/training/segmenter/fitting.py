@@ -24,7 +24,7 @@ from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
 from CovidScreenLib.training.segmenter.stacks import Stack
 
 PATCHES_A_BATCH, CHESTS_A_BATCH = 12, 2
-BATCHES_AN_EPOCH = {Network.OPACITY: 100, Network.ANATOMY: 44, Network.ORIENTATION: 12}
+BATCHES_AN_EPOCH = {Network.OPACITY: 100, Network.ANATOMY: 52, Network.ORIENTATION: 12}
 RATE = 8e-3
 TUNING_RATE, SHARE_TAKEN_BACK = 1e-3, 0.4
 """Weights between a base's and its fine-tuned ones keep most of what each knows (Wortsman et al. 2022)."""

@@ -17,11 +17,12 @@ FEW_VOTERS = 1500
 
 
 def loss_on_chests(network: nn.Module, batch: Sequence[torch.Tensor]) -> torch.Tensor:
-    hu, space, effusion, weight = batch
-    of_space, of_effusion = network(hu[:, None]).float().unbind(1)
+    hu, space, effusion, pleural_air, weight = batch
+    of_space, of_effusion, of_air = network(hu[:, None]).float().unbind(1)
     weight = weight * (1 + (DENSE_EMPHASIS - 1) * (hu > DENSE_ABOVE_HU))
     entropy = functional.binary_cross_entropy_with_logits
-    return 5 * entropy(of_space, space, weight) + 5 * entropy(of_effusion, effusion, weight * space)
+    within = entropy(of_effusion, effusion, weight * space) + entropy(of_air, pleural_air, weight * space)
+    return 5 * (entropy(of_space, space, weight) + within)
 
 
 def loss_on_views(network: nn.Module, batch: Sequence[torch.Tensor]) -> torch.Tensor:
@@ -35,7 +36,27 @@ def loss_on_views(network: nn.Module, batch: Sequence[torch.Tensor]) -> torch.Te
 
 def loss_on_patches(network: nn.Module, batch: Sequence[torch.Tensor]) -> torch.Tensor:
     inputs, targets = batch
-    return partial_label_loss(network(inputs).float(), targets)
+    logits = network(inputs).float().contiguous()
+    loss = partial_label_loss(logits, targets)
+    # A model of format 2, which can still be fine-tuned, has only the first three outputs.
+    return loss + other_findings_loss(logits[:, 3:], targets) if logits.shape[1] > 3 else loss
+
+
+def other_findings_loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+    of_nodule, of_effusion, of_air = logits.unbind(1)
+    opacity = targets[:, Layer.OPACITY]
+    nodule = (targets[:, Layer.NODULE] / opacity.clamp(min=0.05)).clamp(max=1)
+    # Each patch's opacity counts about alike, or the small nodules would drown in the large pneumonias.
+    alike = opacity / (opacity.sum((1, 2), keepdim=True) + 30)
+    entropy = functional.binary_cross_entropy_with_logits
+    loss = 0.4 * entropy(of_nodule, nodule, alike, reduction="sum") / len(logits)
+    for own, layer, weight in (
+        (of_effusion, Layer.EFFUSION, targets[:, Layer.EFFUSION_WEIGHT]),
+        (of_air, Layer.PLEURAL_AIR, targets[:, Layer.LUNG_WEIGHT]),
+    ):
+        overlap = _dice_loss(own.flatten()[None], targets[:, layer].flatten()[None], weight.flatten()[None])
+        loss = loss + 2 * _entropy(own, targets[:, layer], weight) + 0.12 * overlap
+    return loss
 
 
 def partial_label_loss(logits: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:

@@ -33,7 +33,8 @@ THUMBNAIL = (4, 4, 4)
 COARSE_WORTH = 0.6
 UNRELATED_SLICE_WORTH = 0.08
 MOST_WORTH = 4.5
-HEALTHY_WORTH = 1.0
+HEALTHY_WORTH = 0.85
+NO_PNEUMONIA_WORTH = 0.85
 MODEL_LABELLED_WORTH = 0.6
 """Those with nothing known of their opacities teach little but the outline, and get a third of this."""
 PHANTOM_WORTH = 0.2
@@ -45,7 +46,9 @@ PART_CHEST_WORTH = 0.4
 def prepare_case(case: Case, cache: Path) -> Stack:
     def prepared() -> Prepared:
         scan, lungs, opacities = case.read()
-        return _prepared(scan, Labelled(lungs, opacities, case.read_tumours(scan), case.known))
+        return _prepared(
+            scan, Labelled(lungs, opacities, case.read_tumours(scan), case.known, case.read_effusions(scan))
+        )
 
     key = [case.known.name, [signature_of(path) for path in case.files]]
     return _stack(key, prepared, cache, case.collection, case.patient)
@@ -98,11 +101,13 @@ def _prepared(scan: Scan, labels: Labelled) -> Prepared:
         known = targets[Layer.LUNG_WEIGHT] > 0
         if whole:
             known &= ~perhaps_an_airless_lobe(volume, uncropped_lung, labels)[:, rows, columns]
-        arrays["chest"] = chest_of(hu, targets[Layer.LUNG], known.astype(np.float32), volume.spacing)
+        known |= targets[Layer.EFFUSION] > 0.5
+        arrays["chest"] = chest_of(hu, targets[Layer.LUNG], known, targets[Layer.EFFUSION], volume.spacing)
         chest_worth = PART_CHEST_WORTH if not whole else 1 if labels.opacities is not None else TRUE_HU_CHEST_WORTH
     return arrays, {
         "lung_pixels": lung.sum((1, 2)).tolist(),
         "opacity_pixels": opaque.sum((1, 2)).tolist(),
+        "effusion_pixels": (targets[Layer.EFFUSION] > 0.5).sum((1, 2)).tolist(),
         "unrelated": volume.continuity is Continuity.UNRELATED,
         "slice_mm": volume.slice_mm if is_volume else None,
         "inflation_cm2": inflation_of(lung, volume.spacing) if whole else None,
@@ -127,6 +132,8 @@ def _worth(volume: WorkingVolume, labels: Labelled, targets: NDArray) -> float:
         return min(MOST_WORTH, UNRELATED_SLICE_WORTH * len(volume.hu))
     if labels.known in (Known.CLEAR, Known.NODULES):
         return HEALTHY_WORTH
+    if labels.known is Known.NO_PNEUMONIA or labels.effusions is not None:
+        return NO_PNEUMONIA_WORTH
     if labels.lungs is not None or labels.opacities is not None:
         return 1
     return MODEL_LABELLED_WORTH if targets[Layer.OPACITY_WEIGHT].any() else MODEL_LABELLED_WORTH / 3

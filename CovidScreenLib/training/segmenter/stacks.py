@@ -22,6 +22,12 @@ class Layer(IntEnum):
     LUNG_WEIGHT = 3
     OPACITY_WEIGHT = 4
     TYPE_WEIGHT = 5
+    NODULE = 6
+    """The part of OPACITY that is a nodule or a mass."""
+    EFFUSION = 7
+    EFFUSION_WEIGHT = 8
+    PLEURAL_AIR = 9
+    """Only ever simulated."""
 
 
 class Field(IntEnum):
@@ -34,6 +40,7 @@ class Field(IntEnum):
     """The share of the voxel that would change so. Unlike LUNG, it follows the image's own blur at the pleura."""
     LUNG = 3
     WEIGHT = 4
+    EFFUSION = 5
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,7 @@ class Stack:
     """The patient of each slice."""
     lung_pixels: tuple[int, ...]
     opacity_pixels: tuple[int, ...]
+    effusion_pixels: tuple[int, ...]
     slice_mm: float | None
     """None where the slices are not known to be neighbours."""
     inflation_cm2: float | None

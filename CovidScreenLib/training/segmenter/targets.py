@@ -13,6 +13,7 @@ from CovidScreenLib.segmentation.classical.consolidation import convex_hull
 from CovidScreenLib.segmentation.classical.lungs import NO_VESSEL_HU, unsupervised_lungs
 from CovidScreenLib.segmentation.classical.opacities import spcnn_opacities
 from CovidScreenLib.training.segmenter.cases import Known
+from CovidScreenLib.training.segmenter.lumps import lumps_in
 from CovidScreenLib.training.segmenter.stacks import Layer
 
 MODEL_LABELLED_EDGE_WEIGHT = 0.12
@@ -30,6 +31,16 @@ AROUND_MASSES_MM = 20
 """A mass has ground glass and airless lung around it that its contour leaves out."""
 BEYOND_A_MASS_MM, BELOW_AERATED_LUNG_MM = 70, 45
 """How far a lobe that has lost its air may reach."""
+BEYOND_PNEUMONIA_MM = 30
+"""How far consolidation may reach past the partly aerated lung that a threshold finds."""
+WIDEST_PLEURAL_MASS_MM, MEDIASTINUM_MM = 70, 55
+"""The second is from the midline. The aorta, the hila and most of the heart lie within it."""
+PRESSED_WITHIN_MM = 15
+"""Dense lung this near an effusion is pressed by it."""
+NO_PNEUMONIA_WEIGHT = 0.8
+"""A chest's report vouches for each of its voxels a little less than an outline does."""
+PRESUMED_DRY_WEIGHT = 0.3
+"""Effusion is rare in COVID-19 and in screening, so those who outlined such lungs seldom had one to leave out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +51,7 @@ class Labelled:
     opacities: Labels | None
     tumours: Mask | None
     known: Known
+    effusions: Mask | None = None
 
 
 def targets_of(volume: WorkingVolume, body: Mask, labels: Labelled) -> NDArray[np.float32]:
@@ -60,7 +72,17 @@ def targets_of(volume: WorkingVolume, body: Mask, labels: Labelled) -> NDArray[n
     else:
         targets[Layer.LUNG] = np.maximum(volume.share_of(labels.lungs > 0), targets[Layer.OPACITY])
         targets[Layer.LUNG_WEIGHT] = 1
-    targets[Layer.OPACITY_WEIGHT] = _opacity_weight(volume, targets[Layer.LUNG] > 0.5, near_tumours, labels)
+    if labels.effusions is not None:
+        fluid = targets[Layer.EFFUSION] = volume.share_of(labels.effusions) * (volume.hu > WALL_ABOVE_HU)
+        targets[Layer.LUNG] *= 1 - fluid
+        targets[Layer.LUNG_WEIGHT] = np.maximum(targets[Layer.LUNG_WEIGHT], fluid)
+    lung = targets[Layer.LUNG] > 0.5
+    targets[Layer.EFFUSION_WEIGHT] = np.maximum(_effusion_weight(volume, labels), lung)
+    targets[Layer.OPACITY_WEIGHT] = _opacity_weight(volume, lung, near_tumours, targets[Layer.EFFUSION] > 0.5, labels)
+    if labels.known in (Known.NODULES, Known.NO_PNEUMONIA) and volume.continuity is Continuity.VOLUME:
+        lumps = lumps_in(volume, lung)
+        for layer in (Layer.OPACITY, Layer.NODULE, Layer.OPACITY_WEIGHT):
+            targets[layer, lumps] = 1
     return targets
 
 
@@ -100,14 +122,45 @@ def _perhaps_airless(volume: WorkingVolume, lung: Mask, near_tumours: Mask, labe
     """Where a diseased chest may have lung that the unsupervised method misses and no mask marks."""
     if labels.opacities is not None or labels.known in (Known.CLEAR, Known.NODULES):
         return np.zeros_like(lung)
-    return ~lung & (near_tumours if labels.tumours is not None else convex_hull(lung))
+    if labels.tumours is not None:
+        return ~lung & near_tumours
+    if labels.known is Known.NO_PNEUMONIA:
+        return ~lung & _around(_dents_on_the_ribs(lung), AROUND_MASSES_MM, volume)
+    if labels.known is Known.MASS:
+        return ~lung & convex_hull(lung)
+    diseased = morphology.opening(spcnn_opacities(volume.hu, lung, PIXEL_MM) > 0, 2 * THICKEST_VESSEL_MM / PIXEL_MM)
+    return ~lung & (convex_hull(lung) | _around(diseased, BEYOND_PNEUMONIA_MM, volume))
 
 
-def _opacity_weight(volume: WorkingVolume, lung: Mask, near_tumours: Mask, labels: Labelled) -> NDArray | float:
+def _dents_on_the_ribs(lung: Mask) -> Mask:
+    """Where a mass on the pleura may lie: with lung below it, unlike the diaphragm, and lateral, unlike the aorta."""
+    columns = np.flatnonzero(lung.any((0, 1)))
+    if not len(columns):
+        return lung
+    lateral = np.abs(np.arange(lung.shape[2]) - (columns[0] + columns[-1]) / 2) * PIXEL_MM > MEDIASTINUM_MM
+    dents = morphology.closing(lung, WIDEST_PLEURAL_MASS_MM / 2 / PIXEL_MM) & ~lung & lateral
+    dents &= np.logical_or.accumulate(lung) & np.logical_or.accumulate(lung[::-1])[::-1]
+    return morphology.opening(dents, 2 * THICKEST_VESSEL_MM / PIXEL_MM)
+
+
+def _effusion_weight(volume: WorkingVolume, labels: Labelled) -> float:
+    if labels.effusions is not None or labels.known in (Known.CLEAR, Known.NODULES, Known.NO_PNEUMONIA):
+        return 1
+    if labels.opacities is not None and volume.continuity is Continuity.UNRELATED:
+        return 0  # Single slices are chosen for their severity, and some show fluid.
+    return PRESUMED_DRY_WEIGHT if labels.lungs is not None or labels.opacities is not None else 0
+
+
+def _opacity_weight(
+    volume: WorkingVolume, lung: Mask, near_tumours: Mask, effusion: Mask, labels: Labelled
+) -> NDArray | float:
     if labels.opacities is not None or labels.known is Known.CLEAR:
         return 1
     if labels.known is Known.NODULES:
         return ~_around(nodules_in(volume, lung), AROUND_NODULES_MM, volume)
+    if labels.known is Known.NO_PNEUMONIA:
+        solid = nodules_in(volume, lung) & ~_around(effusion, PRESSED_WITHIN_MM, volume)
+        return NO_PNEUMONIA_WEIGHT * ~(_around(solid, AROUND_NODULES_MM, volume) | near_tumours)
     marked = spcnn_opacities(volume.hu, lung, PIXEL_MM) > 0
     if labels.tumours is not None and labels.known is Known.MASS:
         solid = _around(nodules_in(volume, lung), AROUND_NODULES_MM, volume)

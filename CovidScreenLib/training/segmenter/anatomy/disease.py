@@ -13,7 +13,8 @@ from CovidScreenLib.networks.segmenter_spec import ANATOMY_VOXEL_MM
 SPACING = (ANATOMY_VOXEL_MM,) * 3
 SMALLEST_LUNG_VOXELS = 1500
 HAZE_CHANCE, PATCHES_CHANCE = 0.25, 0.25
-AIRLESS_CHANCE, EFFUSION_CHANCE, PNEUMOTHORAX_CHANCE = 0.5, 0.3, 0.16
+AIRLESS_CHANCE, EFFUSION_CHANCE, PNEUMOTHORAX_CHANCE = 0.5, 0.3, 0.18
+BULLA_CHANCE, EMPHYSEMA_CHANCE = 0.14, 0.1
 NECROTIC_MASS_CHANCE, NECROTIC_HU = 0.1, (8, 32)
 """A round mass that is as dark as fluid. Only its shape tells it from an effusion."""
 BOTH_SIDES_CHANCE = 0.4
@@ -21,9 +22,18 @@ EFFUSION_HU = (-3, 25)
 AIRLESS_HU = ((10, 25), (25, 55), (55, 125), (-300, 10))
 AIRLESS_HU_CHANCES = (0.05, 0.55, 0.22, 0.18)
 """Oedematous, and as dark as fluid; plain; enhanced; partly aerated."""
-LOBE_DIRECTIONS = ((-0.6, 0.8, 0), (-1, 0.25, 0), (0.6, -0.8, 0), (1, 0, 0), (-0.5, -0.85, 0), (0.4, -0.5, -0.75))
-LOBE_CHANCES = (0.4, 0.2, 0.13, 0.1, 0.07, 0.1)
-"""As (up, back, outwards): lower lobe, base, left upper, right upper, middle, and collapse onto the mediastinum."""
+LOBE_DIRECTIONS = (
+    (-0.6, 0.8, 0),
+    (-1, 0.25, 0),
+    (0.6, -0.8, 0),
+    (1, 0, 0),
+    (-0.5, -0.85, 0),
+    (0.4, -0.5, -0.75),
+    (-0.2, 1, -0.25),
+)
+LOBE_CHANCES = (0.34, 0.18, 0.12, 0.09, 0.06, 0.06, 0.15)
+"""As (up, back, outwards): lower lobe, base, left upper, right upper, middle, collapse onto the mediastinum, and the
+dependent lung of ARDS, which surrounds the aorta."""
 
 
 @dataclass(eq=False)
@@ -37,6 +47,8 @@ class Chest:
     space: NDArray
     effusion: NDArray
     """The share of `space` that is fluid."""
+    pleural_air: NDArray
+    """The share of `space` that is free air."""
     weight: NDArray
     across_mm: NDArray
     """From the midline."""
@@ -44,15 +56,28 @@ class Chest:
     def fill(self, presence: NDArray, hu: NDArray | float) -> None:
         self.hu += presence * (self.flooded + self.content * hu - self.hu)
 
+    def intrude(self, presence: NDArray, hu: NDArray | float) -> None:
+        """Put a neighbouring organ in the place of the lung or of whatever else lies there."""
+        self.hu += presence * (hu - self.hu)
+        self.flooded += presence * (hu - self.flooded)
+        self.content *= 1 - presence
+        self.space *= 1 - presence
+        np.maximum(self.weight, presence, out=self.weight)
+
     def noise(self, feature_mm: float, random: np.random.Generator) -> NDArray:
         return smooth_noise(self.hu.shape, SPACING, feature_mm, random)
+
+    def distance_from(self, centre_mm: Sequence[float] | NDArray, radii_mm: Sequence[float] | NDArray) -> NDArray:
+        """1 on the surface of an ellipsoid."""
+        axes = zip(self.positions_mm(), centre_mm, radii_mm, strict=True)
+        return np.sqrt(sum(((axis - float(at)) / float(radius)) ** 2 for axis, at, radius in axes))
 
     def positions_mm(self) -> tuple[NDArray, ...]:
         return np.ix_(*(np.arange(count, dtype=np.float32) * np.float32(ANATOMY_VOXEL_MM) for count in self.hu.shape))
 
 
 @dataclass(frozen=True, eq=False)
-class _Lung:
+class Lung:
     half: Mask
     """Its side of the chest."""
     voxels: Mask
@@ -70,18 +95,22 @@ class _Lung:
         return up * self.offsets_mm[0] + back * self.offsets_mm[1] + out * self.offsets_mm[2]
 
 
-def make_ill(chest: Chest, random: np.random.Generator) -> None:
-    lungs = [lung for side in (-1, 1) if (lung := _lung_on(side, chest))]
+def make_ill(chest: Chest, low_inspiration: bool, random: np.random.Generator) -> None:
+    lungs = [lung for side in (-1, 1) if (lung := lung_on(side, chest))]
     if not lungs:
         return
 
-    def affected(chance: float) -> list[_Lung]:
+    def affected(chance: float) -> list[Lung]:
         if random.random() > chance:
             return []
         return lungs if random.random() < BOTH_SIDES_CHANCE else [lungs[random.integers(len(lungs))]]
 
-    if random.random() < HAZE_CHANCE:
+    if low_inspiration or random.random() < HAZE_CHANCE:
         _haze(chest, random)
+    elif random.random() < EMPHYSEMA_CHANCE:
+        chest.fill(
+            np.clip(random.uniform(0.3, 0.9) + 0.3 * chest.noise(random.uniform(15, 60), random), 0, 0.92), -1000
+        )
     if random.random() < PATCHES_CHANCE:
         _patches(chest, random)
     density = _airless_density(chest, random)
@@ -94,6 +123,8 @@ def make_ill(chest: Chest, random: np.random.Generator) -> None:
         _necrotic_mass(chest, lung, random)
     for lung in affected(EFFUSION_CHANCE):
         filled = np.maximum(filled, _effusion(chest, lung, density, random))
+    for lung in affected(BULLA_CHANCE):
+        _bulla(chest, lung, random)
     for lung in affected(PNEUMOTHORAX_CHANCE)[:1]:
         _pneumothorax(chest, lung, random)
     if random.random() < 0.5:
@@ -101,14 +132,14 @@ def make_ill(chest: Chest, random: np.random.Generator) -> None:
         chest.hu += random.uniform(-70, 25) * filled * 4 * chest.content * (1 - chest.content)
 
 
-def _lung_on(side: int, chest: Chest) -> _Lung | None:
+def lung_on(side: int, chest: Chest) -> Lung | None:
     half = side * chest.across_mm > 0
     voxels = half & (chest.space > 0.5)
     if np.count_nonzero(voxels) < SMALLEST_LUNG_VOXELS:
         return None
     z, y, _ = chest.positions_mm()
     offsets = [axis - np.broadcast_to(axis, half.shape)[voxels].mean() for axis in (z, y, side * chest.across_mm)]
-    return _Lung(half, voxels, (offsets[0], offsets[1], offsets[2]))
+    return Lung(half, voxels, (offsets[0], offsets[1], offsets[2]))
 
 
 def _haze(chest: Chest, random: np.random.Generator) -> None:
@@ -120,6 +151,8 @@ def _haze(chest: Chest, random: np.random.Generator) -> None:
 def _patches(chest: Chest, random: np.random.Generator) -> None:
     pleural = 1 - blur(chest.space, SPACING, 12)
     field = chest.noise(random.uniform(15, 50), random) + random.uniform(0, 3) * pleural
+    if random.random() < 0.4:  # Around the domes of the diaphragm, which are then hard to see.
+        field = field + random.uniform(1, 2.5) * np.exp(-np.cumsum(chest.space, 0) * ANATOMY_VOXEL_MM / 35) - 0.5
     presence = np.clip(2 * (field - random.uniform(0, 2)), 0, 1)
     chest.fill(presence * np.clip(random.uniform(0.3, 1.1) + 0.12 * chest.noise(12, random), 0, 1), 35)
 
@@ -135,7 +168,7 @@ def _airless_density(chest: Chest, random: np.random.Generator) -> NDArray:
     return density
 
 
-def _airless_part(chest: Chest, lung: _Lung, direction: Sequence[float], random: np.random.Generator) -> NDArray:
+def _airless_part(chest: Chest, lung: Lung, direction: Sequence[float], random: np.random.Generator) -> NDArray:
     up, back, out = lung.offsets_mm
     kind, uneven = random.random(), 12 * random.random() ** 2 * chest.noise(random.uniform(25, 70), random)
     edge_mm = ANATOMY_VOXEL_MM if random.random() < 0.7 else random.uniform(5, 35)
@@ -156,7 +189,7 @@ def _airless_part(chest: Chest, lung: _Lung, direction: Sequence[float], random:
     return lung.highest(uneven - distance, random.uniform(0.01, 0.25), edge_mm)
 
 
-def _necrotic_mass(chest: Chest, lung: _Lung, random: np.random.Generator) -> None:
+def _necrotic_mass(chest: Chest, lung: Lung, random: np.random.Generator) -> None:
     centre = (random.choice(np.argwhere(lung.voxels)) * SPACING).astype(np.float32)
     distance = np.sqrt(sum((axis - at) ** 2 for axis, at in zip(chest.positions_mm(), centre, strict=True)))
     lobulated = distance + random.uniform(0, 5) * chest.noise(30, random)
@@ -164,7 +197,7 @@ def _necrotic_mass(chest: Chest, lung: _Lung, random: np.random.Generator) -> No
     chest.fill(presence, random.uniform(*NECROTIC_HU))
 
 
-def _effusion(chest: Chest, lung: _Lung, airless_hu: NDArray, random: np.random.Generator) -> NDArray:
+def _effusion(chest: Chest, lung: Lung, airless_hu: NDArray, random: np.random.Generator) -> NDArray:
     """Fluid lies level, climbs the walls, or lifts the lung off the diaphragm. The lung beside it may collapse."""
     own = chest.space * lung.half * np.float32(ANATOMY_VOXEL_MM)
     level = lung.along((-0.35 * random.random() ** 2, 1, random.normal(0, 0.08)))
@@ -175,20 +208,38 @@ def _effusion(chest: Chest, lung: _Lung, airless_hu: NDArray, random: np.random.
         beneath = random.uniform(0, 0.5) * level - above_diaphragm_mm - 0.15 * lung.offsets_mm[0]
         beneath -= 2 * np.maximum(lung.offsets_mm[0] - 20, 0)  # The apex has no diaphragm under its rim.
         level = np.maximum(beneath, level - random.uniform(60, 200)) if random.random() < 0.5 else beneath
-    share = 0.03 + 0.6 * random.random() ** 1.5
+    share = 0.02 + 0.6 * random.random() ** 1.9
     fluid = lung.highest(level, share)
     filled = fluid
     if random.random() < 0.4:
         filled = np.maximum(lung.highest(level + 8 * chest.noise(50, random), share + random.uniform(0.02, 0.2)), fluid)
         chest.fill(filled, airless_hu)
     chest.fill(fluid, random.uniform(*EFFUSION_HU) + random.uniform(0, 3) * chest.noise(30, random))
-    chest.effusion += fluid
+    np.maximum(chest.effusion, fluid, out=chest.effusion)
     return filled
 
 
-def _pneumothorax(chest: Chest, lung: _Lung, random: np.random.Generator) -> None:
-    on_the_wall = 1 - blur(chest.space, SPACING, 14)
-    level = lung.along((random.normal(0, 0.3), -1, 0.2)) + random.uniform(30, 200) * on_the_wall
-    gas = lung.highest(level, random.uniform(0.05, 0.45))
-    chest.fill(gas, -1000)
-    chest.space *= 1 - gas
+def _bulla(chest: Chest, lung: Lung, random: np.random.Generator) -> None:
+    """As empty as a pneumothorax, but round, so that its wall curves the other way. It is lung."""
+    centre = random.choice(np.argwhere(lung.voxels & (lung.offsets_mm[0] > -random.uniform(0, 60)))) * SPACING
+    radius = random.uniform(15, 65)
+    outside_mm = radius * (chest.distance_from(centre, radius * random.lognormal(0, 0.18, 3)) - 1)
+    outside_mm += random.uniform(0, 5) * chest.noise(40, random)
+    half = lung.half * (1 - chest.effusion)
+    chest.fill(half * random.uniform(0, 0.3) * np.maximum(1 - np.abs(outside_mm - 3) / 5, 0), 30)
+    chest.fill(half * np.clip(0.5 - outside_mm / ANATOMY_VOXEL_MM, 0, 1), random.uniform(-1000, -985))
+
+
+def _pneumothorax(chest: Chest, lung: Lung, random: np.random.Generator) -> None:
+    """Air rises to the front, and the lung falls away from the wall. What is left of it grows denser."""
+    if random.random() < 0.6:
+        on_the_wall = 1 - blur(chest.space, SPACING, random.uniform(10, 22))
+        level = lung.along((random.normal(0, 0.4), -1, 0.2)) + random.uniform(30, 250) * on_the_wall
+    else:
+        behind_the_wall_mm = blur(np.cumsum(chest.space * lung.half, 1) * ANATOMY_VOXEL_MM, SPACING, 3)
+        level = random.uniform(0.15, 0.5) * lung.along((random.normal(0.2, 0.7), -1, 0.3)) - behind_the_wall_mm
+    share = 0.03 + 0.55 * random.random() ** 1.5
+    air = lung.highest(level, share) * (1 - chest.effusion)
+    chest.fill(lung.half * (1 - chest.effusion) * np.float32(random.random() * share**2), 30)
+    chest.fill(air, random.uniform(-1000, -990) + 4 * (1 - air) * random.uniform(0, 100))
+    chest.pleural_air += air

@@ -32,7 +32,7 @@ def flooding_of(hu: NDArray, lung: NDArray, spacing: Spacing) -> tuple[NDArray, 
     return flooding, content
 
 
-def chest_of(hu: NDArray, lung: NDArray, weight: NDArray, spacing: Spacing) -> NDArray[np.float32]:
+def chest_of(hu: NDArray, lung: NDArray, weight: NDArray, effusion: NDArray, spacing: Spacing) -> NDArray[np.float32]:
     """`[Field, z, y, x]`"""
     shape = [max(2, round(count * step / CHEST_VOXEL_MM)) for count, step in zip(hu.shape, spacing, strict=True)]
-    return np.stack([resize(field, shape) for field in (hu, *flooding_of(hu, lung, spacing), lung, weight)])
+    return np.stack([resize(field, shape) for field in (hu, *flooding_of(hu, lung, spacing), lung, weight, effusion)])

@@ -39,11 +39,9 @@ def vary_abdomen(chest: Chest, random: np.random.Generator) -> None:
         if len(places):
             centre = (random.choice(places) * SPACING - (random.uniform(5, 35), 0, 0)).astype(np.float32)
             radii = (random.uniform(28, 60) * random.uniform(0.8, 1.25, 3)).astype(np.float32)
-            z, y, x = (
-                (axis - at) / radius for axis, at, radius in zip(chest.positions_mm(), centre, radii, strict=True)
-            )
+            y = (chest.positions_mm()[1] - centre[1]) / radii[1]
             wall = np.clip(1 - 6 * blur(chest.content, SPACING, 2.5), 0, 1)
-            inside = np.clip(8 * (1 - np.sqrt(z**2 + y**2 + x**2)), 0, 1) * wall * under_lung
+            inside = np.clip(8 * (1 - chest.distance_from(centre, radii)), 0, 1) * wall * under_lung
             food = random.uniform(-40, 40) - random.choice((0, 30, 120)) * np.maximum(chest.noise(7, random), 0)
             change += inside * (np.where(y < -random.uniform(0, 1.3), -1000, food) - chest.hu - change)
     chest.hu += change

@@ -19,6 +19,7 @@ from CovidScreenLib.training.segmenter.anatomy.look_alikes import (
     vary_build,
     vary_scanner,
 )
+from CovidScreenLib.training.segmenter.anatomy.neighbours import add_head, add_neighbours
 from CovidScreenLib.training.segmenter.stacks import CHEST_VOXEL_MM, Field, Stack
 
 CROP = (64, 48, 64)
@@ -30,10 +31,12 @@ TURN_RADIANS = (0.15, 0.09, 0.1)
 """About z, y and x. The gantry and the patient's lie add up to some 15 degrees."""
 OFF_CENTRE_CHANCE = 0.12
 """Of a crop that shows the arm, the breast or the table more than the lungs."""
-ABDOMEN_CHANCE, NECK_CHANCE = 0.1, 0.025
+ABDOMEN_CHANCE, NECK_CHANCE, HEAD_CHANCE = 0.09, 0.02, 0.04
 END_SHIFT_MM = 110
 """From the lungs' centre to that of a crop of the abdomen or the neck."""
-RAISED_DIAPHRAGM_CHANCE = 0.45
+HEAD_SHIFT_MM = (130, 290)
+RAISED_DIAPHRAGM_CHANCE, LOW_INSPIRATION_CHANCE = 0.35, 0.15
+LARGE_HEART_CHANCE, DEFORMED_WALL_CHANCE, HUMPED_DOME_CHANCE = 0.2, 0.2, 0.2
 SHIFTED_MEDIASTINUM_CHANCE = 0.3
 ELASTIC_MM = 3.5
 HOSTS_IN_MEMORY = 64
@@ -75,14 +78,19 @@ class ChestSampler:
         self.chances, self.chances_as_abdomen = worths / worths.sum(), below / below.sum()
 
     def draw(self, random: np.random.Generator, mirrored: bool) -> Chest:
+        if random.random() < HEAD_CHANCE:
+            return self._draw_head(random, mirrored)
         end = int(random.choice((-1, 1, 0), p=(ABDOMEN_CHANCE, NECK_CHANCE, 1 - ABDOMEN_CHANCE - NECK_CHANCE)))
         chances = self.chances_as_abdomen if end < 0 else self.chances
         host = _Host.of(self.stacks[random.choice(len(self.stacks), p=chances)])
-        chest = _reshaped(host, mirrored, end * END_SHIFT_MM, random)
+        low_inspiration = random.random() < LOW_INSPIRATION_CHANCE
+        chest = _reshaped(host, mirrored, end * END_SHIFT_MM, low_inspiration, random)
+        if not end:
+            add_neighbours(chest, random)
         vary_abdomen(chest, random)
         vary_build(chest, random)
         if not end:
-            make_ill(chest, random)
+            make_ill(chest, low_inspiration, random)
         vary_scanner(chest, random)
         if end:
             keep_one_end(chest, end, random)
@@ -90,17 +98,25 @@ class ChestSampler:
             cut_off(chest, random)
         return chest
 
+    def _draw_head(self, random: np.random.Generator, mirrored: bool) -> Chest:
+        host = _Host.of(self.stacks[random.choice(len(self.stacks), p=self.chances)])
+        chest = _reshaped(host, mirrored, random.uniform(*HEAD_SHIFT_MM), False, random)
+        add_head(chest, random)
+        vary_scanner(chest, random)
+        return chest
+
 
 def _below_the_lungs_mm(stack: Stack) -> float:
     return (1 + int(np.argmax(np.greater(stack.lung_pixels, 0)))) * (stack.slice_mm or 0)
 
 
-def _reshaped(host: _Host, mirrored: bool, up_mm: float, random: np.random.Generator) -> Chest:
+def _reshaped(host: _Host, mirrored: bool, up_mm: float, low_inspiration: bool, random: np.random.Generator) -> Chest:
     places = _places(host, mirrored, random)
     places[0] += up_mm
     places += random.normal(0, ELASTIC_MM, places.shape) * random.random()
-    if random.random() < RAISED_DIAPHRAGM_CHANCE:
+    if low_inspiration or random.random() < RAISED_DIAPHRAGM_CHANCE:
         _raise_diaphragm(places, host, random)
+    _push_into_the_lungs(places, host, random)
     midline = (host.low_mm[2] + host.high_mm[2]) / 2
     if random.random() < SHIFTED_MEDIASTINUM_CHANCE:
         places[2] += random.normal(0, 14) * np.exp(-(((places[2] - midline) / 65) ** 2))
@@ -108,12 +124,14 @@ def _reshaped(host: _Host, mirrored: bool, up_mm: float, random: np.random.Gener
     grid = functional.interpolate(scaled.flip(0)[None], CROP, mode="trilinear", align_corners=True)
     fields = functional.grid_sample(host.fields, grid.permute(0, 2, 3, 4, 1), align_corners=False)[0].numpy()
     across_mm = ((grid[0, 0].numpy() + 1) / 2 * host.extent_mm[2] - midline).astype(np.float32)
+    space = np.minimum(fields[Field.LUNG] + fields[Field.EFFUSION], 1)
     return Chest(
         hu=fields[Field.HU] + AIR_HU,
         flooded=fields[Field.HU] + AIR_HU + fields[Field.FLOODING],
         content=fields[Field.CONTENT],
-        space=fields[Field.LUNG],
-        effusion=np.zeros(CROP, np.float32),
+        space=space,
+        effusion=fields[Field.EFFUSION] / np.maximum(space, 0.01),
+        pleural_air=np.zeros(CROP, np.float32),
         weight=1 - fields[Field.WEIGHT],
         across_mm=across_mm,
     )
@@ -136,6 +154,28 @@ def _places(host: _Host, mirrored: bool, random: np.random.Generator) -> NDArray
     if random.random() < OFF_CENTRE_CHANCE:
         centre += random.uniform(-1, 1, 3) * (80, 90, 170)
     return np.tensordot(matrix, points, 1) + centre[:, None, None, None]
+
+
+def _push_into_the_lungs(places: NDArray, host: _Host, random: np.random.Generator) -> None:
+    """The host's own heart, chest wall and liver, bent into the lungs' room, so that they keep their real texture."""
+
+    def around(position: Sequence[float], reach_mm: float) -> tuple[NDArray, NDArray]:
+        """`position` is in shares of the lungs' box. Gives the offsets from it, and a bell over them."""
+        offsets = places - (host.low_mm + (host.high_mm - host.low_mm) * position)[:, None, None, None]
+        return offsets, np.exp(-(offsets**2).sum(0) / reach_mm**2)
+
+    if random.random() < LARGE_HEART_CHANCE:
+        offsets, bell = around((0.35, 0.35, random.normal(0.56, 0.05)), random.uniform(80, 120))
+        places[1:] -= random.uniform(0.15, 0.5) * bell * offsets[1:]
+    if random.random() < DEFORMED_WALL_CHANCE:
+        angle = random.uniform(0, 2 * np.pi)
+        outwards = np.array([0, np.sin(angle), np.cos(angle)])
+        reach_mm = random.uniform(55, 110)
+        _, bell = around(outwards / 2 + (random.uniform(0.3, 0.95), 0.5, 0.5), reach_mm)
+        places += random.uniform(0.25, 0.7) * reach_mm * bell * outwards[:, None, None, None]
+    if random.random() < HUMPED_DOME_CHANCE:
+        _, bell = around((0.3, random.uniform(0.25, 0.65), random.choice((0.25, 0.25, 0.78))), random.uniform(45, 75))
+        places[0] -= random.uniform(15, 45) * bell
 
 
 def _raise_diaphragm(places: NDArray, host: _Host, random: np.random.Generator) -> None:

@@ -12,6 +12,8 @@ from CovidScreenLib.training.simulation import FAINTEST_RISE_HU, Pattern, fill_a
 AIR_TO_FLUID_HU = 880
 """The rise of healthy lung when all of its air is replaced."""
 SPOT_RADIUS_MM = (4.5, 26)
+NODULE_RADIUS_MM = (4, 34)
+"""From a little wider than the vessels around it to a mass of 70 mm."""
 FAINTEST_PEAK_HU = 1.4 * FAINTEST_RISE_HU
 OUTLINED_FROM, FAINTEST_OUTLINED_HU = 0.45, 55
 """Readers outline a patch near its half height, and only as far as it stands out from uneven but healthy lung."""
@@ -46,6 +48,39 @@ def spots(patch: Patch, random: np.random.Generator) -> None:
     patch.hu = fill_air(patch.hu, lung, patch.spacing, rise * mottle / AIR_TO_FLUID_HU)
     visible = patch.here(rise) > FAINTEST_OUTLINED_HU
     patch.mark(np.clip(0.5 + 5 * (presence - OUTLINED_FROM), 0, 1) * visible, 0)
+
+
+def nodule(patch: Patch, random: np.random.Generator) -> None:
+    """Solid, round and sharply edged. It may be lobulated, spiculated or hollow, and may lean on the pleura."""
+    lung, shape = patch.lung > 0.5, patch.hu.shape
+    middle, radius = len(lung) // 2, float(np.exp(random.uniform(*np.log(NODULE_RADIUS_MM))))
+    centre = (middle, *(2 * random.choice(np.argwhere(lung[middle, ::2, ::2]))))
+    offsets = [
+        (np.arange(n, dtype=np.float32) - int(at)) * float(mm)
+        for n, at, mm in zip(shape, centre, patch.spacing, strict=True)
+    ]
+    offsets[0] += random.normal(0, 0.35 * radius)
+    z, y, x = np.ix_(*(axis * random.lognormal(0, 0.13) for axis in offsets))
+    lobulation = random.uniform(0.02, 0.16) * radius * smooth_noise(shape, patch.spacing, 0.6 * radius + 2, random)
+    outside_mm = np.sqrt(z**2 + y**2 + x**2) - radius + lobulation
+    # A thick slice blurs most the ends of the ball that it grazes.
+    edge_mm = random.uniform(1.5, 3) + random.uniform(0, 4) * np.abs(z) / radius
+    presence = np.clip(0.5 - outside_mm / edge_mm, 0, 1)
+    around = np.zeros_like(presence)
+    if random.random() < 0.45:
+        rays = np.interp(np.arctan2(y, x), np.linspace(-np.pi, np.pi, 48), random.random(48) ** 4)
+        around = random.uniform(0.3, 0.8) * rays * np.exp(-np.maximum(outside_mm, 0) / random.uniform(3, 9))
+    if random.random() < 0.25:
+        around = around + random.uniform(0.1, 0.3) * np.exp(-np.maximum(outside_mm, 0) / random.uniform(2, 5))
+    patch.hu = fill_air(patch.hu, lung, patch.spacing, np.maximum(presence, around))
+    thinned = 250 * random.random() ** 4 * (radius < 10)
+    texture = random.uniform(3, 25) * smooth_noise(shape, patch.spacing, random.uniform(2, 8), random)
+    patch.hu += presence * lung * (random.uniform(-25, 45) - thinned + texture)
+    if radius > 8 and random.random() < 0.12:
+        hollow = np.clip(-(outside_mm + 2 * lobulation + random.uniform(0.3, 0.8) * radius) / 2, 0, 1)
+        patch.hu += hollow * lung * (-900 - patch.hu)
+    patch.mark(presence, 1)
+    patch.targets[Layer.NODULE] = np.maximum(patch.targets[Layer.NODULE], patch.here(presence * patch.lung))
 
 
 def even_haze(patch: Patch, random: np.random.Generator) -> None:

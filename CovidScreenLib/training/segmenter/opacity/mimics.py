@@ -58,21 +58,45 @@ def breathing_motion(patch: Patch, random: np.random.Generator) -> None:
 
 
 def effusion(patch: Patch, random: np.random.Generator) -> None:
+    """From a thin sickle up. It presses the air out of the lung that lies on it, which is no pneumonia."""
     lung = patch.lung > 0.5
     fluid = _crescent(patch, patch.backness, random)
+    if random.random() < 0.5:
+        pressed = 2 * blur(fluid * lung, patch.spacing, random.uniform(3, 11))
+        uneven = 1 + 0.3 * smooth_noise(lung.shape, patch.spacing, random.uniform(8, 30), random)
+        patch.hu = fill_air(patch.hu, lung, patch.spacing, random.uniform(0.3, 1.5) * pressed * uneven)
     patch.hu = fill_air(patch.hu, lung, patch.spacing, fluid)
     grain = random.uniform(3, 15) * random.standard_normal(lung.shape, np.float32)
-    patch.hu += fluid * lung * (random.uniform(*EFFUSION_HU) - FLUID_HU + grain)
-    _take_from_lung(patch, fluid)
+    patch.hu += fluid * lung * (random.uniform(*EFFUSION_HU) - np.maximum(patch.hu, FLUID_HU) + grain)
+    _take_from_lung(patch, fluid, Layer.EFFUSION)
 
 
 def pneumothorax(patch: Patch, random: np.random.Generator) -> None:
     gas = _crescent(patch, 1 - patch.backness, random)
-    pleural_line = 4 * gas * (1 - gas) * random.uniform(0, 200)
-    empty = GAS_HU + random.uniform(3, 12) * random.standard_normal(gas.shape, np.float32)
+    _empty(patch, gas, random)
+    _take_from_lung(patch, gas, Layer.PLEURAL_AIR)
+
+
+def bulla(patch: Patch, random: np.random.Generator) -> NDArray:
+    """As empty as a pneumothorax, but round. It is lung. Returns where it lies."""
+    lung = patch.lung > 0.5
+    row, column = 2 * random.choice(np.argwhere(lung[len(lung) // 2, ::2, ::2]))
+    y, x = np.ogrid[-row : lung.shape[1] - row, -column : lung.shape[2] - column]
+    radii = random.uniform(8, 60) * random.lognormal(0, 0.15, 2) / patch.spacing[1:]
+    outline = np.hypot(y / radii[0], x / radii[1]) + 0.08 * smooth_noise(lung.shape, patch.spacing, 30, random)
+    gas = blur_within(lung & (outline < 1), lung, patch.spacing, 0.9)
+    _empty(patch, gas, random)
+    for layer in (Layer.OPACITY, Layer.NODULE):
+        patch.targets[layer] *= 1 - patch.here(gas)
+    return gas
+
+
+def _empty(patch: Patch, gas: NDArray, random: np.random.Generator) -> None:
+    """No vessels, and a thin line of pleura or of wall towards the lung."""
+    line = 4 * gas * (1 - gas) * random.uniform(0, 300)
+    empty = GAS_HU + random.uniform(0, 12) + random.uniform(3, 14) * random.standard_normal(gas.shape, np.float32)
     weight = gas * np.clip(2 * blur(patch.lung > 0.5, patch.spacing, 0.8) - 0.8, 0, 1)
-    patch.hu += weight * (empty - patch.hu) + pleural_line * patch.lung
-    _take_from_lung(patch, gas)
+    patch.hu += weight * (empty - patch.hu) + line * patch.lung
 
 
 def full_stomach(patch: Patch, random: np.random.Generator) -> None:
@@ -95,11 +119,14 @@ def full_stomach(patch: Patch, random: np.random.Generator) -> None:
     patch.hu += blur(tissue & (outline < 1), spacing, 1) * (content - hu)
 
 
-def _take_from_lung(patch: Patch, taken: NDArray) -> None:
+def _take_from_lung(patch: Patch, taken: NDArray, layer: Layer) -> None:
+    gained, here = patch.here(taken * patch.lung), patch.here(taken)
     patch.lung *= 1 - taken
-    here = patch.here(taken)
-    patch.targets[: Layer.CONSOLIDATION] *= 1 - here
-    patch.targets[Layer.LUNG_WEIGHT] = np.maximum(patch.targets[Layer.LUNG_WEIGHT], here)
+    for lost in (Layer.LUNG, Layer.OPACITY, Layer.NODULE):
+        patch.targets[lost] *= 1 - here
+    patch.targets[layer] = np.minimum(patch.targets[layer] + gained, 1)
+    for weight in (Layer.LUNG_WEIGHT, Layer.EFFUSION_WEIGHT):
+        patch.targets[weight] = np.maximum(patch.targets[weight], here)
 
 
 def _crescent(patch: Patch, lowness: NDArray, random: np.random.Generator) -> NDArray:
@@ -107,5 +134,5 @@ def _crescent(patch: Patch, lowness: NDArray, random: np.random.Generator) -> ND
     lung = patch.lung > 0.5
     side = random.integers(-1, 2) * patch.across_mm >= 0
     level = lowness + random.uniform(0, 0.8) * (1 - blur(lung, patch.spacing, 14))
-    chosen = lung & side & (level > np.percentile(level[lung], random.uniform(50, 94)))
+    chosen = lung & side & (level > np.percentile(level[lung], 98 - 48 * random.random() ** 1.5))
     return blur_within(chosen, lung, patch.spacing, 0.9)

@@ -49,6 +49,7 @@ class Patch:
         """Label simulated disease."""
         opaque = self.here(presence * self.lung)
         new = opaque > self.targets[Layer.OPACITY] + 0.25
+        self.targets[Layer.NODULE] *= 1 - opaque
         self.targets[Layer.OPACITY] = np.maximum(self.targets[Layer.OPACITY], opaque)
         self.targets[Layer.CONSOLIDATION] = np.where(new, consolidated, self.targets[Layer.CONSOLIDATION])
         self.targets[Layer.LUNG_WEIGHT : Layer.TYPE_WEIGHT, new] = 1
@@ -65,23 +66,26 @@ def cut_patch(stack: Stack, z: int, random: np.random.Generator) -> Patch:
 
     # Only the window that the patch touches is converted and mixed.
     rows, columns = (_span(axis, length) for axis, length in zip((y, x), hu.shape[1:], strict=True))
-    hu, targets = hu[:, rows, columns].astype(np.float32), targets[..., rows, columns].astype(np.float32)
+    hu, targets = hu[:, rows, columns].astype(np.float32), targets[..., rows, columns]
     shares = weights / np.float32(255)
-    labels = np.concatenate(
-        [np.tensordot(shares, targets[:, Layer.LUNG], 1), np.tensordot(mixing[1] @ shares, targets, 1)]
-    )
+    lungs = np.tensordot(shares, targets[:, Layer.LUNG].astype(np.float32), 1)
+    here = sum(share * own for share, own in zip(mixing[1] @ shares, targets, strict=True) if share)
+    labels = np.concatenate([lungs, np.asarray(here)])
     places = [(2 * (axis - span.start) / (span.stop - span.start) - 1) for axis, span in ((x, columns), (y, rows))]
     grid = torch.from_numpy(np.stack(places, -1))[None]
     planes = torch.from_numpy(np.tensordot(weights, hu, 1))[None]
     image = functional.grid_sample(planes, grid, "bicubic", "border", align_corners=False)[0].numpy()
-    labels = functional.grid_sample(torch.from_numpy(labels)[None], grid, align_corners=False)[0].numpy()
+    filled = labels.any((1, 2))
+    sampled = np.zeros((len(labels), PATCH, PATCH), np.float32)
+    if filled.any():
+        sampled[filled] = functional.grid_sample(torch.from_numpy(labels[filled])[None], grid, align_corners=False)[0]
 
     lung_rows, lung_columns = (np.flatnonzero(middle[Layer.LUNG].any(axis)) for axis in (1, 0))
     front, back = (lung_rows[0], lung_rows[-1] + 1) if len(lung_rows) else (0, middle.shape[1])
     patch = Patch(
         hu=image,
-        lung=labels[: len(weights)],
-        targets=labels[len(weights) :],
+        lung=sampled[: len(weights)],
+        targets=sampled[len(weights) :],
         mixing=mixing,
         backness=np.clip((y - np.float32(front)) / np.float32(back - front), 0, 1),
         across_mm=(x - np.float32(middle.shape[2] / 2)) * np.float32(PIXEL_MM),
@@ -127,6 +131,8 @@ def _placement(targets: NDArray, random: np.random.Generator) -> NDArray:
     """`[y or x, (down, across, centre)]` in pixels: a turned, scaled and perhaps mirrored square."""
     size = np.array(targets.shape[1:])
     focus = targets[Layer.OPACITY] if random.random() < 0.35 else targets[Layer.LUNG]
+    if targets[Layer.EFFUSION].any() and random.random() < 0.6:
+        focus = targets[Layer.EFFUSION]
     places = np.argwhere(focus[::4, ::4] > 127) * 4
     centre = random.choice(places) if len(places) else random.uniform(0.3, 0.7, 2) * size
     reach = np.maximum(size / 2 - 0.42 * PATCH, 4)

@@ -19,16 +19,18 @@ from CovidScreenLib.training.simulation import DARK_FAT_CHANCE, darker_fat
 LUNGLESS_WEIGHT = 0.3
 DISEASED_WEIGHT = 2.0
 DOME_WEIGHT = 2.0
+EFFUSION_WEIGHT = 3.0
 SMALLEST_HOST_PIXELS = 300
 MOST_OPAQUE_HOST = 0.03
 MOST_TILES = 2000
 BASAL_SHARE = 0.7
 
-DISEASE_CHANCES = (0.27, 0.12, 0.09, 0.06)
+DISEASE_CHANCES = (0.29, 0.12, 0.09, 0.06)
 """In the order of `Disease`, in a patch with next to no disease of its own."""
 # The chances in any patch.
 CHANGED_DENSITY = 0.35
-SHALLOW_BREATH, MOTION, STOMACH, EFFUSION, PNEUMOTHORAX = 0.2, 0.05, 0.3, 0.05, 0.025
+SHALLOW_BREATH, MOTION, STOMACH, EFFUSION, PNEUMOTHORAX = 0.18, 0.05, 0.3, 0.07, 0.05
+NODULE, BULLA = 0.14, 0.035
 UNEVEN_LUNG, COARSE_PIXELS = 0.35, 0.25
 ANATOMY_FOR_A_LONE_SLICE = 0.4
 """The real lesions are mostly in lone slices, and must be seen both with the anatomy's vote and without."""
@@ -48,7 +50,8 @@ class Sample:
     """`[3, y, x]`: below, here and above."""
     alone: bool
     anatomy: NDArray
-    inflation: float
+    pleura: NDArray
+    inflation: float | None
     targets: NDArray
 
 
@@ -60,6 +63,7 @@ class PatchSampler:
             if kept := [z for z, patient in enumerate(stack.patients) if patient not in left_out]:
                 own = np.where(np.take(stack.lung_pixels, kept), 1, LUNGLESS_WEIGHT)
                 own *= np.where(np.take(stack.opacity_pixels, kept), DISEASED_WEIGHT, 1)
+                own *= np.where(np.take(stack.effusion_pixels, kept), EFFUSION_WEIGHT, 1)
                 if stack.slice_mm:
                     own *= 1 + DOME_WEIGHT * _steepness(stack)[kept]
                 weights.append(stack.worth * own / own.sum())
@@ -77,15 +81,19 @@ class PatchSampler:
             patch.hu += darker_fat(patch.hu, random) * (1 - patch.lung)
         if _is_below_the_dome(stack, z) and random.random() < STOMACH:
             mimics.full_stomach(patch, random)
-        airless = np.zeros(patch.hu.shape, bool)
-        if np.count_nonzero(patch.lung[len(patch.lung) // 2, ::2, ::2] > 0.5) >= SMALLEST_HOST_PIXELS / 4:
+        airless, bulla = np.zeros(patch.hu.shape, bool), np.zeros_like(patch.hu)
+        if _can_host(patch):
             airless = self._make_ill(patch, with_anatomy, random)
+        if _can_host(patch) and random.random() < BULLA:
+            bulla = mimics.bulla(patch, random)
         hu = patch.hu.astype(np.float32, copy=False)
         if random.random() < COARSE_PIXELS:
             hu = with_coarse_pixels(hu, random)
-        vote = _anatomy_vote(patch, airless, random) if with_anatomy else np.zeros_like(hu[0])
-        inflation = inflation_input(patch.inflation_cm2 * random.lognormal(0, 0.1)) if patch.inflation_cm2 else 0
-        return Sample(np.tensordot(patch.mixing, hu, 1), alone, vote, inflation, patch.targets)
+        anatomy = pleura = np.zeros_like(hu[0])
+        if with_anatomy:
+            anatomy, pleura = _anatomy_vote(patch, airless, random), _pleural_prior(patch, airless, bulla, random)
+        inflation = inflation_input(patch.inflation_cm2 * random.lognormal(0, 0.1)) if patch.inflation_cm2 else None
+        return Sample(np.tensordot(patch.mixing, hu, 1), alone, anatomy, pleura, inflation, patch.targets)
 
     def _make_ill(self, patch: Patch, with_anatomy: bool, random: np.random.Generator) -> NDArray:
         """Returns where lung was made airless."""
@@ -106,6 +114,8 @@ class PatchSampler:
                 patch.targets[Layer.LUNG_WEIGHT, airless[0]] = 0.3
         elif not clear and len(patch.hu) == 1 and random.random() < CHANGED_DENSITY:
             lesions.change_density(patch, random)
+        if clear and not airless.any() and random.random() < NODULE:
+            lesions.nodule(patch, random)
         if random.random() < UNEVEN_LUNG:
             mimics.uneven_lung(patch, random)
         if random.random() < MOTION:
@@ -141,6 +151,26 @@ def _anatomy_vote(patch: Patch, airless: NDArray, random: np.random.Generator) -
         near = np.clip(4 * blur(chance, patch.spacing, 15), 0, 1)
         chance = np.maximum(chance, near * np.clip(0.3 * noise(30, 60), 0, 0.45))
     return 2 * chance[0].clip(0, 1) - 1
+
+
+def _pleural_prior(patch: Patch, airless: NDArray, bulla: NDArray, random: np.random.Generator) -> NDArray:
+    """The anatomy network's effusion less its pleural air. It misses thin layers, and wavers over their mimics."""
+    fluid, air = patch.targets[None, Layer.EFFUSION], patch.targets[None, Layer.PLEURAL_AIR]
+    prior = np.zeros_like(fluid)
+    if fluid.any() or air.any():
+        blurred, missed = blur(fluid - air, patch.spacing, random.uniform(2.5, 5)), random.uniform(0, 0.55)
+        prior = np.sign(blurred) * np.maximum(np.abs(blurred) - missed, 0) / (1 - missed)
+        prior *= min(1, random.uniform(0.2, 2.2))
+    if random.random() < 0.3:
+        on_the_back = 4 * patch.lung.mean(0) * (1 - patch.lung.mean(0)) * (patch.backness > 0.8)
+        mimic = blur((patch.here(airless - bulla) + on_the_back)[None], patch.spacing, 4)
+        noise = smooth_noise(prior.shape, patch.spacing, random.uniform(25, 60), random)
+        prior += mimic * np.clip(0.1 + 0.2 * noise, 0, 0.5)
+    return prior[0].clip(-1, 1)
+
+
+def _can_host(patch: Patch) -> bool:
+    return np.count_nonzero(patch.lung[len(patch.lung) // 2, ::2, ::2] > 0.5) >= SMALLEST_HOST_PIXELS / 4
 
 
 def _is_below_the_dome(stack: Stack, z: int) -> bool:
