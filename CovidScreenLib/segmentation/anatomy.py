@@ -28,6 +28,8 @@ POSSIBLE = 0.15
 """Below this chance, a voxel is taken not to be lung."""
 LEAST_SHARE_OF_LARGEST = 0.1
 """A lung is not so much smaller than the other unless it has collapsed; a sinus or a loop of bowel is."""
+LEAST_SHARE_BESIDE_THE_LUNG = 0.3
+"""Of a component, at the level of the best aerated one. An airless lung lies beside the other; the brain does not."""
 AERATED_BELOW_HU, LEAST_AERATED_SHARE = -200, 0.05
 """Airless lung is known by the aerated lung beside it. With next to none in the whole scan, it is not lung."""
 CLEAR_MAJORITY = 0.7
@@ -43,8 +45,15 @@ class Anatomy:
     hu: NDArray
     lung: NDArray
     effusion: NDArray
+    pleural_air: NDArray | None
+    """None for a model of format 2, which does not look for it."""
     contradictions: tuple[Output, ...]
     """Those of `ORIENTATION` that hold, against the header."""
+
+    @property
+    def pleura(self) -> NDArray:
+        """As `Input.PLEURA`."""
+        return self.effusion if self.pleural_air is None else self.effusion - self.pleural_air
 
 
 def coarse(field: NDArray, volume: WorkingVolume) -> NDArray[np.float32]:
@@ -58,32 +67,32 @@ def are_tall(lung: Mask, voxel_mm: float = ANATOMY_VOXEL_MM) -> bool:
 
 
 def upright_axes(contradictions: tuple[Output, ...]) -> tuple[int, ...]:
-    """The axes to reverse for the networks. They learnt both mirror images alike."""
+    """The axes to reverse for the networks that learnt both mirror images alike: all but the anatomy's."""
     return tuple(axis for axis, name in enumerate(ORIENTATION[:2]) if name in contradictions)
 
 
 def find_anatomy(volume: WorkingVolume, model: ModelFile, device: str, warnings: list[str]) -> Anatomy:
     from CovidScreenLib.networks.running import run_network
 
-    def run(name: Network, *chests: NDArray) -> dict[Output, NDArray]:
-        in_air = [np.pad(hu, AIR_AROUND, constant_values=AIR_HU) for hu in chests]
-        outputs = {output: np.empty(np.shape(in_air), np.float32) for output in spec_of(model, name).outputs}
-        run_network(model, name, lambda index: {Input.HU: in_air[index]}, outputs, device, warnings)
+    def run(name: Network, hu: NDArray) -> dict[Output, NDArray]:
+        in_air = np.pad(hu, AIR_AROUND, constant_values=AIR_HU)
+        outputs = {output: np.empty((1, *in_air.shape), np.float32) for output in spec_of(model, name).outputs}
+        run_network(model, name, lambda _: {Input.HU: in_air}, outputs, device, warnings)
         inside = (slice(AIR_AROUND, -AIR_AROUND),) * 3
-        return {output: chances[:, *inside] for output, chances in outputs.items()}
+        return {output: probability[0, *inside] for output, probability in outputs.items()}
 
     hu = coarse(volume.hu, volume)
     halved = resize(hu, [max(1, round(count * ANATOMY_VOXEL_MM / ORIENTATION_VOXEL_MM)) for count in hu.shape])
-    contradictions = _voted({name: votes for name, (votes,) in run(Network.ORIENTATION, halved).items()}, halved)
-    axes = upright_axes(contradictions)
-    upright = np.flip(hu, axes)
-    # Where the network errs it seldom errs alike in the mirror image, so the mean of both is the surer.
-    both = run(Network.ANATOMY, upright, upright[..., ::-1])
-    found = {name: (seen + mirrored[..., ::-1]) / 2 for name, (seen, mirrored) in both.items()}
-    space, effusion = _large_pieces(np.flip(found[Output.PLEURAL_SPACE], axes)), np.flip(found[Output.EFFUSION], axes)
-    if (space * (hu < AERATED_BELOW_HU)).sum() < LEAST_AERATED_SHARE * space.sum():
-        space = np.zeros_like(space)
-    return Anatomy(hu, space * (1 - effusion), space * effusion, contradictions)
+    contradictions = _voted(run(Network.ORIENTATION, halved), halved)
+    # The anatomy network knows on which side the aorta and the heart lie, so it must not see their mirror image.
+    axes = (*upright_axes(contradictions), *[2] * (Output.MIRRORED in contradictions))
+    found = {name: np.flip(own, axes) for name, own in run(Network.ANATOMY, np.flip(hu, axes)).items()}
+    space = _pleural_spaces(found[Output.PLEURAL_SPACE], hu < AERATED_BELOW_HU)
+    effusion, rest = space * found[Output.EFFUSION], space * (1 - found[Output.EFFUSION])
+    if Output.PLEURAL_AIR not in found:
+        return Anatomy(hu, rest, effusion, None, contradictions)
+    pleural_air = rest * found[Output.PLEURAL_AIR]
+    return Anatomy(hu, rest - pleural_air, effusion, pleural_air, contradictions)
 
 
 def _voted(votes: dict[Output, NDArray], hu: NDArray) -> tuple[Output, ...]:
@@ -100,9 +109,18 @@ def _together(chances: NDArray) -> float:
     return float(scipy.special.expit(scipy.special.logit(chances.clip(1e-7, 1 - 1e-7)).mean()))
 
 
-def _large_pieces(space: NDArray) -> NDArray:
-    pieces, count = scipy.ndimage.label(space > POSSIBLE)
-    sizes = np.bincount(pieces[space > 0.5], minlength=count + 1)
+def _pleural_spaces(space: NDArray, aerated: Mask) -> NDArray:
+    """`space` without the connected components that cannot hold a lung."""
+    components, count = scipy.ndimage.label(space > POSSIBLE)
+    likely = space > 0.5
+
+    def sizes_within(region: Mask) -> NDArray:
+        return np.bincount(components[likely & region], minlength=count + 1)
+
+    at_its_level = (components == sizes_within(aerated).argmax()).any((1, 2))[:, None, None]
+    sizes = sizes_within(likely)
+    sizes[sizes_within(at_its_level) < LEAST_SHARE_BESIDE_THE_LUNG * sizes] = 0
     strays = sizes <= LEAST_SHARE_OF_LARGEST * sizes.max()
     strays[0] = False
-    return np.where(strays[pieces], 0, space)
+    space = np.where(strays[components], 0, space)
+    return space if (space * aerated).sum() >= LEAST_AERATED_SHARE * space.sum() else np.zeros_like(space)

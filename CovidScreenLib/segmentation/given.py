@@ -80,7 +80,7 @@ class Corrected:
         lungs = replace(lungs, other_findings=self.drawn_lungs.other_findings)
         if self.drawn_lungs.judged is None:
             return lungs
-        return replace(lungs, judged=np.maximum(lungs.share, self.drawn_lungs.share))
+        return replace(lungs, judged=np.maximum(lungs.share, self.drawn_lungs.judged))
 
     def opacities(self, chest: Chest, lungs: Lungs) -> Opacities:
         labels = self.given[1].opacities(chest, lungs).labels

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.progress import portion
 from CovidScreenLib.core.resampling import plane_at, resize
-from CovidScreenLib.core.vocabulary import PIXEL_MM, Opacity
+from CovidScreenLib.core.vocabulary import PIXEL_MM, Opacity, OtherFinding
 from CovidScreenLib.networks.running import Sample, run_network
 from CovidScreenLib.networks.segmenter_spec import (
     ANATOMY_VOXEL_MM,
@@ -27,16 +28,25 @@ from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import POSSIBLE, are_tall, coarse, upright_axes
 from CovidScreenLib.segmentation.confidence import FAINTEST_SHOWN, evidence_of
 from CovidScreenLib.segmentation.morphology import Box, bounding_box
+from CovidScreenLib.segmentation.nodules import nodules_apart
 from CovidScreenLib.segmentation.one_slice import false_airless_lung, joined_across_slices
+from CovidScreenLib.segmentation.other_findings import large_collections
 from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities, OpacityChances
 
 AROUND_THE_BODY_MM = 12
 CONTEXT_MM = 18
 """Of chest wall around the lungs, which the network reads their edge against."""
-QUIET_BREATH_CM2 = 160
-"""The inflation of lungs whose ends alone are seen: a neck or an abdomen is seldom scanned in a full breath."""
 REACH_VOXELS = 2
 """How far beyond the anatomy's coarse lung its thin edges may run."""
+PLEURAL_OUTPUTS = {OtherFinding.EFFUSION: Output.FINE_EFFUSION, OtherFinding.PLEURAL_AIR: Output.FINE_PLEURAL_AIR}
+
+
+class Prediction(NamedTuple):
+    """Probabilities on the working grid."""
+
+    lung: NDArray
+    opacities: OpacityChances
+    pleural: dict[OtherFinding, NDArray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +59,15 @@ class Learned:
         return Accuracy.of(self.model.settings["accuracy"])
 
     def lungs(self, chest: Chest) -> Lungs:
-        share, chances = self.chances(chest)
-        return Lungs(chest.with_sides(chest.volume.enlarge(share), share), share, share, chances)
+        share, chances, pleural = self.predict(chest)
+        judged = _judged(share, pleural, chest)
+        return Lungs(chest.with_sides(chest.volume.enlarge(share), share), share, judged, chances, pleural)
 
     def opacities(self, chest: Chest, lungs: Lungs) -> Opacities:
         volume, accuracy = chest.volume, self.accuracy
         chances = lungs.chances or self._chances_within(chest, lungs)
-        chance, confidence_at = chances.opacity, None
+        opacity, nodules = nodules_apart(chances, lungs.share, volume)
+        chance, confidence_at = opacity, None
         if accuracy.calibration and volume.continuity is Continuity.VOLUME:
             pieces, evidence = evidence_of(chance, lungs.share, volume)
             confidences = np.concatenate([[np.nan], accuracy.confidence_in(evidence)]).astype(np.float32)
@@ -66,59 +78,94 @@ class Learned:
 
         opaque = volume.enlarge(chance, within=lungs.labels)
         labels = volume.enlarge_labels(np.uint8(Opacity.GROUND_GLASS) + (chances.consolidation > 0.5), opaque)
-        return Opacities(labels, accuracy, confidence_at, chance=chances.opacity)
+        other = {} if nodules is None else {OtherFinding.NODULE: nodules}
+        return Opacities(labels, accuracy, confidence_at, chance=opacity, other_findings=other)
 
-    def chances(self, chest: Chest) -> tuple[NDArray, OpacityChances]:
-        """Of lung and of opacity, on the working grid."""
+    def predict(self, chest: Chest) -> Prediction:
         return self._run(chest, chest.anatomy.lung if chest.anatomy else None)
 
     def _chances_within(self, chest: Chest, lungs: Lungs) -> OpacityChances:
         """Another method's lungs stand in for the anatomy."""
-        return self._run(chest, coarse(lungs.share, chest.volume) if chest.anatomy else None)[1]
+        return self._run(chest, coarse(lungs.share, chest.volume) if chest.anatomy else None).opacities
 
-    def _run(self, chest: Chest, anatomy: NDArray | None) -> tuple[NDArray, OpacityChances]:
-        """`anatomy` is the chance of lung on the coarse grid."""
+    def _run(self, chest: Chest, prior: NDArray | None) -> Prediction:
+        """`prior` is the probability of lung on the coarse grid."""
         if caution := self.accuracy.caution:
             chest.warnings.append(caution)
         volume, axes = chest.volume, upright_axes(chest.anatomy.contradictions if chest.anatomy else ())
-        one_slice = Input.HU_BELOW not in spec_of(self.model, Network.OPACITY).inputs
-        region = None if anatomy is None else scipy.ndimage.maximum_filter(anatomy > POSSIBLE, 2 * REACH_VOXELS + 1)
-        if anatomy is None or region is None or one_slice:
+        spec, region = spec_of(self.model, Network.OPACITY), None
+        one_slice = Input.HU_BELOW not in spec.inputs
+        if prior is not None and chest.anatomy:
+            pleura = chest.anatomy.pleura
+            region = scipy.ndimage.maximum_filter(prior + np.abs(pleura) > POSSIBLE, 2 * REACH_VOXELS + 1)
+        if prior is None or region is None or one_slice:
             box: Box = (slice(None), *bounding_box(chest.body, round(AROUND_THE_BODY_MM / PIXEL_MM))[1:])
             sample_at = _lone_slices(np.flip(volume.hu[box], axes))
         else:
             box = _working_box(region, volume)
-            sample_at = _in_context(volume, anatomy, box, axes)
-        lung, opacity, consolidation = (np.zeros(volume.hu.shape, np.float32) for _ in range(3))
-        fields = {Output.LUNG: lung, Output.OPACITY: opacity, Output.CONSOLIDATION: consolidation}
+            sample_at = _in_context(volume, prior, pleura, box, axes)
+        fields = {name: np.zeros(volume.hu.shape, np.float32) for name in spec.outputs}
         upright = {name: np.flip(field[box], axes) for name, field in fields.items()}
         progress = portion(chest.progress, 0.2, 0.8)
         run_network(self.model, Network.OPACITY, sample_at, upright, chest.device, chest.warnings, progress)
+
+        lung, opacity, pleural = fields[Output.LUNG], fields[Output.OPACITY], {}
         if region is not None:
-            lung[box] *= resize(region, volume.hu.shape, box) > 0.5
-        if one_slice and anatomy is not None:
-            lung[box] *= ~false_airless_lung(volume.hu[box], resize(anatomy, volume.hu.shape, box))
+            within = resize(region, volume.hu.shape, box) > 0.5
+            lung[box] *= within
+            pleural = _pleural_collections(fields, box, within, volume)
+        if one_slice and prior is not None:
+            lung[box] *= ~false_airless_lung(volume.hu[box], resize(prior, volume.hu.shape, box))
             opacity[box] = joined_across_slices(opacity[box], lung[box] > 0.5, volume)
-        return lung, OpacityChances(opacity, consolidation)
+        return Prediction(
+            lung, OpacityChances(opacity, fields[Output.CONSOLIDATION], fields.get(Output.NODULE)), pleural
+        )
+
+
+def _judged(lung: NDArray, pleural: dict[OtherFinding, NDArray], chest: Chest) -> NDArray:
+    """Fluid that the anatomy network takes for lung is not settled: it may be an airless lobe."""
+    drawn = [probability for probability in pleural.values() if probability.any()]
+    if not drawn or chest.anatomy is None:
+        return lung
+    return lung + sum(drawn) * (resize(chest.anatomy.lung, lung.shape) < 0.5)
+
+
+def _pleural_collections(
+    fields: dict[Output, NDArray], box: Box, within: NDArray, volume: WorkingVolume
+) -> dict[OtherFinding, NDArray]:
+    """A pocket of air that is too small to report goes back to the lung, whose bleb it most often is."""
+    found = {finding: fields[output] for finding, output in PLEURAL_OUTPUTS.items() if output in fields}
+    for finding, probability in found.items():
+        drawn = probability[box] * within
+        probability[box] = large_collections(drawn, volume.voxel_ml)
+        if finding is OtherFinding.PLEURAL_AIR:
+            lung = fields[Output.LUNG][box]
+            np.minimum(lung + drawn - probability[box], 1, out=lung)
+    return found
 
 
 def _lone_slices(hu: NDArray) -> Callable[[int], Sample]:
-    unknown = dict.fromkeys((Input.ANATOMY, Input.INFLATION), np.zeros(hu.shape[1:], np.float32))
-    return lambda z: dict.fromkeys((Input.HU, Input.HU_BELOW, Input.HU_ABOVE), hu[z]) | unknown
+    unknown = dict.fromkeys(Input, np.zeros(hu.shape[1:], np.float32))
+    return lambda z: unknown | dict.fromkeys((Input.HU, Input.HU_BELOW, Input.HU_ABOVE), hu[z])
 
 
-def _in_context(volume: WorkingVolume, anatomy: NDArray, box: Box, axes: tuple[int, ...]) -> Callable[[int], Sample]:
+def _in_context(
+    volume: WorkingVolume, prior: NDArray, pleura: NDArray, box: Box, axes: tuple[int, ...]
+) -> Callable[[int], Sample]:
     """The box's slices, with `axes` reversed. Their neighbours may lie beyond the box."""
-    lung = anatomy > 0.5
-    inflation = inflation_input(inflation_of(lung, (ANATOMY_VOXEL_MM,) * 3) if are_tall(lung) else QUIET_BREATH_CM2)
+    lung = prior > 0.5
+    is_whole = are_tall(lung)
+    inflation = inflation_input(inflation_of(lung, (ANATOMY_VOXEL_MM,) * 3)) if is_whole else 0
     hu, step = np.flip(volume.hu[:, *box[1:]], axes), NEIGHBOUR_MM / volume.slice_mm
-    votes = np.flip(resize(2 * anatomy - 1, volume.hu.shape, box), axes)
+    of_lung, of_pleura = (np.flip(resize(own, volume.hu.shape, box), axes) for own in (2 * prior - 1, pleura))
     first = max(len(hu) - box[0].stop, 0) if 0 in axes else box[0].start
     return lambda z: {
         Input.HU: hu[first + z],
         Input.HU_BELOW: plane_at(hu, first + z - step),
         Input.HU_ABOVE: plane_at(hu, first + z + step),
-        Input.ANATOMY: votes[z],
+        Input.ANATOMY: of_lung[z],
+        Input.PLEURA: of_pleura[z],
+        Input.INFLATION_KNOWN: np.broadcast_to(np.float32(is_whole), hu.shape[1:]),
         Input.INFLATION: np.broadcast_to(np.float32(inflation), hu.shape[1:]),
     }
 

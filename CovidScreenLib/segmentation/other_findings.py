@@ -8,7 +8,7 @@ import scipy
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.resampling import resize
-from CovidScreenLib.core.vocabulary import Labels, Mask, OtherFinding, Side, Spacing
+from CovidScreenLib.core.vocabulary import PLEURAL, Labels, Mask, OtherFinding, Side, Spacing
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.segmentation.anatomy import POSSIBLE, Anatomy, coarse
 from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities
@@ -17,6 +17,8 @@ AIRLESS_ABOVE_HU = -300
 """No lung finder misses what is darker."""
 SMALLEST_EFFUSION_ML = 30
 """Less is a layer of one or two of the anatomy's coarse voxels, which cannot be told from the chest wall."""
+SMALLEST_FINE_ML = 15
+"""The same for a connected collection on the working grid, which shows a layer of 3 mm."""
 
 VolumesMl = dict[OtherFinding, dict[Side, float]]
 
@@ -45,8 +47,10 @@ def find_other_findings(
     """A nodule that the methods find is taken out of `opacities`, unless those are a reader's."""
     volume, anatomy, settled = chest.volume, chest.anatomy, readers.settled if readers else ()
     found = {**lungs.other_findings, **opacities.other_findings}
-    if anatomy and OtherFinding.EFFUSION not in found:
-        found[OtherFinding.EFFUSION] = _effusion(lungs, anatomy, volume)
+    if anatomy:
+        for finding, coarse_probability in zip(PLEURAL, (anatomy.effusion, anatomy.pleural_air), strict=True):
+            if finding not in found and coarse_probability is not None:
+                found[finding] = _coarse_collection(coarse_probability, lungs, anatomy, volume)
     found = {finding: probability for finding, probability in found.items() if finding not in settled}
 
     labels = readers.labels.copy() if readers else np.zeros(lungs.labels.shape, np.uint8)
@@ -100,8 +104,19 @@ def first_left_column(filled_columns: NDArray | np.bool_) -> int:
     return int(np.ceil((filled[0] + filled[-1]) / 2)) if len(filled) else 0
 
 
-def _effusion(lungs: Lungs, anatomy: Anatomy, volume: WorkingVolume) -> NDArray:
-    fluid = _with_a_core((anatomy.lung + anatomy.effusion > 0.5) & (anatomy.effusion > anatomy.lung))
+def large_collections(probability: NDArray, voxel_ml: float) -> NDArray:
+    """Of fluid or air, on the working grid."""
+    likely = probability > 0.5
+    if np.count_nonzero(likely) * voxel_ml < SMALLEST_FINE_ML:
+        return np.zeros_like(probability)
+    components, count = scipy.ndimage.label(likely, np.ones((3, 3, 3)))
+    small = np.bincount(components[likely], minlength=count + 1) * voxel_ml < SMALLEST_FINE_ML
+    small[0] = False
+    return np.where(small[components], 0, probability)
+
+
+def _coarse_collection(probability: NDArray, lungs: Lungs, anatomy: Anatomy, volume: WorkingVolume) -> NDArray:
+    fluid = _with_a_core((anatomy.lung + probability > 0.5) & (probability > anatomy.lung))
     if fluid.any():
         beside_the_lungs = fluid * (1 - coarse(lungs.share > 0.5, volume))
         for side, volume_ml in _coarse_ml_by_side(beside_the_lungs, anatomy, volume).items():

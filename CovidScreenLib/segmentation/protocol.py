@@ -58,7 +58,9 @@ class OpacityChances:
     opacity: NDArray
     """Given that the voxel is lung."""
     consolidation: NDArray
-    """Given that the voxel is opaque."""
+    """Given that the voxel is opaque, as is the next."""
+    nodule: NDArray | None = None
+    """None for a model of format 2 or older."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.accuracy import Accuracy, FoundLesion, Validated
 from CovidScreenLib.segmentation.confidence import CONFIDENT, evidence_of
 from CovidScreenLib.segmentation.learned import Learned
+from CovidScreenLib.segmentation.nodules import nodules_apart
 from CovidScreenLib.segmentation.protocol import Chest
 from CovidScreenLib.training.segmenter.cases import Known
 from CovidScreenLib.training.segmenter.hard_cases import Host, with_round_lesions
@@ -52,12 +53,14 @@ class Candidates:
 def candidates_in(subject: Subject, model: ModelFile, device: str) -> Candidates | None:
     """None unless the subject is a volume in which every opacity is known. A real nodule counts neither way."""
     chest = Chest(subject.scan, with_anatomy(model), device)
-    if chest.volume.continuity is not Continuity.VOLUME or (subject.opacities is None and not subject.case.healthy):
+    if chest.volume.continuity is not Continuity.VOLUME or (
+        subject.opacities is None and not subject.case.has_no_pneumonia
+    ):
         return None
     lung, pieces, evidence = _marked(chest, model)
     truth = chest.volume.share_of(subject.opacities > 0) if subject.opacities is not None else np.zeros(lung.shape)
     kept = evidence[:, 0] >= math.log(SMALLEST_ML)
-    if subject.case.known is Known.NODULES:
+    if subject.case.known in (Known.NODULES, Known.NO_PNEUMONIA):
         kept &= _means(nodules_in(chest.volume, lung), pieces) < LEAST_OVERLAP
     return Candidates(evidence[kept], (_means(truth, pieces) >= LEAST_OVERLAP)[kept])
 
@@ -151,8 +154,8 @@ def _scaled_errors(scores: Sequence[Score], least_percent: float) -> list[float]
 
 
 def _marked(chest: Chest, model: ModelFile) -> tuple[NDArray, NDArray, NDArray]:
-    share, chances = Learned(model).chances(chest)
-    return share > 0.5, *evidence_of(chances.opacity, share, chest.volume)
+    share, chances, _ = Learned(model).predict(chest)
+    return share > 0.5, *evidence_of(nodules_apart(chances, share, chest.volume)[0], share, chest.volume)
 
 
 def _means(values: NDArray, pieces: NDArray) -> NDArray:
