@@ -17,7 +17,7 @@ from CovidScreenLib.classification.pictures import (
 )
 from CovidScreenLib.classification.result import Classification, SliceScore
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.core.vocabulary import PIXEL_MM
@@ -35,9 +35,10 @@ from CovidScreenLib.segmentation.protocol import Chest, Lungs
 
 RUN_MM = 10
 """A lesion shows in slice after slice, where a grazed vessel or diaphragm seldom does."""
-ESTIMATED = (
+ESTIMATED = Notice(
+    "no_hounsfield_units",
     "The picture has no Hounsfield units, so its class and mask assume a lung window and a whole chest's width, and "
-    "are much less sure."
+    "are much less sure.",
 )
 
 
@@ -119,13 +120,20 @@ class LungSlices:
 
 
 def require_ct(modality: Modality | None, name: object) -> None:
-    own_model = "No model for X-rays ships, but 'covidscreen train slices' makes one from your own."
+    own_model = "'covidscreen train slices' makes a model from your own X-rays."
     if modality is Modality.XRAY:
-        raise Refusal(f"The modality of {name} is X-ray, but the model was trained on CT images. {own_model}")
+        raise Refusal(
+            "other_modality",
+            "The modality of {image} is X-ray, but the model was trained on CT images. No model for X-rays ships.",
+            image=name,
+            shell=own_model,
+        )
     if modality is None:
         raise Refusal(
-            f"Nothing in {name} says whether it is a CT slice or an X-ray, and the model is for CT. "
-            f"If it is a CT slice, give --modality ct. {own_model}"
+            "unknown_modality",
+            "Nothing in {image} says whether it is a CT slice or an X-ray, and the model is for CT.",
+            image=name,
+            shell="If it is a CT slice, give --modality ct. " + own_model,
         )
 
 
@@ -148,7 +156,7 @@ def classify_scan(
     progress(0, "Finding the lungs")
     slices = LungSlices.of(scan, device, portion(progress, 0, 0.7))
     if not slices.levels:
-        raise Refusal(f"No slice of {name} shows lung." if len(scan.hu) > 1 else f"No lung was found in {name}.")
+        raise Refusal("no_lung", "No lung was found in {image}.", image=name)
     progress(0.7, "Classifying the slices")
     cells = [classifier.evidence(slices.inputs(level)) for level in slices.levels]
     evidence = np.array([own.max() for own in cells])
@@ -162,7 +170,8 @@ def classify_scan(
     called = [score.index for score in curve if score.suspicion > 0.5]
     warnings = [*scan.warnings, *scan.defects, *slices.chest.warnings]
     if called and probability <= 0.5:
-        warnings.append(f"Opacity is called in {len(called)} of the slices, though not over {RUN_MM} mm. Look at them.")
+        sentence = "Opacity is called in {count} of the slices, though not over {length_mm} mm. Look at them."
+        warnings.append(Notice("isolated_slices", sentence, count=len(called), length_mm=RUN_MM))
     grey = np.stack([as_bytes(in_lung_window(hu)) for hu in scan.hu])
     result = Classification(_named(probability), probability, classifier.summary, grey, curve, warnings=warnings)
     if not overlays:

@@ -7,7 +7,6 @@ import numpy as np
 import SimpleITK as sitk
 
 from CovidScreenLib.classification.pictures import (
-    ESTIMATED,
     LEAST_LUNG_MM2,
     Modality,
     Picture,
@@ -16,17 +15,25 @@ from CovidScreenLib.classification.pictures import (
     modality_named,
     resized,
     slice_as_scan,
-    unsupervised_masks,
 )
 from CovidScreenLib.classification.result import Classification, SliceScore
 from CovidScreenLib.core.installation import trouble_with_torch
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.slices.trained import PictureClassifier
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
+from CovidScreenLib.segmentation.segmenting import Methods, Segmentation, segment
 
 SUSPICIOUS_SHARE = 0.1
-UNKNOWN_MODALITY = "The model does not record whether it was trained on CT or on X-rays."
+"""Of the slices with lung, whose mean is a volume's score. Mild disease shows in few, and one alone may be an error."""
+UNKNOWN_MODALITY = Notice(
+    "model_of_any_modality", "The model does not record whether it was trained on CT or on X-rays."
+)
+ESTIMATED = Notice(
+    "no_hounsfield_units",
+    "The picture has no Hounsfield units, so the SPCNN mask assumes a lung window and is approximate.",
+)
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class _Wanted:
     """Which overlays to make."""
 
     mask: bool
-    grad_cam: bool
+    heat_map: bool
 
 
 def classify_by_picture(
@@ -42,10 +49,13 @@ def classify_by_picture(
 ) -> Classification:
     kind = modality_named(classifier.modality_for(Modality.CT if isinstance(subject, Scan) else subject.modality, name))
     trouble = trouble_with_torch() if overlays else None
-    warnings = [f"There is no Grad-CAM, because it needs CovidScreen's 'torch' extra: {trouble}."] if trouble else []
+    warnings = []
+    if trouble:
+        sentence = "There is no heat map, because it needs CovidScreen's 'torch' extra: {cause}."
+        warnings.append(Notice("no_heat_map", sentence, cause=trouble))
     if not classifier.modalities:
         warnings.append(UNKNOWN_MODALITY)
-    wanted = _Wanted(mask=overlays, grad_cam=overlays and not trouble)
+    wanted = _Wanted(mask=overlays, heat_map=overlays and not trouble)
     if isinstance(subject, Scan):
         result = _of_volume(classifier, subject, name, wanted, progress)
     else:
@@ -57,11 +67,11 @@ def _of_picture(classifier: PictureClassifier, picture: Picture, wanted: _Wanted
     (row,) = classifier.probabilities([picture.square(classifier.size)], [picture.modality])
     grey = as_bytes(picture.grey)[None]
     result = Classification(_named(classifier, row), classifier.suspicion(row), classifier.summary, grey)
-    if wanted.grad_cam:
+    if wanted.heat_map:
         heat = _scaled(_attention(classifier, picture, result.label))
         result = replace(result, attention=sitk.GetImageFromArray(heat))
     if wanted.mask and picture.modality is Modality.CT and result.label != classifier.normal_class:
-        opacities = sitk.GetImageFromArray(unsupervised_masks(slice_as_scan(picture)).opacities[0])
+        opacities = sitk.GetImageFromArray(_unsupervised_masks(slice_as_scan(picture)).opacities[0])
         return replace(result, opacities=opacities, warnings=[ESTIMATED] if picture.hu is None else [])
     return result
 
@@ -70,12 +80,12 @@ def _of_volume(
     classifier: PictureClassifier, scan: Scan, name: object, wanted: _Wanted, progress: Progress
 ) -> Classification:
     progress(0, "Finding the lungs")
-    masks = unsupervised_masks(scan)
+    masks = _unsupervised_masks(scan)
     areas = np.count_nonzero(masks.lungs, axis=(1, 2)) * scan.spacing[1] * scan.spacing[2]
     if not (areas >= LEAST_LUNG_MM2).any():
-        raise Refusal(f"No slice of {name} shows lung.")
+        raise Refusal("no_lung", "No lung was found in {image}.", image=name)
     grey, curve = np.zeros(scan.hu.shape, np.uint8), []
-    attention = np.zeros(scan.hu.shape if wanted.grad_cam else 0, np.float32)
+    attention = np.zeros(scan.hu.shape if wanted.heat_map else 0, np.float32)
     for index, hu in enumerate(scan.hu):
         progress(0.3 + 0.7 * index / len(scan.hu), "Classifying the slices")
         picture = ct_picture(hu)
@@ -87,7 +97,7 @@ def _of_volume(
             abnormal = label != classifier.normal_class
         if not abnormal:
             masks.opacities[index] = 0
-        elif wanted.grad_cam:
+        elif wanted.heat_map:
             attention[index] = _attention(classifier, picture, label)
     worst = sorted(curve, key=lambda score: -score.suspicion)[: math.ceil(SUSPICIOUS_SHARE * len(curve))]
     study = np.mean([list(score.probabilities.values()) for score in worst], axis=0)
@@ -97,7 +107,7 @@ def _of_volume(
         classifier.summary,
         grey,
         curve,
-        scan.grid.image(_scaled(attention)) if wanted.grad_cam else None,
+        scan.grid.image(_scaled(attention)) if wanted.heat_map else None,
         scan.grid.image(masks.opacities) if wanted.mask else None,
         [*scan.warnings, *scan.defects],
     )
@@ -116,3 +126,7 @@ def _attention(classifier: PictureClassifier, picture: Picture, label: str) -> n
 
 def _scaled(heat: np.ndarray) -> np.ndarray:
     return heat / heat.max() if heat.any() else heat
+
+
+def _unsupervised_masks(scan: Scan) -> Segmentation:
+    return segment(scan, Methods(Unsupervised(), Spcnn()))

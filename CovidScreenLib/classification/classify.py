@@ -47,7 +47,7 @@ def classify(
     one of another modality than the model's.
     """
     file = model if isinstance(model, ModelFile) else slice_model(model)
-    name = "the image" if isinstance(image, sitk.Image) else image
+    name = "the image" if isinstance(image, sitk.Image) else Path(image)
     subject = _read(image, modality_named(modality), series, portion(progress, 0, 0.3))
     working = portion(progress, 0.3, 1)
 

@@ -16,21 +16,20 @@ from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
 from CovidScreenLib.scans.file_kinds import is_dicom_file
 from CovidScreenLib.scans.itk_files import itk_path
 from CovidScreenLib.scans.scan import Grid, Scan
-from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
-from CovidScreenLib.segmentation.segmenting import Methods, Segmentation, segment
 
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff")
 LUNG_WINDOW_HU = (-1150, 250)
+"""A width of 1400 HU about -450, so that a slice looks as published CT pictures do."""
 BODY_HU = -500
-SMALLEST_SIDE = 16
-LARGEST_SIDE = 8192
+"""Halfway from air to water. An image with values on both sides of it is taken to be in Hounsfield units."""
+SMALLEST_SIDE, LARGEST_SIDE = 16, 8192
+"""Pixels. The first turns away icons, and the second is twice the side of a large X-ray detector."""
 WHOLE = (slice(None), slice(None))
 CODES_THAT_SAY_NOTHING = ("", "OT", "SC")
 LEAST_LUNG_MM2 = 2000
 """Below this a slice only grazes an apex or a base, and is not classified."""
-NOMINAL_WIDTH_MM = 330
-NOMINAL_SLICE_MM = 5.0
-ESTIMATED = "The picture has no Hounsfield units, so the SPCNN mask assumes a lung window and is approximate."
+NOMINAL_WIDTH_MM, NOMINAL_SLICE_MM = 330, 5.0
+"""For a picture that states no size: an adult's chest, to which published pictures are cropped, and a usual slice."""
 
 
 class Modality(StrEnum):
@@ -58,7 +57,7 @@ class Picture:
 def modality_named(name: str | None) -> Modality | None:
     known = MODALITY_OF_CODE | {"XRAY": Modality.XRAY, "CXR": Modality.XRAY, "": None}
     if (plain := (name or "").upper().replace("-", "").replace(" ", "")) not in known:
-        raise Refusal(f"The modality '{name}' is neither ct nor xray.")
+        raise Refusal("unknown_modality", "The modality '{modality}' is neither ct nor xray.", modality=name)
     return known[plain]
 
 
@@ -69,8 +68,8 @@ def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def ct_picture(hu: np.ndarray, pixel_mm: tuple[float, float] | None = None) -> Picture:
     """A slice in the lung window and cut to the body, as published CT pictures are."""
     hu = np.clip(hu, AIR_HU, np.iinfo(np.int16).max).astype(np.int16)
-    parts, count = ndimage.label(hu > BODY_HU)
-    box = ndimage.find_objects(parts)[np.bincount(parts.ravel())[1:].argmax()] if count else WHOLE
+    components, count = ndimage.label(hu > BODY_HU)
+    box = ndimage.find_objects(components)[np.bincount(components.ravel())[1:].argmax()] if count else WHOLE
     return Picture(in_lung_window(hu), Modality.CT, box, hu, pixel_mm)
 
 
@@ -88,14 +87,14 @@ def plain_picture(pixels: np.ndarray, name: object, modality: Modality | None) -
     _check_size(pixels.shape, name)
     pixels = pixels.astype(np.float32)
     if not np.isfinite(pixels).all() or pixels.min() == pixels.max():
-        raise Refusal(f"{name} is blank, or holds values that are not numbers.")
+        raise Refusal("blank_picture", "{image} is blank, or holds values that are not numbers.", image=name)
     return Picture((pixels - pixels.min()) / np.ptp(pixels), modality)
 
 
 def read_picture(path: Path, modality: Modality | None = None) -> Picture:
     """`modality` is for files that do not state their own."""
     if not path.is_file():
-        raise Refusal(f"{path} does not exist.")
+        raise Refusal("missing_file", "{file} does not exist.", file=path)
     try:
         if is_dicom_file(path) or path.suffix.lower() == ".dcm":
             return _read_dicom(path, modality)
@@ -106,7 +105,9 @@ def read_picture(path: Path, modality: Modality | None = None) -> Picture:
     except Refusal:
         raise
     except Exception as error:  # The decoders raise many kinds of error for a damaged file.
-        raise Refusal(f"{path} is damaged, or is not a PNG, JPEG or DICOM image.") from error
+        raise Refusal(
+            "damaged_picture", "{file} is damaged, or is not a PNG, JPEG or DICOM image.", file=path
+        ) from error
 
 
 def frames_in(path: Path) -> int:
@@ -121,11 +122,21 @@ def _read_dicom(path: Path, stated: Modality | None) -> Picture:
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     code = str(header.get("Modality") or "").strip().upper()
     if code not in MODALITY_OF_CODE and code not in CODES_THAT_SAY_NOTHING:
-        raise Refusal(f"{path} has the modality {code}: it is neither a CT nor an X-ray.")
+        raise Refusal(
+            "other_modality",
+            "{file} has the modality {modality}: it is neither a CT nor an X-ray.",
+            file=path,
+            modality=code,
+        )
     if "LOCALIZER" in (header.get("ImageType") or ()):
-        raise Refusal(f"{path} is a CT scout view: it is neither a CT slice nor an X-ray.")
+        raise Refusal("scout_view", "{file} is a CT scout view: it is neither a CT slice nor an X-ray.", file=path)
     if int(header.get("NumberOfFrames") or 1) > 1:
-        raise Refusal(f"{path} holds {header.NumberOfFrames} frames, but a single image is needed.")
+        raise Refusal(
+            "several_frames",
+            "{file} holds {frames} frames, but a single image is needed.",
+            file=path,
+            frames=header.NumberOfFrames,
+        )
     _check_size((header.Rows, header.Columns), path)
     # ITK applies the slope and intercept, and inverts MONOCHROME1: right for an X-ray, but the end of Hounsfield units.
     if code == "CT" and header.get("PhotometricInterpretation") == "MONOCHROME1":
@@ -141,11 +152,15 @@ def _read_dicom(path: Path, stated: Modality | None) -> Picture:
 
 def _check_size(sides: tuple[int, ...], name: object) -> None:
     if not SMALLEST_SIDE <= min(sides) <= max(sides) <= LARGEST_SIDE:
-        raise Refusal(f"{name} has {sides[0]} x {sides[1]} pixels; a side must have {SMALLEST_SIDE} to {LARGEST_SIDE}.")
-
-
-def unsupervised_masks(scan: Scan) -> Segmentation:
-    return segment(scan, Methods(Unsupervised(), Spcnn()))
+        raise Refusal(
+            "picture_size",
+            "{image} has {width} x {height} pixels; a side must have {smallest} to {largest}.",
+            image=name,
+            width=sides[0],
+            height=sides[1],
+            smallest=SMALLEST_SIDE,
+            largest=LARGEST_SIDE,
+        )
 
 
 def slice_as_scan(picture: Picture) -> Scan:

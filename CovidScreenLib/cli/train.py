@@ -68,13 +68,15 @@ def grader(data: Path, out: Path, simulate: int | None, segmenters: Path | None,
     """
     require("torch", "Training")
     if (simulate is None) != (segmenters is None):
-        raise Refusal("--simulate and --segmenters go together.")
+        raise Refusal("options_conflict", "--simulate and --segmenters go together.")
     with progress_bar() as progress:
         if simulate and segmenters:
             from CovidScreenLib.training.grader.train_simulated import train_on_simulations
 
             if given := [name for name in NOT_FOR_SIMULATION if options.pop(name)]:
-                raise Refusal(f"--{given[0].replace('_', '-')} does not apply to --simulate.")
+                raise Refusal(
+                    "options_conflict", "--{option} does not apply to --simulate.", option=given[0].replace("_", "-")
+                )
             written = train_on_simulations(data, out, segmenters, simulate, progress=progress, notify=tell, **options)
         else:
             from CovidScreenLib.training.grader.train import train_grader

@@ -12,7 +12,7 @@ from typing import TypeVar
 from numpy.typing import NDArray
 
 from CovidScreenLib.core import installation as extras
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.threads import usable_cores
 from CovidScreenLib.networks.grader.graph import grader_graph
 from CovidScreenLib.networks.onnx_graph import INPUT
@@ -79,7 +79,7 @@ def run_on(name: str, work: Callable[[str], Answer], warnings: list[str], gpu_pa
         raise
     except Exception as error:  # GPUs raise many types. An error that is not theirs will come again on the CPU.
         cause = shorten(str(error).partition("\n")[0], LONGEST_CAUSE) or type(error).__name__
-    warnings.append(f"The GPU failed, so the CPU took over: {cause}")
+    warnings.append(Notice("gpu_failed", "The GPU failed, so the CPU took over: {cause}", cause=cause))
     return work(CPU)
 
 
@@ -89,7 +89,8 @@ def device_for(name: str, warnings: list[str], gpu_pays: bool = False) -> str:
         return CPU
     if trouble := extras.trouble_with_torch():
         if name != "auto":
-            warnings.append(f"The CPU was used, because a GPU needs CovidScreen's 'torch' extra: {trouble}.")
+            sentence = "The CPU was used, because a GPU needs CovidScreen's 'torch' extra: {cause}."
+            warnings.append(Notice("gpu_needs_torch", sentence, cause=trouble))
         return CPU
     from CovidScreenLib.networks.torch_runtime import choose_device
 

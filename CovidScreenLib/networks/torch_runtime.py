@@ -44,7 +44,11 @@ def choose_device(name: str = "auto") -> torch.device:
         # Never MPS: until mid-2025 torch had no 3D pooling or resizing for it, and Slicer's torch on a Mac is older.
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if name not in available or not available[name]():
-        raise Refusal(f"The device '{name}' is not available on this machine. Choose 'auto' or 'cpu'.")
+        raise Refusal(
+            "no_such_device",
+            "The device '{device}' is not available on this machine. Choose 'auto' or 'cpu'.",
+            device=name,
+        )
     return torch.device(name)
 
 

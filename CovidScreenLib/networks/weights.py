@@ -59,7 +59,9 @@ class ModelFile:
         try:
             yield
         except (LookupError, TypeError, ValueError, RuntimeError) as error:
-            raise Refusal(f"{self.path} is damaged: its weights do not fit its settings.") from error
+            raise Refusal(
+                "damaged_model", "{model} is damaged: its weights do not fit its settings.", model=self.path
+            ) from error
 
 
 def read_model(path: str | Path, *kinds: str) -> ModelFile:
@@ -69,14 +71,22 @@ def read_model(path: str | Path, *kinds: str) -> ModelFile:
     """
     path = Path(path)
     if not path.is_file():
-        raise Refusal(f"The model file {path} does not exist.")
+        raise Refusal("missing_model", "{model_file} does not exist.", model_file=path)
     try:
         sha256 = file_digest(path)
     except OSError as error:
-        raise Refusal(f"The model file {path} cannot be read: {error.strerror}.") from error
+        raise Refusal(
+            "unreadable_model", "{model_file} cannot be read: {cause}.", model_file=path, cause=error.strerror
+        ) from error
     model = _parsed(path, sha256)
     if model.kind not in kinds:
-        raise Refusal(f"{path} is a {model.kind} model, but a {' or '.join(kinds)} model is needed here.")
+        raise Refusal(
+            "other_kind_of_model",
+            "{model} is a {kind} model, but a {needed} model is needed here.",
+            model=path,
+            kind=model.kind,
+            needed=" or ".join(kinds),
+        )
     return model
 
 
@@ -92,11 +102,13 @@ def _parsed(path: Path, sha256: str) -> ModelFile:
         kind, settings, provenance = header["kind"], header["settings"], header["provenance"]
         intact = header["checksum"] == _checksum(header, tensors)
     except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
-        raise Refusal(f"{path} is damaged, or is not a CovidScreen model.") from error
+        raise Refusal("damaged_model", "{model} is damaged, or is not a CovidScreen model.", model=path) from error
     if not intact:
-        raise Refusal(f"{path} is damaged: its weights or settings are not those that were saved.")
+        raise Refusal(
+            "damaged_model", "{model} is damaged: its weights or settings are not those that were saved.", model=path
+        )
     if not all(np.isfinite(array).all() for array in tensors.values()):
-        raise Refusal(f"{path} is damaged: its weights are not all finite numbers.")
+        raise Refusal("damaged_model", "{model} is damaged: its weights are not all finite numbers.", model=path)
     if kind == "segmenter" and header["format"] == 1:
         settings, tensors = _segmenter_from_format_1(settings, tensors)
     return ModelFile(path, kind, settings, provenance, tensors, sha256)

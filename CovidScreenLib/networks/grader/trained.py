@@ -24,7 +24,7 @@ class TrainedGrader:
             self.spec, self.calibration = InputSpec.of(model.settings), Calibration.of(model.settings)
             self.classes: list[str] = model.settings["classes"]
         if self.classes not in CLASSES.values():
-            raise Refusal(f"{model.path} is damaged: its classes are not a grader's.")
+            raise Refusal("damaged_model", "{model} is damaged: its classes are not a grader's.", model=model.path)
 
     @property
     def gpu_pays(self) -> bool:

@@ -48,7 +48,13 @@ class PictureClassifier:
         """What an image is taken for. One of a modality that the model never saw is refused."""
         if modality and self.modalities and modality not in self.modalities:
             own, trained = MODALITY_WORDS[modality], MODALITY_WORDS[self.modalities[0]]
-            raise Refusal(f"The modality of {name} is {own}, but the model was trained on {trained} images.")
+            raise Refusal(
+                "other_modality",
+                "The modality of {image} is {modality}, but the model was trained on {trained_on} images.",
+                image=name,
+                modality=own,
+                trained_on=trained,
+            )
         return modality or (self.modalities[0] if len(self.modalities) == 1 else None)
 
     def suspicion(self, probabilities: np.ndarray) -> float:

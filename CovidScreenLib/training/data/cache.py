@@ -121,7 +121,7 @@ def prepare_all(
                 f"Skipped: {outcome}" if example.path.name in str(outcome) else f"Skipped: {example.path}: {outcome}"
             )
     if not entries:
-        raise Refusal("None of the images can be used.")
+        raise Refusal("no_usable_images", "None of the images can be used.")
     return _without_copies(entries, run.notify)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pydicom
 
 from CovidScreenLib.core.grades import EXPECTED, NUMBERS_READ_AS, grade_named
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.spreadsheets import TABLE_SUFFIXES, Row, read_table
 from CovidScreenLib.scans.archives import PlainFile, StoredFile, is_zip, open_zip
 from CovidScreenLib.scans.file_kinds import (
@@ -33,7 +33,13 @@ MOSMED_STUDIES = "studies"
 def labels_table(folder: Path) -> Path | None:
     tables = sorted(f for f in folder.iterdir() if f.stem.lower() == "labels" and f.suffix.lower() in TABLE_SUFFIXES)
     if len(tables) > 1:
-        raise Refusal(f"{folder} holds both {tables[0].name} and {tables[1].name}. Keep one.")
+        raise Refusal(
+            "two_label_tables",
+            "{folder} holds both {table} and {other_table}. Keep one.",
+            folder=folder,
+            table=Private(tables[0].name),
+            other_table=Private(tables[1].name),
+        )
     return tables[0] if tables else None
 
 
@@ -42,7 +48,7 @@ def list_class_folders(
 ) -> list[Example]:
     """Patients come from the table; without one, from the sub-folders of a class that has several."""
     if not data.is_dir():
-        raise Refusal(f"{data} is not a folder.")
+        raise Refusal("not_a_folder", "{data} is not a folder.", data=data)
     examples = []
     for folder in sorted(data.iterdir()):
         if folder.is_dir() and not folder.name.startswith((".", "__")) and not any(folder.rglob(MARK)):
@@ -53,7 +59,9 @@ def list_class_folders(
                 Example(c, class_named(folder.name), o if several else "") for c, o in zip(cases, owners, strict=True)
             ]
     if not examples:
-        raise Refusal(f"{data} holds no images in sub-folders. It needs one folder for each class.")
+        raise Refusal(
+            "no_class_folders", "{data} holds no images in sub-folders. It needs one folder for each class.", data=data
+        )
     table = labels_table(data)
     return _described(examples, read_table(table, ["file"]), notify, class_named) if table else examples
 
@@ -77,10 +85,20 @@ def _described(
         fitting = [example for example in named if label not in classes or example.label.casefold() == label]
         if not fitting:
             raise Refusal(
-                f"{row.place} labels {row.cells['file']} as {label}, but it is in the folder {named[0].label}."
+                "label_conflict",
+                "{line} labels {file} as {label}, but it is in the folder {folder}.",
+                line=Private(row.place),
+                file=Private(row.cells["file"]),
+                label=label,
+                folder=Private(named[0].label),
             )
         if len(fitting) > 1:
-            raise Refusal(f"{row.place}: several images are named {row.cells['file']}. Give the folder too.")
+            raise Refusal(
+                "ambiguous_file",
+                "{line}: several images are named {file}. Give the folder too.",
+                line=Private(row.place),
+                file=Private(row.cells["file"]),
+            )
         example = replace(
             fitting[0],
             patient=row.patient or fitting[0].patient,
@@ -88,7 +106,12 @@ def _described(
             modality=row.cells.get("modality", ""),
         )
         if described.setdefault(example.path, example) != example:
-            raise Refusal(f"{row.place} lists {row.cells['file']} a second time, with other details.")
+            raise Refusal(
+                "listed_twice",
+                "{line} lists {file} a second time, with other details.",
+                line=Private(row.place),
+                file=Private(row.cells["file"]),
+            )
     for example in examples:
         if example.path not in described:
             notify(f"Skipped: {example.path} is not in the table of labels, so its patient is unknown.")
@@ -101,7 +124,7 @@ def _folded(name: str) -> str:
 
 def list_studies(data: Path, notify: Notify) -> list[Example]:
     if not data.exists():
-        raise Refusal(f"{data} does not exist.")
+        raise Refusal("missing_data", "{data} does not exist.", data=data)
     if data.is_file():
         return _from_table(data, notify)
     if (data / MOSMED_REGISTRY).is_file():
@@ -111,7 +134,12 @@ def list_studies(data: Path, notify: Notify) -> list[Example]:
     if not any(folder.is_dir() and grade_named(folder.name) for folder in data.iterdir()):
         if table := labels_table(data):
             return _from_table(table, notify)
-        raise Refusal(f"{data} is not MosMed, and has no folder named after a grade: {EXPECTED}.")
+        raise Refusal(
+            "no_grade_folders",
+            "{data} is not MosMed, and has no folder named after a grade: {grades}.",
+            data=data,
+            grades=EXPECTED,
+        )
 
     def studies_in(folder: Path) -> list[Path]:
         studies = _studies_in(folder)
@@ -142,14 +170,31 @@ def _from_table(table: Path, notify: Notify) -> list[Example]:
     for row in rows:
         grade = grade_named(row.needed("label"))
         if grade is None:
-            raise Refusal(f"{row.place}: '{row.cells['label']}' is not a grade. Use {EXPECTED}.")
+            raise Refusal(
+                "not_a_grade",
+                "{line}: '{label}' is not a grade. Use {grades}.",
+                line=Private(row.place),
+                label=Private(row.cells["label"]),
+                grades=EXPECTED,
+            )
         example = Example(row.file.resolve(), grade, row.patient, row.cells.get("source", ""))
         if examples.setdefault(example.path, example) != example:
-            raise Refusal(f"{row.place} lists {row.cells['file']} a second time, with other details.")
+            raise Refusal(
+                "listed_twice",
+                "{line} lists {file} a second time, with other details.",
+                line=Private(row.place),
+                file=Private(row.cells["file"]),
+            )
     if not rows:
-        raise Refusal(f"{table} lists no studies.")
+        raise Refusal("empty_table", "{table} lists no studies.", table=table)
     if not any(example.path.exists() for example in examples.values()):
-        raise Refusal(f"None of the {len(rows)} studies in {table} exists. The first should be {rows[0].file}.")
+        raise Refusal(
+            "missing_studies",
+            "None of the {count} studies in {table} exists. The first should be {file}.",
+            count=len(rows),
+            table=table,
+            file=rows[0].file,
+        )
     if any(row.cells["label"][0].isdigit() for row in rows):
         notify(f"The numbers in {table} are read as MosMed's grades: {NUMBERS_READ_AS}.")
     if "patient" not in rows[0].cells and table.name != MOSMED_REGISTRY:

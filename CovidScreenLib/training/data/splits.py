@@ -50,18 +50,24 @@ def folds_of(entries: Sequence[Entry], count: int, seed: int) -> list[tuple[list
     """The rest and the test part of each fold."""
     parts = split(entries, [1] * count, seed)
     if not all(parts):
-        raise Refusal(f"No class has enough patients for {count} folds.")
+        raise Refusal("too_few_patients", "No class has enough patients for {folds} folds.", folds=count)
     return [([entry for part in parts if part is not test for entry in part], test) for test in parts]
 
 
 def check_parts(classes: Sequence[str], training: Sequence[Entry], validation: Sequence[Entry], notify: Notify) -> None:
     if missing := sorted(set(classes) - {entry.label for entry in training}):
-        raise Refusal(f"No patient of the class {missing[0]} is left to train on. Add more of them.")
+        raise Refusal(
+            "too_few_patients",
+            "No patient of the class {label} is left to train on. Add more of them.",
+            label=missing[0],
+        )
     present = {entry.label for entry in validation}
     if len(present) < 2:
         patients = len({entry.patient for entry in (*training, *validation)})
         raise Refusal(
-            f"{patients} patients are too few to hold some back for validation. Give each class at least three."
+            "too_few_patients",
+            "{patients} patients are too few to hold some back for validation. Give each class at least three.",
+            patients=patients,
         )
     if missing := sorted(set(classes) - present):
         notify(f"There are too few patients of {', '.join(missing)} to validate on.")
@@ -83,7 +89,9 @@ def unseen(entries: Sequence[Entry], provenance: dict[str, Any]) -> tuple[list[E
 
     untrained = without(entries, "trained_on")
     if not untrained:
-        raise Refusal("The model was trained on every one of these patients, so no score would be fair.")
+        raise Refusal(
+            "all_patients_seen", "The model was trained on every one of these patients, so no score would be fair."
+        )
     if fresh := without(untrained, "validated_on"):
         left_out = len(entries) - len(fresh)
         return fresh, [f"{left_out} images are left out, as the model has seen their patients."] if left_out else []

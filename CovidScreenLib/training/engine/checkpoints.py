@@ -57,8 +57,11 @@ class Checkpoint:
         identity = json.loads(json.dumps(self.identity))
         if changed := sorted(key for key in identity | saved.settings if identity.get(key) != saved.settings.get(key)):
             raise Refusal(
-                f"{self.path.parent} holds a run that differs from this one in: {', '.join(changed)}. "
-                "Repeat that run's command to resume it, or choose another output folder."
+                "other_run",
+                "{folder} holds a run that differs from this one in: {settings}. Repeat that run's command to resume "
+                "it, or choose another output folder.",
+                folder=self.path.parent,
+                settings=changed,
             )
 
         def part(prefix: str) -> dict[str, np.ndarray]:

@@ -57,7 +57,12 @@ def fit(
     loop = _Loop(network, task, recipe, folder, group)
     history = loop.position.history
     if len(history) > recipe.epochs:
-        raise Refusal(f"{folder} holds a run of {len(history)} epochs already. Choose another output folder.")
+        raise Refusal(
+            "other_run",
+            "{folder} holds a run of {epochs} epochs already. Choose another output folder.",
+            folder=folder,
+            epochs=len(history),
+        )
     with closing(loop.steps()) as steps:
         while len(history) < recipe.epochs and not _has_stalled(history, recipe.patience):
             loop.train_epoch(steps, progress if group.is_main else silent)
@@ -114,7 +119,11 @@ class _Loop:
             position.steps += 1
             position.batches += step.batches_in_all
             if not math.isfinite(position.loss_sum):
-                raise Refusal(f"Training diverged in epoch {epoch + 1}: the loss is not a number. Lower the rate.")
+                raise Refusal(
+                    "diverged",
+                    "Training diverged in epoch {epoch}: the loss is not a number. Lower the rate.",
+                    epoch=epoch + 1,
+                )
             if time.monotonic() - self.saved_at >= CHECKPOINT_SECONDS:
                 self._save()
             progress(done / epochs, f"Epoch {epoch + 1} of {epochs}, loss {position.loss_sum / position.batches:.3f}")

@@ -59,7 +59,7 @@ class ProcessGroup:
 def join_process_group(device_name: str = "auto", workers: int | None = None) -> ProcessGroup:
     """By default only a GPU gets workers: on a CPU they would take their cores from the network."""
     if workers is not None and workers < 0:
-        raise Refusal("The number of workers cannot be negative.")
+        raise Refusal("negative_workers", "The number of workers cannot be negative.")
     device = choose_device(device_name)
     if workers is None:
         workers = 0 if device.type == "cpu" else _workers_with_room()
@@ -68,7 +68,12 @@ def join_process_group(device_name: str = "auto", workers: int | None = None) ->
     if device.type == "cuda":
         # Every process refuses, since the others would wait for one that had.
         if (processes := _processes_here()) > (gpus := torch.cuda.device_count()):
-            raise Refusal(f"Each of the {processes} processes needs a GPU of its own, and this machine has {gpus}.")
+            raise Refusal(
+                "too_few_gpus",
+                "Each of the {processes} processes needs a GPU of its own, and this machine has {gpus}.",
+                processes=processes,
+                gpus=gpus,
+            )
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     else:

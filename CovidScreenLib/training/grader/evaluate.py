@@ -47,7 +47,7 @@ def evaluate_grader(
         fair, remarks = unseen(entries, file.provenance)
         card = score_trials([(file.path, fair)], run.during(PREPARING_SHARE))
         if not card.figures:
-            raise Refusal(" ".join(card.remarks))
+            raise Refusal("none_graded", "{reason}", reason=" ".join(card.remarks))
         card.remarks[:0] = [*remarks, file.provenance.get("summary", "")]
         if out:
             card.save(run.folder)

@@ -32,7 +32,7 @@ def prepare_studies(
         inputs = api.read(example.path, Options(device=run.device, **methods), silent)
         masks = segment(inputs.scan, inputs.methods, run.device)
         if not masks.lungs.any():
-            raise Refusal(f"{example.path} shows no lung.")
+            raise Refusal("no_lung", "{scan} shows no lung.", scan=example.path)
         return prepared_study(spec, inputs, masks)
 
     settings = [read_model(SHIPPED_SEGMENTER, "segmenter").sha256, methods, preparation_of(spec)]

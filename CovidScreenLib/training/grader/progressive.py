@@ -83,14 +83,19 @@ class GraderSettings:
 
     def __post_init__(self) -> None:
         if self.preset not in STAGES:
-            raise Refusal(f"The preset must be one of {', '.join(STAGES)}.")
+            raise Refusal("unknown_preset", "The preset must be one of {presets}.", presets=list(STAGES))
         if self.classes not in (None, *CLASSES):
-            raise Refusal("A grader has 2 or 4 classes.")
+            raise Refusal("number_of_classes", "A grader has 2 or 4 classes.")
         names, chosen = [stage.name for stage in STAGES[self.preset]], list(self._stage_names)
         if not any(names[start : start + len(chosen)] == chosen for start in range(len(names))):
-            raise Refusal(f"The stages must be neighbours, in order, from {', '.join(names)}.")
+            raise Refusal("stages_apart", "The stages must be neighbours, in order, from {stages}.", stages=names)
         if unknown := sorted(set(self.augmentations) - set(Augmentation)):
-            raise Refusal(f"There is no augmentation '{unknown[0]}'. Choose from {', '.join(Augmentation)}, or none.")
+            raise Refusal(
+                "unknown_augmentation",
+                "There is no augmentation '{name}'. Choose from {augmentations}, or none.",
+                name=unknown[0],
+                augmentations=list(Augmentation),
+            )
 
     @property
     def _stage_names(self) -> Sequence[str]:

@@ -56,7 +56,11 @@ class Simulation:
         paths = sorted(segmenters.glob("*/model.safetensors"))
         folds = [_SegmenterFold(read_model(path, "segmenter"), cases, self.cache) for path in paths]
         if len(folds) < 2:
-            raise Refusal(f"{segmenters} holds no folds. Make them with `covidscreen train segmenter --folds`.")
+            raise Refusal(
+                "no_folds",
+                "{folder} holds no folds. Make them with `covidscreen train segmenter --folds`.",
+                folder=segmenters,
+            )
         entries: list[list[Entry]] = [[] for _ in folds]
         for number, case in enumerate(cases):
             homes = [index for index, fold in enumerate(folds) if fold.left_out(case.patient)]
@@ -67,7 +71,12 @@ class Simulation:
                     share = done / (len(ROUND) * self.rounds + 1)
                     progress((number + share) / len(cases), f"Simulating in {case.name}")
         if not all(entries):
-            raise Refusal(f"Each fold of {segmenters} must leave out a whole, labelled chest of {data}.")
+            raise Refusal(
+                "empty_fold",
+                "Each fold of {folder} must leave out a whole, labelled chest of {data}.",
+                folder=segmenters,
+                data=data,
+            )
         return entries
 
 
@@ -91,7 +100,11 @@ class _SegmenterFold:
         ]
         tiles = [s.tiles([z for z, patient in enumerate(s.patients) if self.left_out(patient)]) for s in stacks]
         if not sum(map(len, tiles)):
-            raise Refusal(f"The patients that {self.segmenter.path} left out have no lesions to take texture from.")
+            raise Refusal(
+                "no_lesion_texture",
+                "The patients that {model} left out have no lesions to take texture from.",
+                model=self.segmenter.path,
+            )
         return np.concatenate(tiles)
 
 

@@ -51,12 +51,21 @@ def _read_list(path: Path, spec: InputSpec) -> list[Entry]:
         content = json.loads(path.read_text(encoding="utf-8"))
         require_known_format(content, FORMAT, path)
         if other := [key for key, value in preparation_of(spec).items() if content["preparation"][key] != value]:
-            raise Refusal(f"{path.parent} was prepared with another {other[0]}. Give it the same options as then.")
+            raise Refusal(
+                "other_preparation",
+                "{cache} was prepared with another {setting}. Give it the same options as then.",
+                cache=path.parent,
+                setting=other[0],
+            )
         entries = [Entry(path.parent / name, *rest) for name, *rest in content["studies"]]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise Refusal(f"{path} is damaged. Prepare the studies again.") from error
+        raise Refusal("damaged_cache", "{file} is damaged. Prepare the studies again.", file=path) from error
     if missing := [entry.file for entry in entries if not entry.file.is_file()]:
-        raise Refusal(f"{missing[0]} is missing from the cache. Copy the whole folder, or prepare the studies again.")
+        raise Refusal(
+            "incomplete_cache",
+            "{file} is missing from the cache. Copy the whole folder, or prepare the studies again.",
+            file=missing[0],
+        )
     return entries
 
 
@@ -64,7 +73,11 @@ def in_classes(entries: Sequence[Entry], count: int) -> list[Entry]:
     if count == 2:
         return [entry if entry.label == Grade.NOR else replace(entry, label=ANY_DISEASE) for entry in entries]
     if any(entry.label == ANY_DISEASE for entry in entries):
-        raise Refusal(f"Some studies are labelled only {ANY_DISEASE}, so there can be two classes but not four.")
+        raise Refusal(
+            "no_grades",
+            "Some studies are labelled only {label}, so there can be two classes but not four.",
+            label=ANY_DISEASE,
+        )
     return list(entries)
 
 

@@ -48,8 +48,8 @@ def train_grader(
         count = chosen.classes or most_classes(entries)
         entries, trainer = in_classes(entries, count), Trainer(chosen, CLASSES[count], run.group)
         if missing := [name for name in trainer.classes if all(entry.label != name for entry in entries)]:
-            hint = " With only NOR and disease, use --classes 2." if count > 2 else ""
-            raise Refusal(f"No study is graded {' or '.join(missing)}.{hint}")
+            hint = "With only NOR and disease, use --classes 2." if count > 2 else ""
+            raise Refusal("missing_grade", "No study is graded {grades}.", grades=" or ".join(missing), shell=hint)
         parts = folds_of(entries, folds, chosen.seed) if folds else []
         *trials, (model, _) = [
             (_train_one(trainer, rest, fold), test)

@@ -59,7 +59,9 @@ def train_on_simulations(
     chosen = GraderSettings(**settings)
     with training_run(out, [data], device, overwrite, progress, notify) as run:
         if chosen.is_paper or run.group.size > 1:
-            raise Refusal("Simulated chests have few slices. They train the compact preset, in one process.")
+            raise Refusal(
+                "options_conflict", "Simulated chests have few slices. They train the compact preset, in one process."
+            )
         trainer = Trainer(chosen, CLASSES[chosen.classes or 4], run.group, has_truth=True)
         simulation = Simulation(chosen.spec(), rounds, chosen.seed, Path(cache or run.cache), device)
         made = simulation.folds(Path(data), Path(segmenters), run.during(0, SIMULATING_SHARE).progress)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.installation import SHIPPED_LOBES
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.resampling import blur, smooth_noise
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Side, Spacing
@@ -65,7 +65,7 @@ def evaluate_lobes(data: str | Path, model: str | Path | None = None, progress: 
         try:
             scores += _scores_of(file, scans.get(image_stem(file)), loaded)
         except LobesNotFound as reason:
-            raise Refusal(f"{file.name}: {reason}") from reason
+            raise Refusal("no_lobes", "{file}: {reason}", file=Private(file.name), reason=reason) from reason
     return scores
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from CovidScreenLib.core.fingerprints import fingerprint
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe, Side, Spacing
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 from CovidScreenLib.scans.scan import reoriented
@@ -41,7 +41,11 @@ def label_files(data: Path) -> list[Path]:
     folder = data / "lobes" if (data / "lobes").is_dir() else data
     if files := sorted(filter(is_image_file, folder.glob("*"))):
         return files
-    raise Refusal(f"{data} holds no label maps of lobes, neither itself nor in a sub-folder named lobes.")
+    raise Refusal(
+        "no_label_maps",
+        "{data} holds no label maps of lobes, neither itself nor in a sub-folder named lobes.",
+        data=data,
+    )
 
 
 def read_lobe_map(path: Path) -> LobeMap:
@@ -69,8 +73,10 @@ def _numbered(labels: np.ndarray, name: str) -> Labels:
         if _lie_like_lobes(lobes[::2, ::2, ::2]):
             return lobes
     raise Refusal(
-        f"{name} does not hold five lobes that lie as lobes do. Number them as lungmask or TotalSegmentator does, "
-        "and check the orientation in the header."
+        "not_lobes",
+        "{file} does not hold five lobes that lie as lobes do. Number them as lungmask or TotalSegmentator "
+        "does, and check the orientation in the header.",
+        file=Private(name),
     )
 
 

@@ -54,7 +54,13 @@ def train_lobes(
             shape = read_lobe_map(file)
             shapes[shape.fingerprint] = shape
         if len(shapes) < folds:
-            raise Refusal(f"{folds} folds need the lobes of at least {folds} people, and {data} has {len(shapes)}.")
+            raise Refusal(
+                "too_few_patients",
+                "{folds} folds need the lobes of at least {folds} people, and {data} has {people}.",
+                folds=folds,
+                data=data,
+                people=len(shapes),
+            )
         sources = {key: fields_of(shape) for key, shape in shapes.items()}
         dealt = np.random.default_rng(seed).permutation(sorted(shapes)).tolist()
         left_out = [sorted(dealt[fold::folds]) for fold in range(folds)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from CovidScreenLib.classification.classify import classifier_of
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.slices.trained import CellClassifier, PictureClassifier
 from CovidScreenLib.networks.weights import read_model
@@ -55,9 +55,14 @@ def evaluate_slices(
     chosen, of_scans = SliceSettings(**settings), holds_scans(Path(data))
     has_settings = folds or replace(chosen, modality=None) != SliceSettings()
     if of_scans and (has_settings or outside):
-        raise Refusal("On scans, only a trained model is scored. 'covidscreen train slices' takes the settings.")
+        raise Refusal(
+            "options_conflict",
+            "On scans, only a trained model is scored. 'covidscreen train slices' takes the settings.",
+        )
     if model and has_settings:
-        raise Refusal("A trained model has its own settings. Give either a model or settings to train with.")
+        raise Refusal(
+            "options_conflict", "A trained model has its own settings. Give either a model or settings to train with."
+        )
     with evaluation_run(out, [data, model, outside], device, overwrite, progress, notify) as run:
         if of_scans:
             card = evaluate_on_scans(Path(data), model, run)
@@ -73,7 +78,11 @@ def _evaluate_on_pictures(
 ) -> Scorecard:
     given, card = classifier_of(read_model(model, "slices"), run.device) if model else None, Scorecard()
     if isinstance(given, CellClassifier):
-        raise Refusal(f"{model} learnt from scans, and is scored on scans with masks, in ct/ and opacities/.")
+        raise Refusal(
+            "other_kind_of_data",
+            "{model} learnt from scans, and is scored on scans with masks, in ct/ and opacities/.",
+            model=Private(model),
+        )
     size, modality = (
         (given.size, given.modality_for(chosen.modality, data)) if given else (chosen.side, chosen.modality)
     )
@@ -107,14 +116,22 @@ def _plans(entries: list[Entry], chosen: SliceSettings, folds: int | None) -> li
     ratios = chosen.defaults.paper_splits.items()
     plans = [(f"Split {name}", split(entries, shares, chosen.seed)) for name, shares in ratios]
     if not all(test for _, (*_, test) in plans):
-        raise Refusal("There are too few patients to hold some back for a test. Give each class at least three.")
+        raise Refusal(
+            "too_few_patients",
+            "There are too few patients to hold some back for a test. Give each class at least three.",
+        )
     return plans
 
 
 def _predict(classifier: PictureClassifier, entries: Sequence[Entry], blanked: bool = False) -> Predictions:
     places = {name.casefold(): k for k, name in enumerate(classifier.classes)}
     if unknown := sorted({entry.label for entry in entries if entry.label.casefold() not in places}):
-        raise Refusal(f"The model knows {', '.join(classifier.classes)}, but not the class {unknown[0]}.")
+        raise Refusal(
+            "unknown_class",
+            "The model knows {classes}, but not the class {label}.",
+            classes=classifier.classes,
+            label=unknown[0],
+        )
     margin = round(classifier.size * (1 - BLANKED_SHARE_OF_SIDE) / 2)
     centre = slice(margin, classifier.size - margin) if blanked else slice(0)
     scores = [

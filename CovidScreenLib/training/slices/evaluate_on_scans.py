@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.classification.by_cell import LungSlices, chest_evidence
 from CovidScreenLib.core.installation import SHIPPED_SLICES
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.networks.slices.spec import CLASSES, scores_cells
 from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile
@@ -80,12 +80,22 @@ def _scored(subject: Subject, slices: LungSlices, classifier: CellClassifier) ->
 def evaluate_on_scans(data: Path, model: str | Path | None, run: Run) -> Scorecard:
     models = models_in(Path(model or SHIPPED_SLICES), "slices")
     if not all(scores_cells(own.settings) for own in models):
-        raise Refusal(f"{model} learnt from pictures, and is scored on a folder of them for each class.")
+        raise Refusal(
+            "other_kind_of_data",
+            "{model} learnt from pictures, and is scored on a folder of them for each class.",
+            model=Private(model),
+        )
     scans, seen = score_unseen(find_cases(data), models, run)
     if not scans and seen:
-        raise Refusal("The model was trained on every one of these patients, so no score would be fair.")
+        raise Refusal(
+            "all_patients_seen", "The model was trained on every one of these patients, so no score would be fair."
+        )
     if not scans:
-        raise Refusal(f"No usable scan in {data} has a mask in opacities/, or is called normal in cases.csv.")
+        raise Refusal(
+            "no_labelled_scans",
+            "No usable scan in {data} has a mask in opacities/, or is called normal in cases.csv.",
+            data=data,
+        )
     card = scorecard_of(scans)
     if seen:
         card.remarks.append(f"{len(seen)} patients are left out, as the model has seen them.")

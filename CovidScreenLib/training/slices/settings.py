@@ -69,9 +69,14 @@ class SliceSettings:
 
     def __post_init__(self) -> None:
         if self.network not in tuple(Architecture):
-            raise Refusal(f"The network must be one of {', '.join(Architecture)}.")
+            raise Refusal("unknown_network", "The network must be one of {networks}.", networks=list(Architecture))
         if not SMALLEST_SIZE <= self.side <= LARGEST_SIZE:
-            raise Refusal(f"The size must be from {SMALLEST_SIZE} to {LARGEST_SIZE} pixels.")
+            raise Refusal(
+                "picture_size",
+                "The size must be from {smallest} to {largest} pixels.",
+                smallest=SMALLEST_SIZE,
+                largest=LARGEST_SIZE,
+            )
 
     @property
     def defaults(self) -> NetworkDefaults:
@@ -101,6 +106,11 @@ class SliceSettings:
 
     def normal_among(self, classes: list[str]) -> str | None:
         if self.normal_class is not None and self.normal_class not in classes:
-            raise Refusal(f"There is no class '{self.normal_class}'. The classes are {', '.join(classes)}.")
+            raise Refusal(
+                "unknown_class",
+                "There is no class '{label}'. The classes are {classes}.",
+                label=self.normal_class,
+                classes=classes,
+            )
         plain = {"".join(filter(str.isalpha, name)).casefold(): name for name in classes}
         return self.normal_class or next((plain[name] for name in NORMAL_NAMES if name in plain), None)

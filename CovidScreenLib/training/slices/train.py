@@ -52,9 +52,11 @@ def train_slices(
     """
     chosen, of_scans = SliceSettings(**settings), holds_scans(Path(data))
     if of_scans and test_share is not None:
-        raise Refusal("Of scans, a fifth of the patients are left out, or each in turn with --folds.")
+        raise Refusal(
+            "options_conflict", "Of scans, a fifth of the patients are left out, or each in turn with --folds."
+        )
     if folds and not of_scans:
-        raise Refusal("Pictures are cross-validated by 'covidscreen evaluate slices --folds'.")
+        raise Refusal("options_conflict", "Pictures are cross-validated by 'covidscreen evaluate slices --folds'.")
     with training_run(out, [data], device, overwrite, progress, notify) as run:
         if of_scans:
             return train_on_scans(Path(data), chosen, folds, licence, run)
@@ -69,7 +71,11 @@ def train_on(
 ) -> Path:
     classes = sorted({entry.label for entry in (*training, *validation)})
     if len(classes) < 2:
-        raise Refusal(f"All the images are of the class {classes[0]}. Training needs a folder for each of two or more.")
+        raise Refusal(
+            "one_class",
+            "All the images are of the class {label}. Training needs a folder for each of two or more.",
+            label=classes[0],
+        )
     check_parts(classes, training, validation, run.notify)
     modalities = {entry.facts["modality"] for entry in training}
     if modalities == {None}:
@@ -122,7 +128,9 @@ def prepare_pictures(data: Path, size: int, modality: str | None, run: Run) -> l
     def prepare(example: Example) -> Prepared:
         picture = read_picture(example.path, modality_named(example.modality) or stated)
         if stated and picture.modality is not stated:
-            raise Refusal(f"{example.path} is not of the modality {stated}.")
+            raise Refusal(
+                "other_modality", "{image} is not of the modality {modality}.", image=example.path, modality=stated
+            )
         facts = {"fingerprint": fingerprint(picture.grey), "modality": picture.modality}
         return {"square": picture.square(size).astype(np.float16)}, facts
 

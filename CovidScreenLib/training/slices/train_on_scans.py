@@ -65,12 +65,22 @@ OUTLINE_ERROR, OUTLINE_ERROR_KNOTS = 1.2, 8
 def train_on_scans(data: Path, chosen: SliceSettings, folds: int | None, licence: str | None, run: Run) -> Path:
     """One model with a fifth of the patients left out; or one for each of `folds`, and then one on everyone."""
     if chosen.size or chosen.paper_recipe or chosen.nyul or chosen.normal_class or chosen.modality == "xray":
-        raise Refusal(f"{data} holds CT scans, whose only settings are the epochs and the seed.")
+        raise Refusal(
+            "options_conflict", "{data} holds CT scans, whose only settings are the epochs and the seed.", data=data
+        )
     if chosen.network != Architecture.ALGARNI:
-        raise Refusal(f"{data} holds CT scans, from which only Algarni's network learns. The others take pictures.")
+        raise Refusal(
+            "options_conflict",
+            "{data} holds CT scans, from which only Algarni's network learns. The others take pictures.",
+            data=data,
+        )
     cases = TrainingSet.of(data, run.cache, run.during(0, PREPARED).progress, run.notify)
     if not any(case.opacities for case in cases.prepared):
-        raise Refusal(f"No usable scan in {data} has a mask in opacities/, from which the slices take their classes.")
+        raise Refusal(
+            "no_labelled_scans",
+            "No usable scan in {data} has a mask in opacities/, from which the slices take their classes.",
+            data=data,
+        )
     parts = cases.parts(folds or PARTS_OF_ONE_SPLIT, each_is_scored=bool(folds))
     epochs, models, fitting = chosen.epochs or EPOCHS, [], run.during(PREPARED, FITTED)
     settings = NETWORK | {"classes": CLASSES, "calibration": asdict(PlattScaling())}
