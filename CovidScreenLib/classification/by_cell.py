@@ -11,7 +11,7 @@ from CovidScreenLib.classification.pictures import (
     Modality,
     Picture,
     as_bytes,
-    in_lung_window,
+    lung_window_bytes,
     resized,
     slice_as_scan,
 )
@@ -19,6 +19,7 @@ from CovidScreenLib.classification.result import Classification, SliceScore
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.resampling import plane_at
 from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.core.vocabulary import PIXEL_MM
 from CovidScreenLib.networks.segmenter_spec import NEIGHBOUR_MM, inflation_input, inflation_of
@@ -45,20 +46,24 @@ ESTIMATED = Notice(
 @dataclass(frozen=True, eq=False)
 class LungSlices:
     chest: Chest
-    lungs: Lungs
+    share: NDArray
+    """How much of each working voxel is lung."""
 
     @classmethod
     @one_blas_thread()
     def of(cls, scan: Scan, device: str, progress: Progress = silent) -> "LungSlices":
-        """The lungs are the shipped segmenter's, which keeps airless lung in them. Its opacities are not used."""
+        """The lungs are the shipped segmenter's, which keeps airless lung in them. Its opacities are not used.
+
+        The anatomy network's coarse lungs alone would take half the time, but move a slice's probability by up to 0.5.
+        """
         segmenter = read_model(SHIPPED_SEGMENTER, "segmenter")
         chest = Chest(scan, segmenter, device, progress)
-        return cls(chest, Learned(segmenter).lungs(chest))
+        return cls(chest, Learned(segmenter).chances(chest)[0])
 
     @cached_property
     def levels(self) -> list[int]:
         """The working slices to score, from the feet."""
-        lung = self.lungs.share > 0.5
+        lung = self.share > 0.5
         if not self.is_volume:  # In a slice by itself, liver and muscle can pass for airless lung.
             lung &= self.chest.volume.hu < AERATED_BELOW_HU
         areas = np.count_nonzero(lung, axis=(1, 2)) * PIXEL_MM**2
@@ -70,7 +75,7 @@ class LungSlices:
 
     @cached_property
     def is_whole(self) -> bool:
-        return self.is_volume and are_tall(self.lungs.share > 0.5, self.chest.volume.slice_mm)
+        return self.is_volume and are_tall(self.share > 0.5, self.chest.volume.slice_mm)
 
     def in_scan(self, level: int) -> range:
         """The scan's slices that a working slice averages."""
@@ -81,33 +86,32 @@ class LungSlices:
         """`[input, y, x]` around the lungs, upright and in whole cells."""
         step = NEIGHBOUR_MM / self.chest.volume.slice_mm if self.is_volume else 0
         upwards = -step if 0 in self._reversed_axes else step
-        hu = [self._hu_at(level + steps * upwards) for steps in (0, -1, 1)]
-        (outline,) = outline_of(self.lungs.share[level][self._box][None])
+        hu = [plane_at(self.chest.volume.hu[:, *self._box], level + steps * upwards) for steps in (0, -1, 1)]
+        (outline,) = outline_of(self.share[level][self._box][None])
         planes = np.stack([*hu, outline, np.full_like(outline, self._inflation)], dtype=np.float32)
         padding = [(0, 0), *((0, -length % CELL) for length in outline.shape)]
-        return np.pad(planes[:, self._rows_from_the_front], padding, "edge")
+        return np.pad(planes[:, self._rows_from_anterior], padding, "edge")
+
+    @one_blas_thread()
+    def evidence(self, classifier: CellClassifier) -> list[NDArray]:
+        """Each cell's log odds of opacity, for each of the levels."""
+        return [classifier.evidence(self.inputs(level)) for level in self.levels]
 
     def spread(self, cells: NDArray, level: int) -> NDArray[np.float32]:
         """A value for each cell of `inputs`, as a slice of the scan that is 0 outside the lungs."""
-        lung = self.lungs.share[level]
+        lung = self.share[level]
         rows, columns = lung[self._box].shape
         field, covered = np.zeros_like(lung), tuple(CELL * count for count in cells.shape)
-        field[self._box] = resized(cells, covered)[:rows, :columns][self._rows_from_the_front]
+        field[self._box] = resized(cells, covered)[:rows, :columns][self._rows_from_anterior]
         return resized(field * (lung > 0.5), self.chest.scan.hu.shape[1:])
-
-    def _hu_at(self, position: float) -> NDArray:
-        hu = self.chest.volume.hu[:, *self._box]
-        position = np.clip(position, 0, len(hu) - 1)
-        below, above = hu[int(np.floor(position))], hu[int(np.ceil(position))]
-        return below + (above - below) * float(position % 1)
 
     @cached_property
     def _box(self) -> Box:
-        return bounding_box(self.lungs.share > 0.5, round(CONTEXT_MM / PIXEL_MM))[1:]
+        return bounding_box(self.share > 0.5, round(CONTEXT_MM / PIXEL_MM))[1:]
 
     @cached_property
     def _inflation(self) -> float:
-        lung, spacing = self.lungs.share > 0.5, self.chest.volume.spacing
+        lung, spacing = self.share > 0.5, self.chest.volume.spacing
         return inflation_input(inflation_of(lung, spacing)) if self.is_whole else 0
 
     @property
@@ -115,7 +119,7 @@ class LungSlices:
         return upright_axes(self.chest.anatomy.contradictions) if self.chest.anatomy else ()
 
     @property
-    def _rows_from_the_front(self) -> slice:
+    def _rows_from_anterior(self) -> slice:
         return slice(None, None, -1 if 1 in self._reversed_axes else 1)
 
 
@@ -158,7 +162,7 @@ def classify_scan(
     if not slices.levels:
         raise Refusal("no_lung", "No lung was found in {image}.", image=name)
     progress(0.7, "Classifying the slices")
-    cells = [classifier.evidence(slices.inputs(level)) for level in slices.levels]
+    cells = slices.evidence(classifier)
     evidence = np.array([own.max() for own in cells])
     curve = [
         SliceScore.at(scan, index, _named(probability), probability)
@@ -172,7 +176,7 @@ def classify_scan(
     if called and probability <= 0.5:
         sentence = "Opacity is called in {count} of the slices, though not over {length_mm} mm. Look at them."
         warnings.append(Notice("isolated_slices", sentence, count=len(called), length_mm=RUN_MM))
-    grey = np.stack([as_bytes(in_lung_window(hu)) for hu in scan.hu])
+    grey = lung_window_bytes(scan.hu)
     result = Classification(_named(probability), probability, classifier.summary, grey, curve, warnings=warnings)
     if not overlays:
         return result
@@ -205,5 +209,7 @@ def _spcnn(slices: LungSlices, called: list[int]) -> NDArray:
     """Algarni's pipeline: the SPCNN outlines only the slices that the network calls abnormal."""
     mask = np.zeros(slices.chest.scan.hu.shape, np.uint8)
     if called:
-        mask[called] = Spcnn().opacities(slices.chest, slices.lungs).labels[called]
+        chest, share = slices.chest, slices.share
+        lungs = Lungs(chest.with_sides(chest.volume.enlarge(share), share), share, share)
+        mask[called] = Spcnn().opacities(chest, lungs).labels[called]
     return mask

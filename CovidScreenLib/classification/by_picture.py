@@ -12,6 +12,7 @@ from CovidScreenLib.classification.pictures import (
     Picture,
     as_bytes,
     ct_picture,
+    lung_window_bytes,
     modality_named,
     resized,
     slice_as_scan,
@@ -84,13 +85,13 @@ def _of_volume(
     areas = np.count_nonzero(masks.lungs, axis=(1, 2)) * scan.spacing[1] * scan.spacing[2]
     if not (areas >= LEAST_LUNG_MM2).any():
         raise Refusal("no_lung", "No lung was found in {image}.", image=name)
-    grey, curve = np.zeros(scan.hu.shape, np.uint8), []
+    curve = []
     attention = np.zeros(scan.hu.shape if wanted.heat_map else 0, np.float32)
     for index, hu in enumerate(scan.hu):
         progress(0.3 + 0.7 * index / len(scan.hu), "Classifying the slices")
-        picture = ct_picture(hu)
-        grey[index], abnormal = as_bytes(picture.grey), False
+        abnormal = False
         if areas[index] >= LEAST_LUNG_MM2:
+            picture = ct_picture(hu)
             (row,) = classifier.probabilities([picture.square(classifier.size)], [Modality.CT])
             curve.append(SliceScore.at(scan, index, _named(classifier, row), classifier.suspicion(row)))
             label = classifier.classes[row.argmax()]
@@ -105,7 +106,7 @@ def _of_volume(
         _named(classifier, study),
         classifier.suspicion(study),
         classifier.summary,
-        grey,
+        lung_window_bytes(scan.hu),
         curve,
         scan.grid.image(_scaled(attention)) if wanted.heat_map else None,
         scan.grid.image(masks.opacities) if wanted.mask else None,

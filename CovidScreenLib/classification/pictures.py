@@ -5,11 +5,9 @@ from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
-import pydicom
+import scipy
 import SimpleITK as sitk
 from PIL import Image, ImageOps
-from pydicom.pixels import apply_rescale, pixel_array
-from scipy import ndimage
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
@@ -68,8 +66,8 @@ def resized(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def ct_picture(hu: np.ndarray, pixel_mm: tuple[float, float] | None = None) -> Picture:
     """A slice in the lung window and cut to the body, as published CT pictures are."""
     hu = np.clip(hu, AIR_HU, np.iinfo(np.int16).max).astype(np.int16)
-    components, count = ndimage.label(hu > BODY_HU)
-    box = ndimage.find_objects(components)[np.bincount(components.ravel())[1:].argmax()] if count else WHOLE
+    components, count = scipy.ndimage.label(hu > BODY_HU)
+    box = scipy.ndimage.find_objects(components)[np.bincount(components.ravel())[1:].argmax()] if count else WHOLE
     return Picture(in_lung_window(hu), Modality.CT, box, hu, pixel_mm)
 
 
@@ -80,6 +78,12 @@ def in_lung_window(hu: Hounsfield) -> np.ndarray:
 
 def as_bytes(grey: np.ndarray) -> np.ndarray:
     return np.round(grey * 255).astype(np.uint8)
+
+
+def lung_window_bytes(hu: Hounsfield) -> np.ndarray:
+    """Of a whole volume, by a table of all 16-bit values, which is three times as quick as the arithmetic."""
+    table = as_bytes(in_lung_window(np.arange(2**16, dtype=np.uint16).view(np.int16)))
+    return np.stack([table.take(plane.view(np.uint16)) for plane in hu])
 
 
 def plain_picture(pixels: np.ndarray, name: object, modality: Modality | None) -> Picture:
@@ -112,6 +116,8 @@ def read_picture(path: Path, modality: Modality | None = None) -> Picture:
 
 def frames_in(path: Path) -> int:
     """How many images a DICOM file holds. Anything else, a damaged file included, is left to `read_picture` as one."""
+    import pydicom  # Slow to import, and most volumes do without it.
+
     try:
         return int(pydicom.dcmread(path, specific_tags=["NumberOfFrames"]).get("NumberOfFrames") or 1)
     except Exception:
@@ -119,6 +125,9 @@ def frames_in(path: Path) -> int:
 
 
 def _read_dicom(path: Path, stated: Modality | None) -> Picture:
+    import pydicom
+    from pydicom.pixels import apply_rescale, pixel_array
+
     header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
     code = str(header.get("Modality") or "").strip().upper()
     if code not in MODALITY_OF_CODE and code not in CODES_THAT_SAY_NOTHING:

@@ -1,4 +1,4 @@
-"""A classification's overlays and curve as files."""
+"""What a classification says, and its overlays and curve as files."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -46,7 +46,7 @@ class Classification:
     curve: list[SliceScore] = field(default_factory=list)
     """Of a volume: each slice with lung."""
     attention: sitk.Image | None = None
-    """Grad-CAM, 0 to 1, placed in the patient like the input."""
+    """The heat map, 0 to 1, placed in the patient like the input."""
     opacities: sitk.Image | None = None
     """SPCNN's mask of the CT slices that were called abnormal: 1 ground glass, 2 consolidation."""
     warnings: list[str] = field(default_factory=list)

@@ -10,7 +10,7 @@ import click
 from CovidScreenLib.cli.console import progress_bar, tell
 from CovidScreenLib.cli.main import REFUSED
 from CovidScreenLib.cli.options import device_option, modality_option, overwrite_option
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Audience, Notice, Refusal
 
 DIGITS = 6
 
@@ -22,7 +22,7 @@ DIGITS = 6
     "--overlays",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="Write Grad-CAM, the SPCNN mask of abnormal CT slices and a volume's curve here.",
+    help="Write a heat map, the SPCNN mask of abnormal CT slices and a volume's curve here.",
 )
 @overwrite_option
 @click.option("--slices", is_flag=True, help="After a volume's row, print one for each slice, as FILE#INDEX.")
@@ -37,12 +37,13 @@ def command(
     Prints CSV: file, class and a probability for each class. An image that is refused is named on standard error and
     the others go on; the exit status is 2 only if all are.
     """
-    from CovidScreenLib.classification.classify import classifier_of, classify, slice_model
+    from CovidScreenLib.classification.classify import classify, slice_model
     from CovidScreenLib.classification.result import overlay_folder, overlay_names, write_overlays
     from CovidScreenLib.core.files import paths_among
     from CovidScreenLib.core.progress import portion
     from CovidScreenLib.export.tables import write_rows
     from CovidScreenLib.networks.runtimes import device_for
+    from CovidScreenLib.networks.slices.trained import classifier_of
 
     file = slice_model(model)
     device_for(options["device"], [])  # An absent device is refused once, not for each image.
@@ -56,13 +57,13 @@ def command(
             try:
                 result = classify(image, file, overlays=overlays is not None, progress=share, **options)
             except Refusal as refusal:
-                tell(f"Refused: {refusal}" if image in str(refusal) else f"Refused: {image}: {refusal}")
+                tell(f"Refused: {refusal}" if Path(image).name in str(refusal) else f"Refused: {image}: {refusal}")
                 continue
             classified.append(name)
             rows.append(_row(image, result.probabilities))
             rows += [_row(f"{image}#{score.index}", score.probabilities) for score in result.curve if slices]
             for warning in (warning for warning in result.warnings if warning not in told):
-                tell(f"{image}: {warning}")
+                tell(f"{image}: {Notice.from_json(warning).worded(Audience.SHELL)}")
                 if not result.curve:
                     told.add(warning)
             if worst := result.most_suspicious:

@@ -3,7 +3,7 @@ import pytest
 import SimpleITK as sitk
 from PIL import Image
 
-from CovidScreenLib.classification.pictures import Modality, read_picture
+from CovidScreenLib.classification.pictures import Modality, as_bytes, in_lung_window, lung_window_bytes, read_picture
 from CovidScreenLib.core.notices import Refusal
 from Testing.dicom_writer import dicom_slices
 
@@ -91,3 +91,8 @@ def test_what_is_no_x_ray_or_ct_slice_is_refused_by_name(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(Refusal, match=f"{name}.*{cause}"):
             read_picture(tmp_path / name)
+
+
+def test_a_volume_is_windowed_as_its_slices_are():
+    hu = np.random.default_rng(0).integers(-(2**15), 2**15, (2, 64, 512), np.int16) // np.int16([[[1]], [[16]]])
+    assert np.array_equal(lung_window_bytes(hu), as_bytes(in_lung_window(hu)))

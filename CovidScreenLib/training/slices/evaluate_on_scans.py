@@ -72,7 +72,7 @@ def _scored(subject: Subject, slices: LungSlices, classifier: CellClassifier) ->
     if subject.opacities is not None:
         marked |= subject.opacities.any((1, 2))
     opaque = np.array([marked[slices.in_scan(level)].any() for level in slices.levels])
-    evidence = np.array([classifier.evidence(slices.inputs(level)).max() for level in slices.levels])
+    evidence = np.array([cells.max() for cells in slices.evidence(classifier)])
     of_chest = chest_evidence(evidence, slices.chest.volume.slice_mm) if slices.is_whole else None
     return Scored(subject.case, subject.patient, classifier, evidence, opaque, of_chest, bool(marked.any()))
 

@@ -44,6 +44,10 @@ def test_a_run_and_its_evaluation_can_be_repeated(data, run, tmp_path, lost):
     assert model.read_bytes() == (run / "model.safetensors").read_bytes()
 
 
+def test_an_evaluation_draws_each_of_its_sections(run):
+    assert {path.stem for path in run.glob("*.png")} == {"curves", "patients-not-trained-on", "centre-blanked-out"}
+
+
 def test_a_changed_file_is_kept_unless_told(data, run, tmp_path):
     out = shutil.copytree(run, tmp_path / "out")
     change(out / "curves.png")

@@ -8,9 +8,9 @@ from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import read_model, write_model
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.training.data.cache import digest
-from CovidScreenLib.training.engine import loop
-from CovidScreenLib.training.evaluation import scorecard
 from CovidScreenLib.training.grader.simulated_chests import Extent, HealedChest, simulate, worse_percent
+
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +40,6 @@ def test_a_simulated_chest_has_the_extent_asked_for_and_shows_it(host, extent, l
 
 
 def test_each_host_is_scored_outside_its_fold(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "draw_curves", lambda *_: None)
-    monkeypatch.setattr(scorecard, "_plot", lambda *_: None)
     segmenter = read_model(SHIPPED_SEGMENTER, "segmenter")
     for seed, (name, other) in enumerate(("ab", "ba")):
         phantom = make_phantom(35, 10, spacing=(12, 2, 2), seed=seed)

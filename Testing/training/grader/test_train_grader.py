@@ -2,7 +2,6 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 import SimpleITK as sitk
 from click.testing import CliRunner
@@ -13,17 +12,13 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.networks.attention import grader_attention
 from CovidScreenLib.networks.weights import read_model, write_model
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.training.engine import loop
 from Testing.phantoms import shown_to
+
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 METHODS = {"lungs": "unsupervised", "opacities": "spcnn", "device": "cpu"}
 QUICK = {"stages": ["C1", "C2"], "epochs": 2, "batch": 4, "notify": lambda _: None, "device": "cpu"}
 SPACING = (12, 3, 3)
-
-
-@pytest.fixture(autouse=True)
-def no_curves(monkeypatch):
-    monkeypatch.setattr(loop, "draw_curves", lambda *_: None)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +49,7 @@ def cache(mosmed, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(cache, tmp_path_factory):
-    return train_grader(cache, tmp_path_factory.mktemp("model"), **QUICK | {"epochs": 30})
+    return train_grader(cache, tmp_path_factory.mktemp("model"), **QUICK | {"epochs": 4})
 
 
 def test_a_trained_model_grades_a_new_chest_and_looks_at_its_lesions(model):
@@ -97,22 +92,19 @@ def test_a_scan_that_the_analysis_does_not_grade_is_not_scored(model, tmp_path):
 
 
 def test_folds_score_every_study_once(cache, tmp_path):
-    path = train_grader(cache, tmp_path, folds=3, classes=2, **QUICK)
+    path = train_grader(cache, tmp_path, folds=3, classes=2, **QUICK | {"stages": ["C2"], "epochs": 1})
     figures = json.loads((tmp_path / "evaluation.json").read_text())["sections"]["3D-CNN, 2 classes"]
     assert [own["cases"] for own in figures["per_class"].values()] == [3, 9]
     assert evaluate_grader(cache, tmp_path / "fold1/model.safetensors").figures["3D-CNN, 2 classes"]["cases"] == 4
     assert read_model(path, "grader").settings["classes"] == ["NOR", "NCP"]
 
 
-@pytest.mark.parametrize(
-    "switch", [{"augmentations": []}, {"class_weights": False}, {"opacity_mask": False}, {"stages": ["C2"]}]
-)
-def test_each_ablation_changes_the_model(cache, tmp_path, switch):
-    usual, ablated = (
-        read_model(train_grader(cache, tmp_path / name, classes=2, **QUICK | {"epochs": 1} | own), "grader").tensors
-        for name, own in (("usual", {}), ("ablated", switch))
-    )
-    assert not np.array_equal(usual["base.blocks.0.0.weight"], ablated["base.blocks.0.0.weight"])
+def test_each_ablation_changes_the_model(cache, tmp_path):
+    switches = [{}, {"augmentations": []}, {"class_weights": False}, {"opacity_mask": False}, {"stages": ["C2"]}]
+    options = QUICK | {"epochs": 1, "classes": 2}
+    models = [train_grader(cache, tmp_path / str(number), **options | own) for number, own in enumerate(switches)]
+    kernels = {read_model(path, "grader").tensors["base.blocks.0.0.weight"].tobytes() for path in models}
+    assert len(kernels) == len(switches)
 
 
 def test_the_paper_preset_trains_at_its_smallest_size(mosmed, tmp_path):

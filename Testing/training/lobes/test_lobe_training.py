@@ -26,12 +26,13 @@ from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
 from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
-from CovidScreenLib.training.engine import loop
 from CovidScreenLib.training.lobes import train as fitting
 from CovidScreenLib.training.lobes.evaluate import Evidence, evaluate_lobes
 from CovidScreenLib.training.lobes.examples import draw_example, fields_of
 from CovidScreenLib.training.lobes.shapes import LobeMap, label_files, read_lobe_map
 from CovidScreenLib.training.lobes.train import calibrate
+
+pytestmark = pytest.mark.usefixtures("no_plots")
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +86,6 @@ def test_label_maps_are_read_in_any_orientation_and_numbering_but_not_mirrored(c
 def test_a_trained_model_is_calibrated_and_scored_on_left_out_people(chest, tmp_path, monkeypatch):
     monkeypatch.setattr(fitting, "CHESTS_A_BATCH", 1)
     monkeypatch.setattr(fitting, "BATCHES_AN_EPOCH", 12)
-    monkeypatch.setattr(loop, "draw_curves", lambda *_: None)
     data, out = tmp_path / "data", tmp_path / "out"
     for folder in ("lobes", "ct"):
         (data / folder).mkdir(parents=True)

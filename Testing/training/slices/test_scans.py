@@ -16,6 +16,8 @@ from CovidScreenLib.training.slices import train_on_scans as fitting
 from CovidScreenLib.training.slices.evaluate_on_scans import Scored, holds_scans, scorecard_of
 from Testing.phantoms import cropped, phantom
 
+pytestmark = pytest.mark.usefixtures("no_plots")
+
 
 @pytest.fixture
 def data(tmp_path):
@@ -32,7 +34,6 @@ def test_each_patient_is_scored_by_the_fold_that_left_them_out(data, tmp_path, m
     monkeypatch.setattr(fitting, "BATCHES_AN_EPOCH", 2)
     monkeypatch.setattr(fitting, "PATCHES_A_BATCH", 2)
     monkeypatch.setattr(training_set, "PHANTOMS", 0)
-    monkeypatch.setattr("CovidScreenLib.training.engine.loop.draw_curves", lambda *_: None)
     arguments = ["train", "slices", data, "--out", tmp_path / "run", "--folds", 2, "--epochs", 1]
     assert CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
     reported = json.loads((tmp_path / "run/evaluation.json").read_text())["sections"]["Slices"]

@@ -13,6 +13,8 @@ from CovidScreenLib.training.data.listing import list_class_folders
 from CovidScreenLib.training.slices.settings import SliceSettings
 from Testing.classification.phantom_slices import trained
 
+pytestmark = pytest.mark.usefixtures("no_plots")
+
 
 def marked_pictures(folder, place, count=12, seed=0):
     """Noise, with a bright square at `place` in the covid class."""
@@ -35,7 +37,6 @@ def test_a_model_is_scored_only_on_the_patients_kept_from_it(tmp_path_factory, t
     assert figures["patients"] == 2
     assert figures["balanced_accuracy"] > 0.9
     assert "left out" in run.stdout
-    assert (tmp_path / "out/centre-blanked-out.png").exists()
 
 
 @pytest.mark.parametrize(("place", "in_border"), [(np.s_[:4], True), (np.s_[12:20, 12:20], False)])
