@@ -66,6 +66,7 @@ def apply_correction(
     methods, segmenter = methods_behind(now, models)
     methods = replace(methods, readers_findings=_readers_findings(now, edits))
     inputs = Inputs(now.scan, methods, Options(device=device), segmenter, models.grader, models.lobes, lobes, edits)
+    inputs = replace(inputs, confident_from=earlier.confident_from)
     declares = edits.as_findings()["missing_lobes"] != earlier.missing_lobes
     if changed - {"lobes"} or declares or correction.confirmed_lps_mm or correction.scan_has_changed:
         result = replace(analyze_scan(inputs, progress), methods=earlier.methods)

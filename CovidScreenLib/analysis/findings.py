@@ -108,6 +108,11 @@ class Findings:
     possible_grades: list[Grade]
     """Every grade that the range reaches."""
     probabilities: dict[str, float] | None
+    """The 3D-CNN's for NOR, and the masks' among the other grades. The grade is the likeliest."""
+    network_probabilities: dict[str, float] | None
+    """The 3D-CNN's own."""
+    confident_from: float
+    """The confidence from which an opacity counts as pneumonia."""
     probabilities_provenance: str | None
     warnings: list[Notice]
     regions: list[Region]

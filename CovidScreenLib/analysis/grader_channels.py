@@ -6,16 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.analysis.grade import Opinion
+from CovidScreenLib.analysis.inputs import Inputs
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.resampling import resize
 from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.core.vocabulary import AIR_HU, Labels, Side
 from CovidScreenLib.networks.grader.spec import LEVELS, WINDOW_HU, Box, Channel, InputSpec, Layout
 from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.segmenter_spec import USUAL_INFLATION_CM2, inflation_of
-from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.anatomy import coarse, upright_axes
 from CovidScreenLib.segmentation.confidence import SOLID_ABOVE_HU
+from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.segmenting import Segmentation
 
 HAZE_FROM_HU, HAZE_SPAN_HU = 30, 300
@@ -44,11 +47,12 @@ class _Part:
         return np.flip(levels[..., ::-1] if self.side is Side.LEFT else levels, self.reversed_axes)
 
 
-def grade_probabilities(
-    model: ModelFile, scan: Scan, masks: Segmentation, device: str, warnings: list[str]
-) -> dict[str, float]:
-    grader = TrainedGrader(model)
-    return grader.by_class(grader_input(grader.spec, scan, masks), device, warnings)
+def opinion_of(inputs: Inputs, masks: Segmentation, warnings: list[Notice]) -> Opinion:
+    assert inputs.grader
+    grader = TrainedGrader(inputs.grader)
+    probabilities = grader.by_class(grader_input(grader.spec, inputs.scan, masks), inputs.options.device, warnings)
+    is_learned = inputs.methods.opacities.name == Learned.name and masks.confidence_at is not None
+    return Opinion(probabilities, grader.decides and is_learned)
 
 
 @one_blas_thread()

@@ -6,6 +6,7 @@ from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.core.vocabulary import Labels, Lobe
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.segmentation.confidence import CONFIDENT
 from CovidScreenLib.segmentation.segmenting import Methods
 
 
@@ -36,3 +37,5 @@ class Inputs:
     lobes: Labels | None = None
     """The user's."""
     edits: Edits = field(default_factory=Edits)
+    confident_from: float = CONFIDENT
+    """Where the masks decide. A correction passes on the earlier result's, so what the reader left alone stands."""

@@ -13,13 +13,15 @@ from CovidScreenLib.analysis.findings import MOST_LESIONS, MOSTLY, SMALLEST_ML, 
 from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, OtherFinding, Side
 from CovidScreenLib.scans.scan import Grid
-from CovidScreenLib.segmentation.confidence import CONFIDENT
+from CovidScreenLib.segmentation.confidence import READERS_CONFIDENCE
 from CovidScreenLib.segmentation.morphology import bounding_box
 from CovidScreenLib.segmentation.other_findings import first_left_column
 from CovidScreenLib.segmentation.segmenting import Segmentation
 
 LARGEST_NODULE_MM = 30
 """A larger one is a mass, by the Fleischner Society's glossary."""
+LEAST_SHARE_DRAWN = 0.25
+"""A reader who draws this much of an opacity vouches for it. Less may only tidy its edge."""
 MOST_POINTS_SEARCHED = 20_000
 _ANGLES = np.radians(np.arange(0, 180, 4))
 """The longest of the widths in these directions is within 0.1% of the diameter."""
@@ -119,26 +121,30 @@ class Lesions:
     """Those with a confident opacity, listed or not. None if the method has no confidence in single opacities."""
 
 
+def confidences_of(
+    masks: Segmentation, components: list[Component], confirmed: Sequence[NDArray] = ()
+) -> dict[Component, float]:
+    """Of those that have one. An opacity that holds a `confirmed` voxel is sure by any method."""
+    at = masks.confidence_at
+    confidences = {component: _typical(at(component.sample)) for component in components} if at else {}
+    return confidences | {own: READERS_CONFIDENCE for own in components if any(map(own.holds, confirmed))}
+
+
 def lesions_in_lobes(
     masks: Segmentation,
     components: list[Component],
     lobes: Labels | None,
     above_limit: bool,
-    confirmed: Sequence[NDArray] = (),
+    confidences: dict[Component, float],
+    confident_from: float,
 ) -> Lesions:
     """The largest connected opacities, the confident ones first, each with its voxel nearest to its centre.
 
     A method that has no confidence in single opacities is sure of all or none, as they are `above_limit` together.
-    One that holds a `confirmed` voxel is sure by any method.
     """
-    confidence_at = masks.confidence_at
-    confidences = (
-        {component: _typical(confidence_at(component.sample)) for component in components} if confidence_at else {}
-    )
-    confidences |= {component: 1.0 for component in components if any(map(component.holds, confirmed))}
 
     def is_confident(component: Component) -> bool:
-        return confidences[component] >= CONFIDENT if component in confidences else above_limit
+        return confidences[component] >= confident_from if component in confidences else above_limit
 
     listed = []
     for component in sorted(components, key=lambda component: not is_confident(component))[:MOST_LESIONS]:
@@ -153,7 +159,7 @@ def lesions_in_lobes(
                 **describe(component, masks.opacities, lobes),
             )
         )
-    return Lesions(listed, lobes_reached(filter(is_confident, components), lobes) if confidence_at else None)
+    return Lesions(listed, lobes_reached(filter(is_confident, components), lobes) if masks.confidence_at else None)
 
 
 def list_nodules(masks: Masks, grid: Grid) -> list[Nodule]:
@@ -201,4 +207,6 @@ def lobes_reached(components: Iterable[Component], lobes: Labels | None) -> set[
 def _typical(confidences: NDArray) -> float:
     """The median, since a voxel at the edge may belong to no opacity of the working grid, or to another."""
     known = confidences[~np.isnan(confidences)]
+    if len(known) and np.mean(known == READERS_CONFIDENCE) >= LEAST_SHARE_DRAWN:
+        return READERS_CONFIDENCE
     return round(float(np.median(known)), 2) if len(known) else 0.0

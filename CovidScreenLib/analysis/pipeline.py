@@ -6,11 +6,18 @@ from typing import Any
 from CovidScreenLib.analysis.coverage import Coverage, check_coverage
 from CovidScreenLib.analysis.findings import Analysis, Region, acquisition_of, effusion_in_words
 from CovidScreenLib.analysis.given_lobes import given_lobes
-from CovidScreenLib.analysis.grade import GradeEvidence, Verdict, decide, meaning_of
-from CovidScreenLib.analysis.grader_channels import grade_probabilities
+from CovidScreenLib.analysis.grade import GradeEvidence, Opinion, Verdict, confident_from, decide, meaning_of
+from CovidScreenLib.analysis.grader_channels import opinion_of
 from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.inputs import Inputs
-from CovidScreenLib.analysis.lesions import Component, Lesions, find_components, lesions_in_lobes, list_nodules
+from CovidScreenLib.analysis.lesions import (
+    Component,
+    Lesions,
+    confidences_of,
+    find_components,
+    lesions_in_lobes,
+    list_nodules,
+)
 from CovidScreenLib.analysis.lobe_division import Division, Setting, own_lobes
 from CovidScreenLib.analysis.plausibility import check_plausibility
 from CovidScreenLib.analysis.regions import measure_regions
@@ -47,7 +54,7 @@ class _Counts:
     regions: list[Region]
     histogram: Histogram
     components: list[Component]
-    probabilities: dict[str, float] | None
+    opinion: Opinion | None
     device_warnings: list[Notice]
 
     def by_lung(self, key: str) -> dict[str, float]:
@@ -71,7 +78,8 @@ def measure(inputs: Inputs, found: Segmentation, progress: Progress = silent) ->
     other = _other_findings(inputs.scan, found, masks)
     warnings = [*inputs.scan.warnings, *found.warnings, *verdict.warnings, *_of_pleura(other), *counts.device_warnings]
     analysis = Analysis(
-        **_grade_fields(inputs, found, verdict),
+        **_grade_fields(inputs, evidence, verdict),
+        doubt=found.doubt,
         **_extent_fields(found, counts),
         **other,
         lesions=lesions.listed,
@@ -111,15 +119,13 @@ def _count(inputs: Inputs, found: Segmentation) -> _Counts:
         dividing = pool.submit(divide, inputs, found, Setting(found.continuity, found.contradictions, pressing_ml))
         coverage = check_coverage(scan.hu, lungs, scan.spacing)
         if inputs.grader and not coverage.not_graded_because:
-            grading = pool.submit(grade_probabilities, inputs.grader, scan, found, inputs.options.device, warnings)
+            grading = pool.submit(opinion_of, inputs, found, warnings)
         regions = pool.submit(measure_regions, scan.hu, lungs, opacities, scan.spacing)
         components = pool.submit(find_components, opacities, scan.grid)
         division = dividing.result()
         histogram = pool.submit(Histogram.of, scan.hu, lungs, opacities, division.labels, scan.spacing)
-    probabilities = grading.result() if grading else None
-    return _Counts(
-        coverage, division, regions.result(), histogram.result(), components.result(), probabilities, warnings
-    )
+    opinion = grading.result() if grading else None
+    return _Counts(coverage, division, regions.result(), histogram.result(), components.result(), opinion, warnings)
 
 
 def _weigh_opacities(inputs: Inputs, found: Segmentation, counts: _Counts) -> tuple[Lesions, GradeEvidence]:
@@ -127,9 +133,12 @@ def _weigh_opacities(inputs: Inputs, found: Segmentation, counts: _Counts) -> tu
     worse = max(involvement["right"], involvement["left"])
     above_limit = worse > found.accuracy.detection_limit_percent
     confirmed = [inputs.scan.grid.voxel_at(position) for position in inputs.edits.confirmed_lps_mm]
-    lesions = lesions_in_lobes(found, counts.components, counts.division.labels, above_limit, confirmed)
+    confidences, least = confidences_of(found, counts.components, confirmed), inputs.confident_from
+    if counts.opinion and counts.opinion.decides:
+        least = confident_from(counts.opinion, worse, max(confidences.values(), default=least))
+    lesions = lesions_in_lobes(found, counts.components, counts.division.labels, above_limit, confidences, least)
     confident = any(lesion["confident"] for lesion in lesions.listed) or (above_limit and not found.confidence_at)
-    return lesions, GradeEvidence(worse, lesions.listed, confident, found.accuracy, counts.probabilities)
+    return lesions, GradeEvidence(worse, lesions.listed, confident, least, found.accuracy, counts.opinion)
 
 
 def _grade(inputs: Inputs, found: Segmentation, counts: _Counts, evidence: GradeEvidence) -> Verdict:
@@ -141,7 +150,8 @@ def _grade(inputs: Inputs, found: Segmentation, counts: _Counts, evidence: Grade
         return Verdict(not_graded_because=reason, warnings=list(coverage.warnings))
 
     verdict, volume_ml = decide(evidence), counts.by_lung("volume_ml")
-    assert verdict.grade
+    if verdict.grade is None:
+        return replace(verdict, warnings=list(coverage.warnings))
     involvement = counts.by_lung("involvement_percent")
     checked = check_plausibility(scan.hu, found, scan.spacing, involvement, volume_ml, verdict.grade)
     warnings, reason = [*coverage.warnings, *checked.warnings], checked.not_graded_because
@@ -164,19 +174,20 @@ def _final_masks(found: Segmentation, division: Division, verdict: Verdict) -> M
     return masks
 
 
-def _grade_fields(inputs: Inputs, found: Segmentation, verdict: Verdict) -> dict[str, Any]:
-    accuracy, grader = found.accuracy, inputs.grader if verdict.probabilities else None
+def _grade_fields(inputs: Inputs, evidence: GradeEvidence, verdict: Verdict) -> dict[str, Any]:
+    accuracy, grader = evidence.accuracy, inputs.grader if verdict.probabilities else None
     return {
         "grade": verdict.grade,
         "not_graded_because": verdict.not_graded_because,
         "grade_meaning": meaning_of(verdict.grade, accuracy) if verdict.grade else None,
         "possible_grades": verdict.possible_grades,
         "probabilities": verdict.probabilities,
+        "network_probabilities": evidence.opinion.probabilities if evidence.opinion and grader else None,
         "probabilities_provenance": grader.provenance.get("summary") if grader else None,
         "detection_limit_percent": accuracy.detection_limit_percent,
         "smallest_lesions": list(accuracy.smallest_lesions) if accuracy.calibration else None,
         "accuracy": accuracy.as_json(),
-        "doubt": found.doubt,
+        "confident_from": evidence.confident_from,
     }
 
 

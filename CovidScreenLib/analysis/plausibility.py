@@ -20,8 +20,6 @@ MOST_TISSUE = 59_000
 the same lungs with 200 HU of haze."""
 HAZY_FROM_HU = (-760, -690)
 """Whatever the inflation: even haze is denser than the first, and our shallowest breath is darker than the second."""
-MOST_DOUBTFUL_IN_NOR_PERCENT = 1
-"""Twice the most that is marked in our clear lungs. A large airless mass can be doubtful, as lung or not."""
 NOTABLE_AIRLESS_PERCENT = 5
 """The anatomy network's doubt beside healthy lungs reaches 4%, where the chest wall is as even as the phantom's."""
 
@@ -50,11 +48,6 @@ def check_plausibility(
         if np.count_nonzero(clear == side) > LEAST_CLEAR_SHARE * np.count_nonzero(lungs)
     }
     reason = _airless_outside(masks, involvement, volume_ml, grade)
-    if grade is Grade.NOR and masks.confidence_at and max(involvement.values()) > MOST_DOUBTFUL_IN_NOR_PERCENT:
-        reason = reason or (
-            f"{max(involvement.values()):.1f}% of a lung is marked, though no opacity is certain. That is too much "
-            "for a normal chest. Check the overlay, and correct the masks."
-        )
     if masks.may_miss_haze and grade is not Grade.SEVERE:
         reason = reason or _hazy_unmarked(density, inflation_of(lungs > 0, (z, y, x)))
     return Doubts(reason, [*_of_sides(masks.contradictions), *_of_density(density, volume_ml["total"])])

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from CovidScreenLib.analysis.coverage import check_coverage
 from CovidScreenLib.analysis.findings import MOST_LESIONS, Analysis, Lesion, acquisition_of
-from CovidScreenLib.analysis.grade import disagreement
-from CovidScreenLib.analysis.grader_channels import grade_probabilities
+from CovidScreenLib.analysis.grade import in_agreement
+from CovidScreenLib.analysis.grader_channels import opinion_of
 from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.lesions import Lesions, describe, find_components, list_nodules, lobes_reached
@@ -35,7 +35,7 @@ def revisit(earlier: Analysis, inputs: Inputs) -> Analysis:
         analysis = _with_lobes(analysis, inputs)
     if earlier.grade and inputs.grader and inputs.grader.sha256 != earlier.models.get("grader"):
         masks = segment(earlier.scan, inputs.methods, inputs.options.device)
-        analysis = _with_grader(analysis, earlier.grade, inputs.grader, masks, inputs.options.device)
+        analysis = _with_grader(analysis, earlier.grade, inputs.grader, inputs, masks)
     return replace(analysis, warnings=list(dict.fromkeys(analysis.warnings)))
 
 
@@ -67,14 +67,14 @@ def _has_our_lobes(earlier: Analysis, inputs: Inputs) -> bool:
     return earlier.lobe_labels is not None or not earlier.lobes["by_lobe"]
 
 
-def _with_grader(earlier: Analysis, grade: Grade, grader: ModelFile, masks: Segmentation, device: str) -> Analysis:
+def _with_grader(earlier: Analysis, grade: Grade, grader: ModelFile, inputs: Inputs, masks: Segmentation) -> Analysis:
     warnings = [warning for warning in earlier.warnings if Notice.from_json(warning).code != "grader_disagrees"]
-    probabilities = grade_probabilities(grader, earlier.scan, masks, device, warnings)
-    if warning := disagreement(grade, probabilities):
-        warnings.append(warning)
+    opinion = opinion_of(inputs, masks, warnings)
+    worse = max(earlier.involvement_percent["right"], earlier.involvement_percent["left"])
     return replace(
         earlier,
-        probabilities=probabilities,
+        probabilities=in_agreement(opinion, grade, worse, Accuracy.of(earlier.accuracy)),
+        network_probabilities=opinion.probabilities,
         probabilities_provenance=grader.provenance.get("summary"),
         models=earlier.models | {"grader": grader.sha256},
         warnings=warnings,

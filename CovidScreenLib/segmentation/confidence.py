@@ -8,6 +8,8 @@ from CovidScreenLib.scans.working_grid import WorkingVolume
 
 CONFIDENT = 0.7
 """Set between the mildest studies of MosMed and our clear chests; see docs/accuracy.md."""
+READERS_CONFIDENCE, SUREST_OPACITY = 1.0, 0.99
+"""What a reader draws or confirms is surer than anything that the network marks."""
 FAINTEST_SHOWN = 0.2
 """Below this are specks that every healthy chest has, and that would bury the doubtful opacities worth a look."""
 SUREST = 0.999

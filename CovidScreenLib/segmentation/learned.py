@@ -26,7 +26,7 @@ from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import POSSIBLE, are_tall, coarse, upright_axes
-from CovidScreenLib.segmentation.confidence import FAINTEST_SHOWN, evidence_of
+from CovidScreenLib.segmentation.confidence import FAINTEST_SHOWN, SUREST_OPACITY, evidence_of
 from CovidScreenLib.segmentation.morphology import Box, bounding_box
 from CovidScreenLib.segmentation.nodules import nodules_apart
 from CovidScreenLib.segmentation.one_slice import false_airless_lung, joined_across_slices
@@ -70,7 +70,7 @@ class Learned:
         chance, confidence_at = opacity, None
         if accuracy.calibration and volume.continuity is Continuity.VOLUME:
             pieces, evidence = evidence_of(chance, lungs.share, volume)
-            confidences = np.concatenate([[np.nan], accuracy.confidence_in(evidence)]).astype(np.float32)
+            confidences = np.concatenate([[np.nan], accuracy.confidence_in(evidence).clip(max=SUREST_OPACITY)])
             chance = np.where((confidences < FAINTEST_SHOWN)[pieces], 0, chance)
 
             def confidence_at(voxels: NDArray) -> NDArray:

@@ -42,6 +42,8 @@ def from_format_2(content: dict[str, Any]) -> dict[str, Any]:
             "notices": [{"code": _code_of(sentence), "text": sentence} for sentence in content["warnings"]],
             "mask_names": ["lungs", "opacities", "lobes"] if has_lobes else ["lungs", "opacities"],
             "lobes": content["lobes"] and content["lobes"] | {"lobe_loss_suspected": []},
+            "network_probabilities": content["probabilities"],
+            "confident_from": 0.7,
             "missing_lobes": [],
             "confirmed_lps_mm": [],
             "possible_lung_checked": False,

@@ -14,7 +14,7 @@ from CovidScreenLib.analysis.findings import algorithm_type
 from CovidScreenLib.analysis.wording import corrections_in_words
 from CovidScreenLib.core.masks import LOBE_SEGMENTS, SEGMENTS
 from CovidScreenLib.core.notices import Notice
-from CovidScreenLib.core.vocabulary import Grade, Lobe, OtherFinding, Side
+from CovidScreenLib.core.vocabulary import Lobe, OtherFinding, Side
 from CovidScreenLib.segmentation.lobes import finding
 from CovidScreenLib.storage.results import findings_as_json, findings_from_json
 from Testing.phantoms import UNSUPERVISED, ball, phantom, with_true_masks
@@ -94,11 +94,12 @@ def test_the_first_release_did_not_record_which_and_no_later_correction_pretends
     assert (now.edited, now.corrected) == (True, [])
 
 
-def test_with_another_3d_cnn_the_grade_stands_and_only_that_one_may_disagree(given):
+def test_with_another_3d_cnn_the_grade_stands_and_the_probabilities_agree_with_it(given):
     warnings = [Notice("kept", "Kept."), Notice("grader_disagrees", "Outdated.")]
-    earlier = replace(given, grade=Grade.MILD, warnings=warnings, models=given.models | {"grader": "another"})
+    earlier = replace(given, warnings=warnings, models=given.models | {"grader": "another"})
     now = earlier.apply(Correction())
-    assert (now.grade, now.probabilities) == (Grade.MILD, pytest.approx(given.probabilities))
+    assert (now.grade, now.network_probabilities) == (given.grade, pytest.approx(given.network_probabilities))
+    assert max(now.probabilities, key=now.probabilities.get) == now.grade
     assert now.warnings[0] == "Kept." and "Outdated." not in now.warnings
 
 

@@ -38,16 +38,16 @@ def test_lesions_come_largest_first_with_a_point_inside(boxes):
     _, lungs, opacities = boxes
     grid = Grid((70, 44, 30), SPACING[::-1], (-100, 0, 50), tuple(np.eye(3).ravel()))
     masks = SimpleNamespace(lungs=lungs, opacities=opacities, confidence_at=None)
-    lesions = lesions_in_lobes(masks, find_components(opacities, grid), None, above_limit=True).listed
+    lesions = lesions_in_lobes(masks, find_components(opacities, grid), None, True, {}, 0.7).listed
     assert [(lesion["lung"], lesion["volume_ml"]) for lesion in lesions] == [("right", 135), ("left", 13.5)]
     assert lesions[1]["position_lps_mm"] == pytest.approx([51.5, 49.5, 60], abs=1.6)
-    assert lesions_in_lobes(masks, find_components(opacities * 0, grid), None, above_limit=False).listed == []
+    assert lesions_in_lobes(masks, find_components(opacities * 0, grid), None, False, {}, 0.7).listed == []
 
 
 def lesions_of(opacities, lobes=None, confidence=None):
     masks = SimpleNamespace(lungs=np.ones_like(opacities), opacities=opacities, confidence_at=confidence)
     grid = Grid(opacities.shape[::-1], (1.0, 2.0, 5.0), (0, 0, 0), tuple(np.eye(3).ravel()))
-    return lesions_in_lobes(masks, find_components(opacities, grid), lobes, above_limit=True)
+    return lesions_in_lobes(masks, find_components(opacities, grid), lobes, True, {}, 0.7)
 
 
 @pytest.mark.parametrize("degrees", [0, 35, 90])

@@ -66,7 +66,7 @@ def test_a_users_segmenter_gives_the_result_that_it_gave():
 
 def test_a_users_grader_gives_the_probabilities_that_it_gave():
     result = CovidScreenLib.analyze(CHEST, model=STORED_2 / "models/grader.safetensors", **TRUE_MASKS)
-    assert result.probabilities == pytest.approx(ANSWERS["grader"], abs=0.005)
+    assert result.network_probabilities == pytest.approx(ANSWERS["grader"], abs=0.005)
 
 
 def test_a_users_slice_classifier_gives_the_probabilities_that_it_gave():

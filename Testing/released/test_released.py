@@ -89,7 +89,7 @@ def test_a_users_segmenter_gives_the_result_that_it_gave():
 
 def test_a_users_grader_gives_the_probabilities_that_it_gave():
     result = CovidScreenLib.analyze(CHEST, model=STORED / "models/grader.safetensors", **TRUE_MASKS)
-    assert result.probabilities == pytest.approx(json_of("models/probabilities.json")["grader"], abs=0.005)
+    assert result.network_probabilities == pytest.approx(json_of("models/probabilities.json")["grader"], abs=0.005)
     assert np.array_equal(result.lungs, sitk.GetArrayFromImage(sitk.ReadImage(TRUE_MASKS["lungs"])))
 
 

@@ -60,7 +60,7 @@ def _of_masks(findings: list[Findings], settings: Mapping[str, Any]) -> Iterable
 def _rule_for_nor(findings: Findings) -> str:
     if findings.detection_limit_percent:
         return f"no opacity above the detection limit of {findings.detection_limit_percent:g}%"
-    return "no confident opacity" if findings.accuracy["calibration"] else "no opacity"
+    return "no pattern of pneumonia" if findings.accuracy["calibration"] else "no opacity"
 
 
 def _of_lobes(findings: list[Findings]) -> Iterable[str]:

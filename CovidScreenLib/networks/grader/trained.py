@@ -23,6 +23,8 @@ class TrainedGrader:
         with model.refusing_misfits():
             self.spec, self.calibration = InputSpec.of(model.settings), Calibration.of(model.settings)
             self.classes: list[str] = model.settings["classes"]
+        self.decides: bool = model.settings.get("decides", False)
+        """Whether left-out patients showed that it tells pneumonia from none. Its operating point is then 0.5."""
         if self.classes not in CLASSES.values():
             raise Refusal("damaged_model", "{model} is damaged: its classes are not a grader's.", model=model.path)
 
