@@ -1,20 +1,23 @@
 """Phantoms that several tests share, and edits that turn them into difficult patients."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from scipy import ndimage
 
 import CovidScreenLib
 from CovidScreenLib.analysis.grader_channels import grader_input
+from CovidScreenLib.core.installation import SHIPPED_LOBES
 from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
+from CovidScreenLib.segmentation.lobes import finding
 from CovidScreenLib.segmentation.segmenting import Methods, segment
 
 phantom = cache(make_phantom)
+find_lobes = partial(finding.find_lobes, model=read_model(SHIPPED_LOBES, "lobes"))
 UNSUPERVISED = {"lungs": "unsupervised", "opacities": "spcnn"}
 LEARNED = {"lungs": "learned", "opacities": "learned"}
 

@@ -57,7 +57,7 @@ class Lesion(TypedDict):
     position_lps_mm: list[float]
     """A point inside the lesion."""
     confidence: float | None
-    """The chance that a reader would outline it. None if the method gives none."""
+    """The probability that a reader would outline it. None if the method gives none."""
     confident: bool
     """Whether it rules NOR out."""
     lobe: str | None

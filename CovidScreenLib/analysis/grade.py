@@ -11,8 +11,7 @@ from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 from CovidScreenLib.segmentation.accuracy import Accuracy, FoundLesion
 from CovidScreenLib.segmentation.confidence import CONFIDENT, READERS_CONFIDENCE
 
-MILD_UP_TO_PERCENT = 25
-MODERATE_UP_TO_PERCENT = 50
+MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT = 25, 50
 """The bands of MosMed's CT-1 and CT-2, from which the paper takes its grades."""
 EXTENSIVE_PERCENT = 10
 """Of the worse lung. So much opacity is never NOR: haze and scars make less in our chests without pneumonia."""

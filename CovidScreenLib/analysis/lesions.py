@@ -23,6 +23,7 @@ LARGEST_NODULE_MM = 30
 LEAST_SHARE_DRAWN = 0.25
 """A reader who draws this much of an opacity vouches for it. Less may only tidy its edge."""
 MOST_POINTS_SEARCHED = 20_000
+"""So many voxels give a component's shares to within a percent."""
 _ANGLES = np.radians(np.arange(0, 180, 4))
 """The longest of the widths in these directions is within 0.1% of the diameter."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from CovidScreenLib.analysis.inputs import Inputs
+from CovidScreenLib.core.notices import joined
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
 from CovidScreenLib.networks.segmenter_spec import Output
 from CovidScreenLib.scans.working_grid import Continuity
@@ -23,7 +24,7 @@ class Division:
     """Whether each was seen or estimated. None for lobes that a user gave or corrected."""
     volume_ranges_ml: dict[Lobe, Span] = field(default_factory=dict)
     involvement_ranges_percent: dict[Lobe, Span] = field(default_factory=dict)
-    """Like the volumes', from doubt about the fissures alone."""
+    """Like the volumes', from the uncertainty of the fissures alone."""
     model_sha256: str | None = None
     loss_suspected: tuple[Side, ...] = ()
 
@@ -48,9 +49,11 @@ def own_lobes(inputs: Inputs, lungs: Labels, opacities: Labels, setting: Setting
     if setting.continuity is Continuity.UNRELATED:
         return Division(OWN, None, "Lobes cannot be found in slices that do not continue one another.")
     try:
-        found = find_lobes(scan.hu, lungs, scan.spacing, setting.contradictions, setting.effusion_ml, inputs.lobe_model)
+        found = find_lobes(
+            scan.hu, lungs, scan.spacing, setting.contradictions, setting.effusion_ml, model=inputs.lobe_model
+        )
     except LobesNotFound as error:
-        return Division(OWN, None, str(error))
+        return Division(OWN, None, error.notice)
     labels, ranges = found.labels, found.ranges(opacities)
     declared = {lobe.side for lobe in missing}
     suspected = {side: sentence for side, sentence in found.lost_lobe.items() if side not in declared}
@@ -64,7 +67,7 @@ def own_lobes(inputs: Inputs, lungs: Labels, opacities: Labels, setting: Setting
     return Division(
         method=OWN,
         labels=labels if whole or labels.any() else None,
-        not_scored_because=" ".join(suspected.values()) or None,
+        not_scored_because=joined(suspected.values()),
         fissures=fissures or None,
         volume_ranges_ml={lobe: own.volume_ml for lobe, own in ranges.items()},
         involvement_ranges_percent={lobe: own.involvement_percent for lobe, own in ranges.items()},

@@ -149,7 +149,7 @@ MEASUREMENTS = (
         "Involvement",
         PERCENT,
         Group.EXTENT,
-        "The share of the lung that is opaque, doubtful opacities included",
+        "The share of the lung that is opaque, indeterminate opacities included",
         lambda lung: lung.percent(*Opacity),
         headline=True,
         coded_as=Code(PRIVATE_SCHEME, "INVOLVEMENT", "Share of lung involved"),

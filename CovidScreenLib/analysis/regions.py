@@ -14,7 +14,9 @@ from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Mask, Opacity, Si
 from CovidScreenLib.segmentation.morphology import Box
 
 PERIPHERY_MM = 15
+"""Subpleural lung is usually taken as the outer 1 to 2 cm."""
 DEPTH_GRID_MM = 3
+"""Distances on the scan's own grid would take seconds, for a border that is a convention anyway."""
 LABELS = len(Opacity) + 1
 CELLS = (3, 2, 2, LABELS)
 """A lung's voxels are tallied by third, half, depth under the pleura and opacity label. The side comes before these."""
@@ -33,8 +35,8 @@ REGION_WORDS = {
     "upper": "the upper third of the lung's height",
     "middle": "the middle third of the lung's height",
     "lower": "the lower third of the lung's height",
-    "front": "what lies in front of the lung's centre of mass",
-    "back": "what lies behind the lung's centre of mass",
+    "front": "what lies anterior to the lung's centre of mass",
+    "back": "what lies posterior to the lung's centre of mass",
     "periphery": f"what lies within {PERIPHERY_MM} mm of the lung's surface",
     "centre": f"what lies over {PERIPHERY_MM} mm from the lung's surface",
 }
@@ -58,7 +60,7 @@ def _tally(hu: Hounsfield, lungs: Labels, opacities: Labels, spacing: Spacing, s
         return tally
     own, density, labels = lungs[box] == side.value, hu[box], opacities[box]
     strides = [max(1, round(DEPTH_GRID_MM / step)) for step in spacing]
-    is_peripheral, halves = _coarse_periphery(own, spacing, strides), _front_and_back(own)
+    is_peripheral, halves = _coarse_periphery(own, spacing, strides), _anterior_and_posterior(own)
     depth, rows, columns = own.shape
     for z in range(depth):
         third = int(3 * (z + 0.5) / depth)
@@ -87,11 +89,11 @@ def _coarse_periphery(own: Mask, spacing: Spacing, strides: list[int]) -> Mask:
     return scipy.ndimage.distance_transform_edt(walled, np.multiply(spacing, strides))[:, 1:-1, 1:-1] <= PERIPHERY_MM
 
 
-def _front_and_back(own: Mask) -> tuple[slice, slice]:
+def _anterior_and_posterior(own: Mask) -> tuple[slice, slice]:
     """The rows either side of the centre of mass."""
     by_row = own.view(np.uint8).sum(0, np.uint16).sum(1)
-    first_of_back = math.ceil(np.average(np.arange(len(by_row)), weights=by_row))
-    return slice(first_of_back), slice(first_of_back, None)
+    first_posterior = math.ceil(np.average(np.arange(len(by_row)), weights=by_row))
+    return slice(first_posterior), slice(first_posterior, None)
 
 
 def _region(lung: str, region: str, counts: NDArray, sums: NDArray, voxel_ml: float) -> Region:

@@ -24,7 +24,7 @@ class Scoring:
     withheld_because: str | None = None
 
     def counts(self, lobe: Lobe, percent: float) -> bool:
-        """Doubt decides only between no point and one. A larger share is in the lung's involvement, so it scores."""
+        """Confidence decides only between no point and one. A larger share is in the involvement, so it scores."""
         if self.grade is Grade.NOR:
             return False
         return self.sure_lobes is None or lobe in self.sure_lobes or lobe_score(percent) > 1
@@ -63,7 +63,7 @@ def _row(lobe: Lobe, tally: Tally, division: Division, scoring: Scoring) -> Lobe
 
 
 def _score_range(rows: dict[Lobe, LobeRow], division: Division, scoring: Scoring) -> list[int] | None:
-    """With every lobe at the low end of its range, and then with every lobe, doubtful or not, at the high end."""
+    """With every lobe at the low end of its range, and then with every lobe, indeterminate or not, at the high end."""
     if not all(row["involvement_range_percent"] for row in rows.values()):
         return None
     limit, lowest, highest = scoring.accuracy.detection_limit_percent, 0, 0

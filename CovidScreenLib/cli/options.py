@@ -59,7 +59,9 @@ analysis_options = _together(
     click.option("--out", required=True, type=click.Path(path_type=Path), metavar="DIR", help="Where results go."),
     click.option("--lungs", metavar="learned|unsupervised|paper|FILE", help="[default: learned]"),
     click.option("--opacities", metavar="learned|spcnn|FILE", help="[default: learned]"),
-    click.option("--model", multiple=True, metavar="FILE", help="Your own grader or segmenter; repeat for both."),
+    click.option(
+        "--model", multiple=True, metavar="FILE", help="Your own grader, segmenter or lobe model; repeat for several."
+    ),
     device_option,
     click.option("--series", metavar="UID", help="The DICOM series to analyse, by UID or number."),
     click.option("--lobes", metavar="FILE", help="Your own lobes: a segmentation, or TotalSegmentator's folder."),

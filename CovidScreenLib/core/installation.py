@@ -58,4 +58,5 @@ def require(extra: str, purpose: str) -> None:
     if not missing and "torch" in MODULES_OF_EXTRA[extra]:
         missing = trouble_with_torch()
     if missing:
-        raise Refusal(f"{purpose} cannot run: {missing}. Install CovidScreen with its '{extra}' extra.")
+        sentence = "{purpose} cannot run: {missing}. Install CovidScreen with its '{extra}' extra."
+        raise Refusal("missing_extra", sentence, purpose=purpose, missing=missing, extra=extra)

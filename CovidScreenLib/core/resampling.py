@@ -10,10 +10,15 @@ def blur(array: NDArray, spacing: Sequence[float], sigma_mm: float) -> NDArray[n
     field = array.astype(np.float32)
     for axis, (count, step) in enumerate(zip(array.shape, spacing, strict=True)):
         if count > 1:
-            positions = np.arange(count, dtype=np.float32) * np.float32(step)
-            weights = _bell(positions, positions, sigma_mm)
+            weights = gaussian_weights(count, step, sigma_mm)
             field = _along(axis, weights / weights.sum(1, keepdims=True), field)
     return field
+
+
+def gaussian_weights(count: int, step_mm: float, sigma_mm: float) -> NDArray[np.float32]:
+    """The matrix that blurs one axis, with a peak of 1."""
+    positions = np.arange(count, dtype=np.float32) * np.float32(step_mm)
+    return _bell(positions, positions, sigma_mm)
 
 
 def blur_within(array: NDArray, weights: NDArray, spacing: Sequence[float], sigma_mm: float) -> NDArray:
@@ -33,8 +38,17 @@ def linear_weights(before: int, after: int, part: slice = slice(None)) -> NDArra
     """The matrix `[after, before]` by which `resize` resamples one axis."""
     scale = before / after
     positions = ((np.arange(after) + 0.5) * scale - 0.5)[part]
-    weights = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(before)) / max(scale, 1))
-    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+    return weights_at(positions, before, max(scale, 1))
+
+
+def weights_at(positions: NDArray, count: int, width: float = 1, zero_beyond: bool = False) -> NDArray[np.float32]:
+    """The matrix `[position, voxel]` that samples an axis of `count` voxels linearly. All linear resampling uses it.
+
+    A `width` of over one voxel averages. Beyond its ends the axis goes on as it ends, or else is zero.
+    """
+    weights = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(count)) / width)
+    total = weights.sum(1, keepdims=True)
+    return (weights / (np.maximum(total, width) if zero_beyond else total)).astype(np.float32)
 
 
 def plane_at(field: NDArray, position: float) -> NDArray[np.float32]:

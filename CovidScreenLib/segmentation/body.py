@@ -9,13 +9,19 @@ from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.morphology import bounding_box
 
 TISSUE_HU = -400
-ROOM_AIR_HU = -950
-MOST_ROOM_AIR = 0.4
+"""Between lung and fat, the darkest tissue."""
+ROOM_AIR_HU, MOST_ROOM_AIR = -950, 0.4
+"""Lung has vessels, so that most of it is denser than this, while air around the patient is not."""
 LEAST_SURROUNDED = 0.4
+"""Of a cavity, between trunk in front and behind. A lung is, and the gap above the table is not."""
 TABLE_SHELL_MM = 4.5
+"""An opening of this radius removes the table's shell, a blanket and leads."""
 THIN_WALL_REACH_MM = 12
+"""The opening also removes a thin patient's wall between the ribs, which is taken back from this near."""
 MOST_OPEN_OUTLINE = 0.25
+"""The field of view may cut a lung open along this much of its outline."""
 COARSENESS = 2
+"""An outline needs no finer pixels than 3 mm."""
 
 
 def find_body(hu: NDArray) -> Mask:
@@ -28,9 +34,9 @@ def find_body(hu: NDArray) -> Mask:
 def _filled_outline(hu: NDArray, pixel_mm: float) -> Mask:
     tissue = hu > TISSUE_HU
     bulk = morphology.opening(tissue, TABLE_SHELL_MM / pixel_mm)
-    pieces = scipy.ndimage.label(bulk)[0]
-    sizes = morphology.count_by_region(pieces, bulk)
-    trunk = (sizes > 0.1 * sizes.max())[pieces]
+    components = scipy.ndimage.label(bulk)[0]
+    sizes = morphology.count_by_region(components, bulk)
+    trunk = (sizes > 0.1 * sizes.max())[components]
     walls = tissue & morphology.dilate(trunk, THIN_WALL_REACH_MM / pixel_mm)
 
     flanked = _between(walls, 1) | _between(walls, 2)
@@ -54,7 +60,9 @@ def _between(mask: Mask, axis: int) -> Mask:
 DETOUR_MM = 150
 """A path this far from the midline costs as much as one through air, so it skirts a lung only if that is near."""
 SIDESTEP_COST = 0.02
+"""Against 1 for a pixel of air: only enough to keep the path straight where nothing else decides."""
 JUNCTION_LINE_HU = -500
+"""The pleura between two lungs that touch is thinner than a pixel, so it is only about this dense."""
 
 
 def midline(body: Mask, lung: Mask) -> float:

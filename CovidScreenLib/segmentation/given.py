@@ -13,6 +13,7 @@ from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, Lungs, Opacities, OpacityMethod
 
 LEAST_SHARE_OF_A_SIDE = 0.9
+"""Two labels are the two lungs if each lies nearly all on one side. Otherwise they mean something else."""
 AROUND_A_CHANGE = (3, 7, 7)
 """Working voxels. A deleted opacity must take with it the faint rim of chance that lay outside its outline."""
 

@@ -14,10 +14,10 @@ from CovidScreenLib.core.vocabulary import Lobe, Side
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.segmentation.lobes.band import LungImage, Slab
-from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 from CovidScreenLib.segmentation.lobes.tracing import FROM_AFAR, trace_in
 from CovidScreenLib.segmentation.segmenting import Methods, segment
+from Testing.phantoms import find_lobes
 
 THICK_MM = 5
 

@@ -8,8 +8,6 @@ import pytest
 import CovidScreenLib
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.storage.results import findings_as_json
 from Testing.phantoms import dice
 from Testing.released.stored import CHEST, STORED_2, copy_of, json_of, lost, write_cohort
@@ -75,9 +73,7 @@ def test_a_users_slice_classifier_gives_the_probabilities_that_it_gave():
 
 
 def test_a_users_lobe_model_gives_the_lobes_that_it_gave():
-    chest, model = (
-        make_phantom(30, 8, spacing=(8.0, 3.5, 3.5)),
-        read_model(STORED_2 / "models/lobes.safetensors", "lobes"),
-    )
-    lobes = find_lobes(chest.hu, chest.lungs, chest.spacing, model=model).labels
-    assert np.bincount(lobes.ravel())[1:] == pytest.approx(ANSWERS["voxels_by_lobe"], rel=0.01)
+    model = read_model(STORED_2 / "models/lobes.safetensors", "lobes")
+    result = CovidScreenLib.analyze(CHEST, model=model.path, **TRUE_MASKS)
+    assert result.models["lobes"] == model.sha256
+    assert np.bincount(result.lobe_labels.ravel())[1:] == pytest.approx(ANSWERS["voxels_by_lobe"], rel=0.01)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.core import resampling as smooth_fields
+from CovidScreenLib.core.resampling import weights_at
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side
 from CovidScreenLib.networks import onnx_graph
 
@@ -163,7 +164,7 @@ def _shift(volumes: NDArray, axis: int, voxels: float) -> NDArray[np.float32]:
 
 def _sample(volumes: NDArray, axis: int, positions: NDArray) -> NDArray[np.float32]:
     """Linear, with zeros beyond the ends."""
-    weights = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(volumes.shape[axis]))).astype(np.float32)
+    weights = weights_at(positions, volumes.shape[axis], zero_beyond=True)
     return np.moveaxis(np.tensordot(weights, volumes, (1, axis)), 0, axis)
 
 

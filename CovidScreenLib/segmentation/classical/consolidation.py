@@ -8,16 +8,25 @@ from CovidScreenLib.core.vocabulary import PIXEL_MM, Labels, Mask, Side
 from CovidScreenLib.segmentation import morphology
 
 BONE_HU = 150
+"""Above soft tissue, so that the ribs are no dent."""
 PARTLY_AERATED_HU = -25
+"""Below muscle, liver and effusion, on average over a few pixels."""
 TRAPPED_AIR_HU = -190
 """Darker than fat, so only air brings a voxel below it."""
 LEAST_AIRY_SHARE = 0.08
+"""Consolidation keeps some air bronchograms, and fat none."""
 LEAST_BRACKETED_SHARE = 0.8
+"""With lung above and below nearly all of it, a dent is not the diaphragm."""
 LEAST_OUTLINE_ON_LUNG = 0.35
+"""A dent that hardly borders the lung is chest wall inside the hull."""
 LEAST_OUTLINE_ON_RIBS = 0.2
+"""The heart and the hilum are dents too, but have no outline on the ribs."""
 RIB_CAGE_SPAN_MM = 24
+"""About from one rib to the next."""
 THINNEST_DENT_MM = 3.2
+"""A radius of two pixels. A thinner dent is the blur of the lung's edge."""
 DEEPEST_DENT_MM = 45
+"""Airless tissue farther from the ribs is more likely the heart or the hilum."""
 
 
 def pleural_consolidation(hu: NDArray, lung: Mask, sides: Labels, slice_mm: float) -> Mask:

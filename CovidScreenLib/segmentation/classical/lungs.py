@@ -12,13 +12,21 @@ from CovidScreenLib.segmentation.body import midline, side_map
 from CovidScreenLib.segmentation.classical.consolidation import pleural_consolidation
 
 EDGE_HU = -380
+"""About halfway between lung and chest wall, which is where a blurred edge lies."""
 EDGE_WIDTH_HU = 600
+"""The share of lung falls from 1 to 0 over this range, which places the edge within a pixel."""
 FREE_GAS_HU = -985
+"""Free gas averages -1000 HU. Even emphysematous lung has vessels that raise its mean."""
 NO_VESSEL_HU = -955
+"""Any vessel lifts a pixel above this, so gas spreads from its core only below it."""
 GAS_SPREAD_STEPS = 10
+"""Of 3 mm each. Without a limit, gas would spread into emphysema beside it."""
 VESSEL_MM = 4.6
+"""A closing of this radius covers the vessels within the lung, and leaves the hilum out."""
 LARGEST_HOLE_MM2 = 900
+"""A hole up to 3 cm across is a vessel or an opacity. A larger one may be the diaphragm's dome."""
 MARGIN_PIXELS = 8
+"""Room for the closings."""
 
 
 def unsupervised_lungs(hu: NDArray, body: Mask, slice_mm: float, lean: Sequence[float] = (0, 0)) -> NDArray[np.float32]:
@@ -61,7 +69,7 @@ def _lung_mask(hu: NDArray, body: Mask, air: Mask, slice_mm: float) -> Mask:
     gas = _free_gas(hu, air)
     air = air & ~airways & ~gas
     # Erosion breaks the thin bridges that thick slices build from the lung to the bowel.
-    cores = lung_pieces(hu, morphology.erode(air, 1.5))
+    cores = _lung_components(hu, morphology.erode(air, 1.5))
     sections = morphology.regions_in_plane(air)
     aerated = (morphology.count_by_region(sections, cores) > 0)[sections]
     sides = side_map(hu, aerated, body)
@@ -83,12 +91,19 @@ def _free_gas(hu: NDArray, air: Mask) -> Mask:
 
 
 LUMEN_HU = -700
+"""An airway's section ends here, before its wall lets it join the lung."""
 OPEN_LUMEN_HU = -820
+"""Its mean is darker than a small section of lung, which has vessels."""
 LARGEST_SECTION_MM2 = 1100
+"""Larger than the carina's section, and smaller than a lung's but at the apex."""
 FARTHEST_FROM_MIDLINE_MM = 40
+"""The main bronchi enter the lungs about this far out."""
 TRACHEA_FROM_MIDLINE_MM = 15
+"""A tube that never comes this near the midline is a lung's tip or bowel."""
 LEAST_SHARE_OF_TRACHEA = 0.15
+"""Thick slices break the airways into several tubes, so more than the largest is kept."""
 WALL_MM = 3.2
+"""Two pixels of wall and blur go with the lumen."""
 
 
 def large_airways(hu: NDArray, air: Mask, midline: float) -> Mask:
@@ -107,21 +122,30 @@ def large_airways(hu: NDArray, air: Mask, midline: float) -> Mask:
 
 
 AERATED_HU = -400
-PURE_GAS_HU = -965
-MOST_PURE_GAS = 0.55
+"""Darker than any tissue without air."""
+PURE_GAS_HU, MOST_PURE_GAS = -965, 0.55
+"""Lung is never mostly as dark as this, and stomach and bowel gas is."""
 LEAST_SHARE_OF_LARGEST = 0.03
+"""Disease may cut a small part off a lung. Smaller components are gas."""
 LEAST_SHARE_BESIDE_LARGEST = 0.3
+"""Of a component, at the levels of the largest. Bowel lies mostly below the lungs."""
 LEAST_AERATED_SHARE = 0.01
-SMALLEST_PIECE_PIXELS = 40
+"""Any air at all."""
+SMALLEST_COMPONENT_PIXELS = 40
+"""About 1 square centimetre: in a scan with no lung, the largest speck must not pass for one."""
 
 
-def lung_pieces(hu: NDArray, candidate: Mask) -> Mask:
-    """The connected pieces that can be lung: large, at the level of the largest, with some air but not pure gas."""
-    pieces = scipy.ndimage.label(candidate)[0]
-    sizes = morphology.count_by_region(pieces, candidate)
-    aerated = morphology.count_by_region(pieces, candidate & (hu < AERATED_HU))
-    textured = morphology.mean_by_region(pieces, hu < PURE_GAS_HU, morphology.erode(candidate, 2)) < MOST_PURE_GAS
+def _lung_components(hu: NDArray, candidate: Mask) -> Mask:
+    """The connected components that can be lung: large, at the level of the largest, with some air but not pure gas."""
+    components = scipy.ndimage.label(candidate)[0]
+    sizes = morphology.count_by_region(components, candidate)
+    aerated = morphology.count_by_region(components, candidate & (hu < AERATED_HU))
+    textured = morphology.mean_by_region(components, hu < PURE_GAS_HU, morphology.erode(candidate, 2)) < MOST_PURE_GAS
     sizes = np.where(textured & (aerated > LEAST_AERATED_SHARE * sizes), sizes, 0)
-    at_its_level = (pieces == sizes.argmax()).any((1, 2), keepdims=True)
-    beside_largest = morphology.count_by_region(pieces, candidate & at_its_level) > LEAST_SHARE_BESIDE_LARGEST * sizes
-    return (beside_largest & (sizes >= max(SMALLEST_PIECE_PIXELS, LEAST_SHARE_OF_LARGEST * sizes.max())))[pieces]
+    at_its_level = (components == sizes.argmax()).any((1, 2), keepdims=True)
+    beside_largest = (
+        morphology.count_by_region(components, candidate & at_its_level) > LEAST_SHARE_BESIDE_LARGEST * sizes
+    )
+    return (beside_largest & (sizes >= max(SMALLEST_COMPONENT_PIXELS, LEAST_SHARE_OF_LARGEST * sizes.max())))[
+        components
+    ]

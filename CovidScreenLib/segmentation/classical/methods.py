@@ -53,9 +53,9 @@ class Spcnn:
 
 
 LUNG_HU = -400
-RECIPE_COLUMNS = 512
-EROSION_PIXELS = 2
-CLOSING_PIXELS = 10
+"""The paper's."""
+RECIPE_COLUMNS, EROSION_PIXELS, CLOSING_PIXELS = 512, 2, 10
+"""The paper gives no radii. These are the usual ones of its recipe, for an image of that width."""
 
 
 def paper_lungs(hu: Hounsfield) -> Mask:

@@ -17,18 +17,29 @@ from CovidScreenLib.segmentation.classical.spcnn import BRIGHT_PULSE, Parameters
 from CovidScreenLib.segmentation.one_slice import on_the_dome
 
 FLOOR = 1e-3
+"""The network needs a stimulus above 0."""
 AERATED_BELOW_HU = -650
+"""Ground glass begins here, so the healthy lung's mode is sought below."""
 DENSEST_HEALTHY_MODE_HU = -760
 """Diffuse disease must not become the patient's normal lung."""
 SALIENCY_HU = 140
+"""Above the patient's own lung, by more than gravity makes its posterior part denser."""
 SALIENCY_MM = 2.0
+"""Smoothing, so that noise alone is not salient."""
 VESSEL_MM = 4.7
+"""An opening of this radius removes the vessels within the lung, and leaves patches from a centimetre."""
 PLEURA_MM = 2.3
+"""The lung's edge is bright by partial volume."""
 RIM_MM = 3.4
+"""What the opening took from an opacity's edge is given back from this near."""
 SMALLEST_ML = 1.0
+"""Smaller cores are mostly forks of vessels."""
 SMALLEST_MM2 = 100
+"""In its place, for a slab too thin to hold a millilitre."""
 LEAST_PULSING_SHARE = 0.4
+"""A core that is salient, but mostly below the ground glass threshold, is dependent haze."""
 DOME_FALL_HU = 80
+"""Lung that a thick slice blurs into the diaphragm is darker by this in the next slice inwards."""
 
 
 def spcnn_opacities(
@@ -51,10 +62,10 @@ def spcnn_opacities(
     salient = usable & (np.minimum(hu, smooth) > aerated_hu(hu, lung) + SALIENCY_HU)
     cores = morphology.opening(salient & inner, VESSEL_MM / PIXEL_MM)
 
-    pieces = scipy.ndimage.label(cores)[0]
+    components = scipy.ndimage.label(cores)[0]
     smallest_mm3 = min(1000 * SMALLEST_ML, SMALLEST_MM2 * slice_mm * len(hu))
-    large = morphology.count_by_region(pieces, cores) * slice_mm * PIXEL_MM**2 >= smallest_mm3
-    cores = (large & (morphology.mean_by_region(pieces, pulses > 0, cores) > LEAST_PULSING_SHARE))[pieces]
+    large = morphology.count_by_region(components, cores) * slice_mm * PIXEL_MM**2 >= smallest_mm3
+    cores = (large & (morphology.mean_by_region(components, pulses > 0, cores) > LEAST_PULSING_SHARE))[components]
     marked = morphology.dilate(cores, RIM_MM / PIXEL_MM) & (salient | (usable & ~inner & (pulses > 0)))
     opacities[box] = marked * np.where(pulses == BRIGHT_PULSE, Opacity.CONSOLIDATION, Opacity.GROUND_GLASS)
     return opacities

@@ -15,7 +15,9 @@ from CovidScreenLib.core.vocabulary import Labels
 
 LINKS = np.array([[0.5, 1, 0.5], [1, 0, 1], [0.5, 1, 0.5]], np.float32)
 BRIGHT_PULSE, DIM_PULSE = 3, 4
+"""The iterations in which, by Chen et al.'s parameters, what is above S1 and above S2 first fires."""
 BISECTIONS = 40
+"""Past the precision of the images' floats."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,15 @@ class Parameters:
     def cutting_at(cls, s1: float, s2: float, c: float = 2.0) -> Parameters:
         """The network whose third pulse fires above intensity `s1`, and whose fourth above `s2`."""
         if not (0 < s2 < s1 <= 1 and c > 1):
-            raise Refusal(f"SPCNN needs 0 < S2 < S1 <= 1 and c > 1, not S1 = {s1:g}, S2 = {s2:g} and c = {c:g}.")
+            sentence = "SPCNN needs 0 < S2 < S1 <= 1 and c > 1, not S1 = {s1:g}, S2 = {s2:g} and c = {c:g}."
+            raise Refusal("spcnn_thresholds", sentence, s1=s1, s2=s2, c=c)
         target, lowest = s1**2 / s2, _ratio(1.0, c)
         if not lowest < target < c:
-            raise Refusal(
-                f"SPCNN has no parameters for these thresholds: S1^2/S2 is {target:.3g}, "
-                f"and must lie between {lowest:.4g} and {c:g}."
+            sentence = (
+                "SPCNN has no parameters for these thresholds: S1^2/S2 is {ratio:.3g}, "
+                "and must lie between {lowest:.4g} and {c:g}."
             )
+            raise Refusal("spcnn_thresholds", sentence, ratio=target, lowest=lowest, c=c)
         near = minimise(lambda k_f: np.abs(_ratio(k_f, c) - target))
         low, high = (near, 1.0) if _ratio(near, c) > target else (0.0, near)
         for _ in range(BISECTIONS):
@@ -43,7 +47,9 @@ class Parameters:
             low, high = (k_f, high) if _ratio(k_f, c) > target else (low, k_f)
         k_e = s1 * _m3(k_f, c) / (k_f + c)
         if k_e >= 1:
-            raise Refusal("SPCNN's threshold would never decay with these thresholds. Lower the upper one.")
+            raise Refusal(
+                "spcnn_thresholds", "SPCNN's threshold would never decay with these thresholds. Lower the upper one."
+            )
         return cls(k_f, k_e, k_f + c, (c - 1) / 6)
 
 
@@ -73,8 +79,8 @@ def _ratio(k_f: Any, c: float) -> Any:
     return (k_f + c) * (1 + k_f * _m3(k_f, c)) / _m3(k_f, c) ** 2
 
 
-AGENTS = 30
-ROUNDS = 200
+AGENTS, ROUNDS = 30, 200
+"""They decide nothing, since bisection finishes the search."""
 
 
 def minimise(cost: Callable[[NDArray], NDArray], seed: int = 0) -> float:

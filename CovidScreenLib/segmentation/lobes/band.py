@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import weights_at
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Mask, Side, Spacing
 from CovidScreenLib.segmentation.lobes.fissures import Surface, from_plane, to_plane
 
@@ -35,7 +36,7 @@ class LungImage:
         merged = [max(1, int(FINEST_MM / step)) for step in spacing]
         slices, rows = (np.arange(low[axis], high[axis] - merged[axis] + 2, merged[axis]) for axis in (0, 1))
         x = np.arange(low[2] * spacing[2], (high[2] - merged[2] + 1) * spacing[2], STEP_MM)
-        across = _interpolation(x / spacing[2] - low[2], high[2] - low[2] + 1, merged[2]) / (merged[0] * merged[1])
+        across = weights_at(x / spacing[2] - low[2], high[2] - low[2] + 1, merged[2]).T / (merged[0] * merged[1])
         box = slice(rows[0], rows[-1] + merged[1]), slice(low[2], high[2] + 1)
         image = np.empty((len(slices), len(rows), len(x)), np.int16)
         lung, columns = np.empty(image.shape, bool), np.rint(x / spacing[2]).astype(int)
@@ -102,11 +103,6 @@ class Slab:
         hu, lung = (sliding_window_view(own, count, 2)[index] for own in (self.hu, self.lung))
         lung[first != wanted] = False
         return hu, lung
-
-
-def _interpolation(places: NDArray, count: int, width: int) -> NDArray[np.float32]:
-    weights = np.maximum(0, 1 - np.abs(np.arange(count)[:, None] - places) / width)
-    return (weights / weights.sum(0)).astype(np.float32)
 
 
 def _between(places: NDArray, centres: NDArray) -> tuple[NDArray, NDArray, Mask]:

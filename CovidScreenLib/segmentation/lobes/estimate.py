@@ -9,13 +9,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.resampling import resize
+from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.resampling import resize, weights_at
 from CovidScreenLib.core.vocabulary import Labels, Side, Spacing
 from CovidScreenLib.networks.lobes.graph import INPUT_SHAPE, OUTPUT_SHAPE, fissure_sides
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 
 SAMPLE_MM = 3.5
+"""Every few voxels tell the lungs' shape and size: the lobe network's own voxels are about 6 mm."""
 TAIL = 0.01
 """The box goes by all but this share of the lungs at each face, since tools differ most in the thin recesses."""
 MARGIN = 0.14
@@ -67,9 +69,8 @@ class LungSample:
         """`[side, z, y, x]`. Beyond the scan there is no lung."""
         weights = []
         for centres, step, count in zip(self.centres(shape), self.steps, self.labels.shape, strict=True):
-            width = max(step, centres[1] - centres[0])
-            tents = np.maximum(0, 1 - np.abs(centres[:, None] - np.arange(count) * step) / width)
-            weights.append((tents / np.maximum(tents.sum(1, keepdims=True), width / step)).astype(np.float32))
+            width = max(1, (centres[1] - centres[0]) / step)
+            weights.append(weights_at(centres / step, count, width, zero_beyond=True))
         up, down, across = weights
         shares = np.zeros((len(Side), len(self.labels), *shape[1:]), np.float32)
         for z in np.flatnonzero(self.labels.any((1, 2))):
@@ -87,8 +88,8 @@ LEAST_LUNG_SHARE = 0.25
 Surfaces = dict[Fissure, Surface]
 
 
-class LobesNotFound(Exception):
-    """Its text tells a reader why."""
+class LobesNotFound(Refusal):
+    """The analysis goes on without them, and says why."""
 
 
 def estimate_fissures(sample: LungSample, model: ModelFile, folds: Sequence[int] | None = None) -> Surfaces:
@@ -101,7 +102,9 @@ def estimate_fissures(sample: LungSample, model: ModelFile, folds: Sequence[int]
             parted *= above[Fissure.RIGHT_OBLIQUE]
         (z, y, x), weights = _crossings(above[fissure], parted, sample.centres(OUTPUT_SHAPE))
         if not len(weights):
-            raise LobesNotFound("The lungs' outline is too unlike a lung's to tell where the lobes are.")
+            raise LobesNotFound(
+                "unlike_lungs", "The lungs' outline is too unlike a lung's to tell where the lobes are."
+            )
         along, height = to_plane(fissure.slope, z, y)
         level = np.average(height, weights=weights)
         plane = Surface.flat(fissure.slope, sample.points[fissure.side]).raised(level)
@@ -110,7 +113,7 @@ def estimate_fissures(sample: LungSample, model: ModelFile, folds: Sequence[int]
 
 
 def _crossings(above: NDArray, parted: NDArray, centres: list[NDArray]) -> tuple[NDArray, NDArray]:
-    """The points `[axis, point]` where the chance passes a half, going up or forwards, and how much each is lung."""
+    """The points `[axis, point]` where the probability passes a half, up or forwards, and their share of lung."""
     points, weights = [], []
     for axis, way in ((0, 1), (1, -1)):
         beyond = np.roll(above, -way, axis)

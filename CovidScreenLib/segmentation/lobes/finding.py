@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from CovidScreenLib.core.installation import SHIPPED_LOBES
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Lobe, Side, Spacing
-from CovidScreenLib.networks.lobes.graph import KIND
 from CovidScreenLib.networks.segmenter_spec import Output
-from CovidScreenLib.networks.weights import ModelFile, read_model
+from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.anatomy import are_tall, upright_axes
 from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound, LungSample, estimate_fissures
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Trace
-from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration, clear_lungs, lost_lobes
+from CovidScreenLib.segmentation.lobes.lost_lobe import LobeCalibration, clear_lungs, lost_lobes
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.segmentation.lobes.ranges import LobeRange, lobe_ranges
 from CovidScreenLib.segmentation.lobes.tracing import trace_fissures
@@ -33,12 +32,12 @@ COARSEST_VOXEL_MM = 10
 class FoundLobes:
     labels: Labels
     """`Lobe` values on the scan's grid, wherever there is lung."""
-    lost_lobe: dict[Side, str]
-    """A sentence for a lung that seems to have lost one. Its `labels` then mean little."""
+    lost_lobe: dict[Side, Notice]
+    """For a lung that seems to have lost one. Its `labels` then mean little."""
     model_sha256: str
     traces: dict[Fissure, Trace]
     sample: LungSample
-    calibration: Calibration
+    calibration: LobeCalibration
     reversed_axes: tuple[int, ...]
     """To make the scan upright, as it is for `traces` and `sample`."""
 
@@ -52,7 +51,7 @@ class FoundLobes:
 
     @one_blas_thread()
     def ranges(self, opacities: Labels) -> dict[Lobe, LobeRange]:
-        """For the doubt about the fissures alone, not that about the lungs or the opacities."""
+        """For the uncertainty of the fissures alone, not that of the lungs or the opacities."""
         surfaces = {fissure: trace.surface for fissure, trace in self.traces.items()}
         shift, local = (
             {fissure: trace.margins(estimated_mm[fissure]) for fissure, trace in self.traces.items()}
@@ -69,18 +68,20 @@ def find_lobes(
     spacing: Spacing,
     contradictions: Collection[Output] = (),
     effusion_ml: Mapping[Side, float] | None = None,
-    model: ModelFile | None = None,
+    *,
+    model: ModelFile,
     folds: Sequence[int] | None = None,
 ) -> FoundLobes:
     """Without `hu`, from the lungs' shape alone. Raises LobesNotFound."""
     if Output.MIRRORED in contradictions or Output.TURNED in contradictions:
-        raise LobesNotFound("The anatomy contradicts the scan's right and left, so the lobes cannot be named.")
+        raise LobesNotFound(
+            "sides_unknown", "The anatomy contradicts the scan's right and left, so the lobes cannot be named."
+        )
     axes = upright_axes(tuple(contradictions))
     upright = np.flip(lungs, axes)
     sample = LungSample.of(upright, spacing)
     _require_two_lungs(sample)
-    model = model or read_model(SHIPPED_LOBES, KIND)
-    estimates, calibration = estimate_fissures(sample, model, folds), Calibration.of(model)
+    estimates, calibration = estimate_fissures(sample, model, folds), LobeCalibration.of(model)
     if hu is None or max(spacing) > COARSEST_VOXEL_MM:
         traces = {fissure: Trace(surface) for fissure, surface in estimates.items()}
     else:
@@ -97,10 +98,13 @@ def find_lobes(
 
 def _require_two_lungs(sample: LungSample) -> None:
     if not are_tall(sample.labels > 0, sample.steps[0]):
-        raise LobesNotFound("The scan shows too little of the lungs to tell their lobes apart.")
+        raise LobesNotFound("too_little_lung", "The scan shows too little of the lungs to tell their lobes apart.")
     smaller, larger = sorted(Side, key=sample.volume_ml)
     if sample.volume_ml(smaller) < LEAST_SHARE_OF_OTHER_LUNG * sample.volume_ml(larger):
-        raise LobesNotFound(f"The {smaller.name.lower()} lung is missing or very small, so no lobes are outlined.")
+        sentence = "The {side} lung is missing or very small, so no lobes are outlined."
+        raise LobesNotFound("one_lung", sentence, side=smaller.name.lower())
     spans = np.ravel([np.ptp(points, axis=1) for points in sample.points.values()])
     if not all(LUNG_SPAN_MM[0] < span < LUNG_SPAN_MM[1] for span in spans):
-        raise LobesNotFound("The lungs have no adult's size, so no lobes are outlined. Check the scan's spacing.")
+        raise LobesNotFound(
+            "impossible_size", "The lungs have no adult's size, so no lobes are outlined. Check the scan's spacing."
+        )

@@ -52,6 +52,7 @@ _PARTED = {
 
 
 KNOT_MM = 15.0
+"""Between the spline's knots: a fissure bends over centimetres, and what is finer is noise."""
 
 
 @dataclass(frozen=True, eq=False)

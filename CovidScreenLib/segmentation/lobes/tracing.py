@@ -32,16 +32,18 @@ CLOSELY = _Search(reach_mm=12, slope=0.2, largest_step=4)
 # the sheet stays on the fissure when the slices are thickened or the estimate is displaced.
 PLATE_COUNTS = (1.5, 5.5)
 """Less is chance. More must not let one scar outweigh a whole fissure."""
-GAP_WORTH = 2.0
+GAP_GAIN = 2.0
 STRAYING_COST_PER_MM2 = 0.5 / 30**2
 STEP_COST_PER_MM2 = 0.12
 
 SEEN_FROM_DEVIATIONS = 2.5
+"""Noise passes this in scattered cells only, which a median filter then removes."""
 TELLING_GAP = (0.25, 0.55)
 """From what a sheet finds by chance, to what a faint fissure has."""
 GAP_WEIGHT, STIFFNESS, FADING_MM = 0.25, 0.6, 60
 """For the spline through the sheet, in which a plate weighs 1."""
 THINNEST_FLANK_MM = 2.0
+"""A fissure is blurred over a millimetre or two even in thin slices, so nearer flanks would lie on it."""
 
 
 def trace_fissures(
@@ -77,7 +79,7 @@ def trace_in(slab: Slab, estimate: Surface, spacing: Spacing) -> Trace:
         gap_levels = np.rint((offsets + FROM_AFAR.reach_mm) / LEVEL_MM).astype(int).clip(0, all_gaps.shape[2] - 1)
         gap, plate = np.take_along_axis(all_gaps, gap_levels, 2), plates(hu, lung, vessel, flank_mm, search.slope)
 
-        costs = STRAYING_COST_PER_MM2 * offsets**2 - np.clip(plate, *PLATE_COUNTS) - GAP_WORTH * gap
+        costs = STRAYING_COST_PER_MM2 * offsets**2 - np.clip(plate, *PLATE_COUNTS) - GAP_GAIN * gap
         steps_mm = np.arange(search.largest_step + 1, dtype=np.float32) * LEVEL_MM
         levels = best_sheet(costs * inside.any(2, keepdims=True), STEP_COST_PER_MM2 * steps_mm**2)
         plate, gap, offsets, inside = (_on_sheet(own, levels) for own in (plate, gap, offsets, inside))

@@ -18,7 +18,7 @@ from CovidScreenLib.networks.lobes.modules import LobeNetwork
 from CovidScreenLib.networks.weights import ModelFile, halved, tensors_of
 from CovidScreenLib.segmentation.lobes.estimate import LungSample, estimate_fissures
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
-from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration, imbalance
+from CovidScreenLib.segmentation.lobes.lost_lobe import LobeCalibration, imbalance
 from CovidScreenLib.training.engine.loop import Task, generators
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run import Run, training_run
@@ -110,7 +110,7 @@ def _loss(logits: torch.Tensor, above: torch.Tensor, lungs: torch.Tensor) -> tor
     return functional.binary_cross_entropy_with_logits(logits, above, weights, reduction="sum") / weights.sum()
 
 
-def calibrate(model: ModelFile, left_out: Sequence[Sequence[LobeMap]]) -> Calibration:
+def calibrate(model: ModelFile, left_out: Sequence[Sequence[LobeMap]]) -> LobeCalibration:
     """`left_out` holds the people that each fold's network never saw."""
     errors: dict[Fissure, list[NDArray]] = {fissure: [] for fissure in Fissure}
     imbalances = []
@@ -121,7 +121,7 @@ def calibrate(model: ModelFile, left_out: Sequence[Sequence[LobeMap]]) -> Calibr
             for fissure, surface in estimate_fissures(sample, model, [fold]).items():
                 if len(own := _errors_mm(fissure, surface, sample.like(shape.lobes), sample.steps)):
                     errors[fissure].append(own)
-    return Calibration(
+    return LobeCalibration(
         shift_mm={fissure: _covering([own.mean() for own in errors[fissure]]) for fissure in Fissure},
         local_mm={fissure: _covering(np.concatenate(errors[fissure])) for fissure in Fissure},
         usual_imbalance=round(float(np.mean(imbalances)), 2),

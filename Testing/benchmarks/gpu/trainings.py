@@ -15,7 +15,6 @@ from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.segmenter_spec import Network
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.lobes import train as lobes
@@ -23,7 +22,7 @@ from CovidScreenLib.training.lobes.examples import fields_of
 from CovidScreenLib.training.lobes.shapes import LobeMap
 from CovidScreenLib.training.segmenter import fitting as segmenter
 from CovidScreenLib.training.segmenter.preparing import prepare_phantom
-from Testing.phantoms import UNSUPERVISED
+from Testing.phantoms import UNSUPERVISED, find_lobes
 
 EPOCHS = 3
 """The first warms up, and the second is timed."""

@@ -5,11 +5,11 @@ import pytest
 
 from CovidScreenLib.core.vocabulary import Lobe, Side
 from CovidScreenLib.networks.segmenter_spec import Output
-from CovidScreenLib.segmentation.lobes.finding import LobesNotFound, find_lobes
+from CovidScreenLib.segmentation.lobes.finding import LobesNotFound
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, to_plane
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE
-from Testing.phantoms import dice, phantom
+from Testing.phantoms import dice, find_lobes, phantom
 
 SPACING = (2.5, 2.0, 2.0)
 DISPLACED_MM = {Fissure.RIGHT_OBLIQUE: 14, Fissure.HORIZONTAL: 16, Fissure.LEFT_OBLIQUE: -20}

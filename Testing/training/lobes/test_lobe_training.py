@@ -22,15 +22,15 @@ from CovidScreenLib.networks.lobes.graph import (
 )
 from CovidScreenLib.networks.lobes.modules import LobeNetwork
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.segmentation.lobes.finding import find_lobes
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lost_lobe import Calibration
+from CovidScreenLib.segmentation.lobes.lost_lobe import LobeCalibration
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.training.lobes import train as fitting
 from CovidScreenLib.training.lobes.evaluate import Evidence, evaluate_lobes
 from CovidScreenLib.training.lobes.examples import draw_example, fields_of
 from CovidScreenLib.training.lobes.shapes import LobeMap, label_files, read_lobe_map
 from CovidScreenLib.training.lobes.train import calibrate
+from Testing.phantoms import find_lobes
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
@@ -99,7 +99,7 @@ def test_a_trained_model_is_calibrated_and_scored_on_left_out_people(chest, tmp_
     model = read_model(out / "model.safetensors", KIND)
     people = sorted([read_lobe_map(file).fingerprint] for file in label_files(data))
     assert sorted(model.provenance["left_out"]) == people
-    assert min(Calibration.of(model).local_mm.values()) > 3
+    assert min(LobeCalibration.of(model).local_mm.values()) > 3
     scored = CliRunner().invoke(main, ["evaluate", "lobes", str(data), "--model", str(model.path)])
     means = {row["evidence"]: row for row in csv.DictReader(io.StringIO(scored.stdout)) if row["case"] == "mean"}
     assert list(means) == list(Evidence)
