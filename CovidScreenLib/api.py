@@ -95,10 +95,10 @@ class Result(Analysis):
 
 def save(result: Result, folder: Path, outputs: Outputs, overwrite: bool) -> Saved:
     """As `Result.save`, for callers that tell the user when a reader's result stands in this one's place."""
-    trails = {path: trail_to(path, folder) for path in result.input_files}
-    models = [trail for path, trail in trails.items() if path.suffix == ".safetensors"]
+    scan = next((trail_to(path, folder) for path in result.input_files), None)
+    models = [trail_to(path, folder) for path in result.model_files]
     inputs = (*result.input_files, *result.scan.source.dicom_files)
-    provenance = Provenance(outputs, scan=next(iter(trails.values()), None), models=models)
+    provenance = Provenance(outputs, scan, models)
     return save_result(result, ResultFolder(folder, overwrite=overwrite, inputs=inputs), provenance)
 
 

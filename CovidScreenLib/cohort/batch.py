@@ -18,7 +18,6 @@ from CovidScreenLib.cohort.running.jobs import (
     Outcomes,
     has_correction,
     mask_paths,
-    model_paths,
     plan_jobs,
     settled_outcome,
 )
@@ -30,6 +29,7 @@ from CovidScreenLib.core.files import real_path, writing_to
 from CovidScreenLib.core.formats import Damaged
 from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.networks.models import model_paths
 from CovidScreenLib.storage.batch_index import (
     TABLE,
     BatchIndex,
@@ -115,7 +115,7 @@ def run_batch(
         index = BatchIndex(
             entries=_entries(cases, ended, folder, identify),
             scans=trail_to(folder, out),
-            models=[trail_to(model, out) for model in model_paths(options)],
+            models=[trail_to(model, out) for model in model_paths(options.model)],
             settings={name: getattr(options, name) for name in ("series", "ground_glass_hu", "consolidation_hu")},
             outputs=asdict(outputs),
             passed_over=list(passed_over.items()) if identify else without_names(found.passed_over),

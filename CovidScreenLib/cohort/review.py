@@ -1,6 +1,6 @@
 """Go through finished results, worst first, and accept, reject or correct each. Nothing here knows Slicer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from CovidScreenLib import api
+from CovidScreenLib.analysis.assessment import Assessment, assessed
+from CovidScreenLib.analysis.corrections import Correction
 from CovidScreenLib.analysis.options import MaskSource
+from CovidScreenLib.analysis.relabelling import Relabel
 from CovidScreenLib.cohort.agreement import AGREEMENT
-from CovidScreenLib.cohort.agreement import FORMAT as AGREEMENT_FORMAT
 from CovidScreenLib.cohort.migration import migrated
 from CovidScreenLib.cohort.review_cases import (
     LostWork,
@@ -21,14 +23,14 @@ from CovidScreenLib.cohort.review_cases import (
     read_case,
     worst_first,
 )
+from CovidScreenLib.cohort.review_sources import cohort_of, disagreements_in, models_of, own_scan
 from CovidScreenLib.cohort.table.contact_sheet import write_preview
 from CovidScreenLib.cohort.table.overview import StaleOverview, follow_review, redraw
 from CovidScreenLib.cohort.table.rows import Row, row_of
 from CovidScreenLib.core.files import real_path
-from CovidScreenLib.core.formats import read_json
 from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.progress import Progress, portion, silent
-from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.networks.models import ModelPaths, model_paths
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.storage.batch_index import (
     BatchIndex,
@@ -40,17 +42,15 @@ from CovidScreenLib.storage.batch_index import (
     write_index,
 )
 from CovidScreenLib.storage.folder import held, recover
-from CovidScreenLib.storage.history import Action, Step, new_step
+from CovidScreenLib.storage.history import Action, Step, account, new_step
 from CovidScreenLib.storage.results import RESULT, is_result_of, series_of
 from CovidScreenLib.storage.saving import record_step
 from CovidScreenLib.storage.stored import StoredResult
-from CovidScreenLib.storage.trails import follow, trail_to
-
-Models = str | Path | Sequence[str | Path] | None
+from CovidScreenLib.storage.trails import trail_to
 
 
 def open_review(
-    folder: str | Path, scans: str | Path | None = None, *, reader: str | None = None, model: Models = None
+    folder: str | Path, scans: str | Path | None = None, *, reader: str | None = None, model: ModelPaths = None
 ) -> "Review":
     """Open a batch's output, one result folder, or the cases that disagree in the output of `agree`.
 
@@ -61,7 +61,7 @@ def open_review(
     if is_batch_output(folder):
         return Review(folder, read_index(folder), scans, None, reader, model)
     if (folder / AGREEMENT).is_file():
-        out, reasons = _disagreements_in(folder / AGREEMENT)
+        out, reasons = disagreements_in(folder)
         return Review(out, read_index(out), scans, reasons, reader, model)
     recover(folder)
     if not (folder / RESULT).is_file():
@@ -72,7 +72,7 @@ def open_review(
         index = read_index(folder.parent)
     for entry in index.entries:
         if entry.name == folder.name and not entry.refusal:
-            return Review(folder.parent, index, _cohort_of(scans, entry), {entry.name: None}, reader, model)
+            return Review(folder.parent, index, cohort_of(scans, entry), {entry.name: None}, reader, model)
     return Review(folder, None, scans, None, reader, model)
 
 
@@ -89,13 +89,13 @@ class Review:
         scans: str | Path | None,
         chosen: dict[str, str | None] | None,
         reader: str | None,
-        model: Models,
+        model: ModelPaths,
     ) -> None:
         """Use `open_review`. `chosen` limits the cases, and may give each its reason."""
-        self.folder, self.is_batch, self.reader = folder, index is not None, reader
-        self.scans = find_scans(folder, index, scans) if index else real_path(scans) if scans else _own_scan(folder)
+        self.folder, self.is_batch, self.reader = folder, index is not None, reader or account()
+        self.scans = find_scans(folder, index, scans) if index else real_path(scans) if scans else own_scan(folder)
         self._chosen = chosen
-        self._given_models = [Path(model)] if isinstance(model, str | Path) else list(map(Path, model or ()))
+        self._given_models = model_paths(model)
         self._loaded: dict[str, str] = {}
         if index and self.scans and scans is not None and trail_to(self.scans, folder) != index.scans:
             with suppress(Refusal), held(folder):  # If it is read-only, they are asked for again next time.
@@ -139,6 +139,8 @@ class Review:
         stored.require_unchanged_masks()
         result = api.open_result(stored.source, self._scan_of(stored, progress))
         self._loaded[name] = stored.revision
+        with suppress(Refusal):  # Looking needs no model.
+            result = replace(result, model_files=models_of(stored, self._index(), self._given_models))
         return result
 
     def accept(self, name: str, note: str = "", seen: str | None = None) -> ReviewCase:
@@ -168,17 +170,37 @@ class Review:
         change = partial(api.Result.correct, lungs=lungs, opacities=opacities, lobes=lobes, **more)
         return self._corrected(name, seen, progress, change)
 
+    def relabel(
+        self, name: str, position_lps_mm: Sequence[float], to: str, seen: str | None = None, progress: Progress = silent
+    ) -> ReviewCase:
+        """Correct the case by calling the marked region at that point one of `Relabel`, such as "not lung"."""
+        change = partial(api.Result.relabel, position_lps_mm=position_lps_mm, to=to)
+        return self._corrected(name, seen, progress, change)
+
     def delete_opacity(
         self, name: str, position_lps_mm: Sequence[float], seen: str | None = None, progress: Progress = silent
     ) -> ReviewCase:
-        """Correct the case by removing the connected opacity at that point, such as one of `lesions`."""
-        change = partial(api.Result.relabel, position_lps_mm=position_lps_mm, to="normal lung")
-        return self._corrected(name, seen, progress, change)
+        """Correct the case by calling the opacity at that point, such as one of `lesions`, normal lung."""
+        return self.relabel(name, position_lps_mm, Relabel.NORMAL_LUNG, seen, progress)
+
+    def apply(
+        self, name: str, correction: Correction, seen: str | None = None, progress: Progress = silent
+    ) -> ReviewCase:
+        """Several changes as one step."""
+        return self._corrected(name, seen, progress, partial(api.Result.apply, correction=correction))
+
+    def assess(self, name: str, seen: str | None = None, **words: Any) -> ReviewCase:
+        """Sign the report, with any of `grade` and `reason`, `comment`, `co_rads` and `rsna` in place of any before."""
+        assessment = Assessment(self.reader, **words)
+        self._require_as_seen(StoredResult(self.case(name).folder), seen)
+        return self._save(name, assessed(self.load(name), assessment), Action.ASSESS, None)
 
     def save(self, name: str, result: api.Result, seen: str | None = None) -> ReviewCase:
         """Make a result that the reader has corrected or assessed the case's own."""
         if not result.has_readers_work:
             raise Refusal("not_corrected", "This result was not corrected. Accept the case instead.")
+        if result.edited:  # Refused if it can only have been measured with another model than the case's.
+            models_of(StoredResult(self.case(name).folder), self._index(), self._given_models)
         return self._save(name, result, Action.CORRECT if result.edited else Action.ASSESS, seen)
 
     def undo(self, name: str, step: int | None = None, seen: str | None = None) -> ReviewCase:
@@ -206,14 +228,23 @@ class Review:
             self._record(stored, new_step(action, stored.folder, self.reader, note=note))
         return self.case(name)
 
-    def _corrected(self, name: str, seen: str | None, progress: Progress, change: Any) -> ReviewCase:
+    def _corrected(
+        self, name: str, seen: str | None, progress: Progress, change: Callable[..., api.Result]
+    ) -> ReviewCase:
         stored = StoredResult(self.case(name).folder)
         self._require_as_seen(stored, seen)
-        models = self._models_of(stored)
+        models = models_of(stored, self._index(), self._given_models)
         earlier = self.load(name, portion(progress, 0, 0.2))
         result = change(earlier, model=models, progress=portion(progress, 0.2, 0.8))
         progress(0.8, "Saving the correction")
-        return self._save(name, result, Action.CORRECT, None)
+        return self._save(name, self._signed(result), Action.CORRECT, None)
+
+    def _signed(self, result: api.Result) -> api.Result:
+        """So that the report names this reader. A colleague's grade or comment keeps the colleague's name."""
+        earlier, signature = Assessment.from_json(result.assessment), Assessment(self.reader)
+        if earlier is None or earlier == Assessment(earlier.reader, earlier.time):
+            return assessed(result, signature)
+        return assessed(result, replace(earlier, time=signature.time)) if earlier.reader == self.reader else result
 
     def _save(self, name: str, result: api.Result, action: Action, seen: str | None) -> ReviewCase:
         with self._changing(name, seen) as stored:
@@ -250,23 +281,6 @@ class Review:
             sentence = "The result of {case} has changed since it was opened. Open it again."
             raise Refusal("changed_since_seen", sentence, case=Private(name))
 
-    def _models_of(self, stored: StoredResult) -> list[Path]:
-        """The user's own. Another model in the place of one would change the grade although the reader had not."""
-        trails = [(trail, stored.folder) for trail in stored.provenance.models]
-        trails = trails or [(trail, self.folder) for trail in self._index().models if not stored.provenance.scan]
-        models = {}
-        for path in [*self._given_models, *(path for trail, start in trails for path in follow(trail, start))]:
-            with suppress(Refusal):
-                models[read_model(path, "grader", "segmenter", "lobes").sha256] = path
-        used = stored.findings.models.values()
-        if len(models) < len(trails) or not all(sha256 in used or trails for sha256 in models):
-            raise Refusal(
-                "model_not_found",
-                "A model that made this result is no longer where it was. Put it back, or run the batch again.",
-                shell="open_review takes its new place as model=.",
-            )
-        return list(models.values())
-
     def _scan_of(self, stored: StoredResult, progress: Progress = silent) -> Scan:
         return stored.scan_among(self._scan_paths(stored), progress)
 
@@ -295,34 +309,3 @@ class Review:
         if reason := (self._chosen or {}).get(case.name):
             return replace(case, priority=replace(case.priority, reason=reason))
         return case
-
-
-def _own_scan(folder: Path) -> Path | None:
-    trail = StoredResult(folder).provenance.scan
-    return next(map(real_path, follow(trail, folder)), None) if trail else None
-
-
-def _cohort_of(scans: str | Path | None, entry: Entry) -> str | Path | None:
-    """One case of a batch may be given its own scan."""
-    if scans is not None and (depth := len(Path(entry.scan or entry.input).parts)):
-        for above in real_path(scans).parents[depth - 1 : depth]:
-            if real_path(scans) in follow(entry.scan or entry.input, above):
-                return above
-    return scans
-
-
-def _disagreements_in(path: Path) -> tuple[Path, dict[str, str | None]]:
-    """The batch, and why each case is listed."""
-
-    def parse(content: dict[str, Any]) -> tuple[Path, dict[str, str | None]] | None:
-        reasons: dict[str, list[str]] = {}
-        for disagreement in content["disagreements"]:
-            reasons.setdefault(disagreement["case"], []).append(disagreement["reason"])
-        batches = filter(is_batch_output, follow(content["results"], path.parent) if content["results"] else ())
-        out = next(batches, None)
-        return (real_path(out), {name: " ".join(own) for name, own in reasons.items()}) if out else None
-
-    if found := read_json(path, AGREEMENT_FORMAT, parse):
-        return found
-    sentence = "The batch that {file} is about was not found. Run agree again, on the same drive as the batch."
-    raise Refusal("batch_not_found", sentence, file=path)

@@ -147,7 +147,7 @@ def home_of(folder: Path) -> Path:
 def new_step(action: Action, folder: Path, reader: str | None = None, **details: Any) -> Step:
     """Made now, by `reader` or else by whoever is logged in."""
     now = datetime.now().astimezone().isoformat(timespec="seconds")
-    return Step(action, reader or _account(), now, folder.name, **details)
+    return Step(action, reader or account(), now, folder.name, **details)
 
 
 def content_of(folder: Path) -> str:
@@ -169,7 +169,7 @@ def _numbered(steps: list[Step]) -> tuple[Step, ...]:
     return tuple(reversed(numbered))
 
 
-def _account() -> str:
+def account() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

@@ -121,7 +121,9 @@ class StoredResult:
             return ReviewState.REJECTED
         if self.changed_masks():
             return ReviewState.OUTDATED
-        return ReviewState.CORRECTED if is_changed else ReviewState.ACCEPTED
+        findings = self.findings
+        is_corrected = findings.edited or findings.missing_lobes or findings.overruled
+        return ReviewState.CORRECTED if is_corrected else ReviewState.ACCEPTED
 
     @property
     def note(self) -> str:

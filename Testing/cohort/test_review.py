@@ -1,6 +1,7 @@
 """Reviewing a batch: marks, corrections, and what becomes of them."""
 
 import csv
+import getpass
 import json
 import shutil
 import subprocess
@@ -79,6 +80,7 @@ def test_deleting_an_opacity_is_the_cases_result_and_can_be_learnt_from(root):
         review.delete_opacity("mild", earlier.scan.grid.origin)
     case = review.delete_opacity("mild", lesion["position_lps_mm"])
     assert (case.state, case.findings.corrected) == ("corrected", ["opacities"])
+    assert case.findings.assessment["reader"] == case.reader == getpass.getuser()
     left_ml = float(cells(root, "total_opacity_ml")["mild"])
     assert left_ml == pytest.approx(before_ml - lesion["volume_ml"], abs=0.2)
     (sheet,) = pages_of(root / "out/contact_sheet.pdf")
@@ -112,6 +114,22 @@ def test_every_step_has_who_and_when_and_can_be_undone_and_the_automatic_result_
     assert [step.reader[-1] for step in review.history("mild")] == list("AABCCCC")
     with pytest.raises(Refusal, match="no such step"):
         review.undo("mild")
+
+
+@pytest.mark.usefixtures("only_the_table")
+def test_a_readers_grade_and_words_reach_the_table_outlast_a_correction_and_teach_nothing_by_themselves(root):
+    review = open_review(root / "out", reader="Dr A")
+    case = review.assess("half", grade="moderate", reason="=extent", comment="Motion", co_rads=4, rsna="typical")
+    columns = ("grade", "reader_grade", "measured_grade", "reader_grade_reason", "co_rads", "rsna_category", "review")
+    expected = ["MoNCP", "MoNCP", "", "'=extent", "4", "typical", "corrected"]
+    assert [cells(root, column)["half"] for column in columns] == expected
+    assert (case.automatic.grade, reviewed_cases(root / "out")) == (None, [])
+    assert review.assess("mild").state == "accepted" and review.undo("mild").findings.assessment is None
+
+    position = case.findings.lesions[0]["position_lps_mm"]
+    case = open_review(root / "out", reader="Dr B").relabel("half", position, "nodule")
+    assert (case.findings.grade, case.findings.assessment["reader"], case.reader) == ("MoNCP", "Dr A", "Dr B")
+    assert cells(root, "nodule_count")["half"] == "1" and float(cells(root, "largest_nodule_mm")["half"]) > 0
 
 
 def test_in_a_large_cohort_a_step_reads_one_case_and_leaves_no_file_with_old_figures(root, monkeypatch):

@@ -11,9 +11,10 @@ from CovidScreenLib.analysis.options import LUNG_METHODS, OPACITY_METHODS, Optio
 from CovidScreenLib.cohort.discovery.case import Case, sampled_stamp, with_voxel_files
 from CovidScreenLib.cohort.discovery.masks import MASK_OPTIONS, MaskFolder
 from CovidScreenLib.core.fingerprints import digest, file_digest
-from CovidScreenLib.core.installation import SHIPPED_GRADER, SHIPPED_LOBES, SHIPPED_SEGMENTER, __version__
+from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Audience, Notice, Private, Refusal
 from CovidScreenLib.core.vocabulary import DEVICES
+from CovidScreenLib.networks.models import SHIPPED, model_paths
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.file_kinds import is_image_file
 from CovidScreenLib.storage.records import Record
@@ -100,14 +101,9 @@ def mask_paths(options: Options) -> dict[str, Path]:
     return paths
 
 
-def model_paths(options: Options) -> list[Path]:
-    models = [options.model] if isinstance(options.model, str | Path) else options.model or ()
-    return [Path(model).resolve() for model in models]
-
-
 def plan_jobs(cases: Mapping[str, Case], out: Path, options: Options, outputs: Outputs, overwrite: bool) -> list[Job]:
     """Refuses options that can fit no cohort, before any case is touched."""
-    masks, models = mask_paths(options), model_paths(options)
+    masks, models = mask_paths(options), [path.resolve() for path in model_paths(options.model)]
     _check(options, masks, len(cases))
     folders = {option: MaskFolder(option, path, cases) for option, path in masks.items() if path.is_dir()}
     software = _software(models)
@@ -184,6 +180,5 @@ def _check(options: Options, masks: dict[str, Path], count: int) -> None:
 
 
 def _software(models: list[Path]) -> list[object]:
-    given = sorted(read_model(model, "segmenter", "grader").sha256 for model in models)
-    shipped = [path for path in (SHIPPED_SEGMENTER, SHIPPED_GRADER, SHIPPED_LOBES) if path.is_file()]
-    return [__version__, given, list(map(file_digest, shipped))]
+    given = sorted(read_model(model, *SHIPPED).sha256 for model in models)
+    return [__version__, given, list(map(file_digest, SHIPPED.values()))]

@@ -41,6 +41,14 @@ def _worse_lung_percent(findings: Findings) -> float | None:
     return max((findings.involvement_percent[side] for side in sides), default=None)
 
 
+def _nodule_count(findings: Findings) -> int | None:
+    return None if findings.nodules is None else len(findings.nodules)
+
+
+def _largest_nodule_mm(findings: Findings) -> float | None:
+    return max((nodule["diameter_mm"] for nodule in findings.nodules or ()), default=None)
+
+
 def _measured(parts: tuple[Part, ...]) -> Iterator[Column]:
     for measurement in MEASUREMENTS:
         for part in parts:
@@ -107,6 +115,21 @@ _REVIEW = (
     ),
     Column("review_reason", "What weighs most in the priority"),
 )
+_READER = (
+    Column("reader_grade", "The reader's own grade, which is then also under grade", _inside("assessment", "grade")),
+    Column("reader_grade_reason", "Their reason for it", _inside("assessment", "reason")),
+    Column("measured_grade", "CovidScreen's grade of the masks as they are now", lambda own: own.measured_grade),
+    Column("reader_comment", "The reader's comment in the report", _inside("assessment", "comment")),
+    _number("co_rads", "", "The reader's CO-RADS category, 0 to 6", _inside("assessment", "co_rads")),
+    Column(
+        "rsna_category", "The reader's: typical, indeterminate, atypical or negative", _inside("assessment", "rsna")
+    ),
+    Column("missing_lobes", "Those that the reader declared removed", lambda own: ", ".join(own.missing_lobes)),
+)
+_NODULES = (
+    _number("nodule_count", "", "Nodules and masses. Empty if they were not looked for", _nodule_count),
+    _number("largest_nodule_mm", "mm", "The diameter of the largest nodule or mass", _largest_nodule_mm),
+)
 _CERTAINTY = (
     Column(
         "possible_grades",
@@ -146,9 +169,7 @@ _PROVENANCE = (
     Column("opacity_method", "What drew the opacities: learned, spcnn or user", _inside("methods", "opacities")),
     Column("lobe_method", "What drew the lobes: learned or user", _inside("lobes", "method")),
     Column("edited", "Whether any mask was corrected by hand", lambda own: own.edited, Kind.BOOLEAN),
-    Column(
-        "corrected", "Which of lungs, opacities and lobes, separated by spaces", lambda own: " ".join(own.corrected)
-    ),
+    Column("corrected", "Which masks, separated by spaces", lambda own: " ".join(own.corrected)),
     *(
         Column(f"{role}_sha256", f"The SHA-256 of {model}, if it was used", _inside("models", role))
         for role, model in (("segmenter", "the segmenter"), ("lobes", "the lobes' model"), ("grader", "the 3D-CNN"))
@@ -164,7 +185,9 @@ COLUMNS = {
         *IDENTITY,
         _number("worse_lung_percent", "%", "The higher of right_percent and left_percent", _worse_lung_percent),
         *_REVIEW,
+        *_READER,
         *_measured(LUNGS),
+        *_NODULES,
         *_CERTAINTY,
         *_ACQUISITION,
         *_PROVENANCE,

@@ -100,7 +100,9 @@ def _of_review(analysed: list[ReviewCase]) -> str:
         return "No review of the masks was recorded."
     verdicts = (ReviewState.ACCEPTED, ReviewState.CORRECTED, ReviewState.REJECTED)
     counts = _listed([f"{states[state]} {state}" for state in verdicts])
-    return f"The masks were reviewed in {states.total()} of the {_cases(len(analysed))} analysed: {counts}."
+    overruled = sum(bool(case.findings.overruled) for case in analysed)
+    by_reader = f" In {_cases(overruled)} the grade is the reader's own." if overruled else ""
+    return f"The masks were reviewed in {states.total()} of the {_cases(len(analysed))} analysed: {counts}.{by_reader}"
 
 
 def _each(values: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ import json
 from CovidScreenLib.analysis.grade import grade_of
 from Testing.released.stored import json_of
 
+COLUMNS = ["case", "status", "reason", "input", "grade", "right_percent", "left_percent", "total_percent"]
 CASES = {
     "007": (0, 0, 0),
     "P2": (10, 4, 5),
@@ -20,7 +21,7 @@ CASES = {
 def make_batch(folder, cases=CASES, inputs=None):
     """A case of None is not graded."""
     (folder / ".batch").mkdir(parents=True)
-    stored, rows = json_of("results/lobes/result.json"), [["case", "status", "reason", "input"]]
+    stored, rows = json_of("results/lobes/result.json"), [COLUMNS]
     for name, figures in cases.items():
         right, left, score = figures or (30, 30, None)
         content = stored | {
@@ -31,7 +32,8 @@ def make_batch(folder, cases=CASES, inputs=None):
         }
         (folder / name).mkdir()
         (folder / name / "result.json").write_text(json.dumps(content))
-        rows.append([name, "analysed", "", (inputs or {}).get(name, f"{name}.nii.gz")])
+        verdict = [content["grade"], *content["involvement_percent"].values()]
+        rows.append([name, "analysed", "", (inputs or {}).get(name, f"{name}.nii.gz"), *verdict])
     with (folder / "cohort.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(rows)
     return folder

@@ -65,7 +65,7 @@ def test_options_models_and_version_are_in_a_jobs_digest(tmp_path, add_scan, mon
     seen += [fingerprint(model=model), fingerprint(model=model, weight=1.0)]
     monkeypatch.setattr(jobs, "__version__", "99")
     seen.append(fingerprint())
-    monkeypatch.setattr(jobs, "SHIPPED_GRADER", model)
+    monkeypatch.setitem(jobs.SHIPPED, "grader", model)
     seen += [fingerprint(), fingerprint(weight=1.0)]
     assert len(set(seen)) == len(seen)
 
