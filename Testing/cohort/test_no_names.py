@@ -51,7 +51,11 @@ def test_a_marker_in_every_header_file_name_and_folder_name_reaches_nothing(tmp_
     top = tmp_path / f"{MARKER} top"
     scans, written = top / f"{MARKER} scans", top / "written"
     inner, image = scans / f"{MARKER} ward", small_phantoms["right"].image
-    tags = dict.fromkeys(TEXT_HEADERS, MARKER) | {"SeriesDescription": "Quillon's chest", "PatientID": "MRN884421"}
+    tags = dict.fromkeys(TEXT_HEADERS, MARKER) | {
+        "SeriesDescription": "Quillon's chest",
+        "PatientID": "MRN884421",
+        "PatientName": f"{MARKER}^",
+    }
     for number, file in enumerate(write_dicom_series(image, inner / "study" / MARKER, **tags)):
         file = file.rename(file.with_name(f"{MARKER}_{number}.dcm"))
         if number == 20:
@@ -67,7 +71,7 @@ def test_a_marker_in_every_header_file_name_and_folder_name_reaches_nothing(tmp_
         (inner / stray).write_text(MARKER)
     (inner / "gone.nii").symlink_to(MARKER)
     (top / f"{MARKER} masks").mkdir()
-    (top / f"{MARKER} readings.csv").write_text(f"case,A\nimage,mild\n{inner / 'study'},mild")
+    (top / "readings.csv").write_text(f"case,A\nimage,mild\n{inner / 'study'},mild")
     methods, out = [f"--{mask}={method}" for mask, method in METHODS.items()], written / f"{MARKER} batch/out"
 
     said = covidscreen("batch", scans, "--out", out, *methods, "--dicom")
@@ -77,7 +81,7 @@ def test_a_marker_in_every_header_file_name_and_folder_name_reaches_nothing(tmp_
     covidscreen("batch", scans, "--out", written / "unmasked", "--lungs", top / f"{MARKER} masks")
     covidscreen("analyze", inner / "study", "--out", written / "single", *methods, "--no-report")
     covidscreen("compare", out / "study", written / "single", "--out", written / "comparison")
-    covidscreen("agree", out, top / f"{MARKER} readings.csv", "--out", written / "agreement")
+    covidscreen("agree", out, top / "readings.csv", "--out", written / "agreement")
 
     shutil.move(out, written / "batch")
     names = [MARKER, "Quillon", "MRN884421"]

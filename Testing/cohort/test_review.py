@@ -76,7 +76,7 @@ def test_deleting_an_opacity_is_the_cases_result_and_can_be_learnt_from(root):
     review = open_review(root / "out")
     earlier = review.load("mild")
     lesion, before_ml = earlier.lesions[0], float(cells(root, "total_opacity_ml")["mild"])
-    with pytest.raises(Refusal, match="no opacity at that point"):
+    with pytest.raises(Refusal, match="no opacity or other finding at that point"):
         review.delete_opacity("mild", earlier.scan.grid.origin)
     case = review.delete_opacity("mild", lesion["position_lps_mm"])
     assert (case.state, case.findings.corrected) == ("corrected", ["opacities"])
@@ -162,7 +162,7 @@ def test_an_upgrade_and_overwrite_keep_approved_results_and_other_masks_outdate_
     assert "patient_id" not in table(root)[0] and b"2020-03-04" not in b"".join(snapshot(root / "out").values())
 
     (root / "scans/half.nii.gz").unlink()
-    run(root, ground_glass_hu=-500)
+    run(root, ground_glass_hu=-620)
     assert states(root / "out") == {"007": "corrected", "mild": "outdated"}
     run(root)
     assert states(root / "out") == {"007": "corrected", "mild": "accepted"}

@@ -44,17 +44,18 @@ def _run_case(job: Job, progress: Progress) -> Outcome:
     files = api.input_files(job.scan, options)
     folder = ResultFolder(job.folder, overwrite=job.overwrite, inputs=files, asks_about_corrections=False)
     folder.check()
+    inputs = None
     try:
         if job.refusal:
             raise Refusal(job.refusal)
         inputs = api.read(job.scan, options, progress)
+        _require_no_other_cohorts_result(job, inputs.scan)
+        result = api.analyze_inputs(inputs, files, progress)
     except Refusal as refusal:
         if _correction_stands(job, folder):
             return Outcome()
         is_the_machines = any(isinstance(cause, MemoryError) for cause in _causes(refusal)) or _numbers_of(refusal)
-        return Outcome.of(refusal.notice, is_the_scans=not is_the_machines)
-    _require_no_other_cohorts_result(job, inputs.scan)
-    result = api.analyze_inputs(inputs, files, progress)
+        return Outcome.of(refusal.notice, is_the_scans=inputs is None and not is_the_machines)
     if read_record(Path(job.out), job.name) is None:  # So that the case is known even if the batch is killed now.
         write_record(Path(job.out), job.name, replace(job.record(), job=None))
     folder.inputs = (*files, *result.scan.source.dicom_files)
@@ -63,7 +64,7 @@ def _run_case(job: Job, progress: Progress) -> Outcome:
 
 
 def _correction_stands(job: Job, folder: ResultFolder) -> bool:
-    """It needs only its scan, so a mask that is missing or does not fit costs it nothing."""
+    """It needs only its scan, so a wrong option, or a mask that is missing or does not fit, costs it nothing."""
     if not has_correction(job):
         return False
     try:
