@@ -6,7 +6,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.training.data.cache import Notify, digest
-from CovidScreenLib.training.segmenter import hard_cases as simulated
+from CovidScreenLib.training.segmenter.hard_cases import hard_cases as simulated_cases
 from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.scoring import Method, Score, score
 from CovidScreenLib.training.segmenter.subjects import Subject, readable_subjects
@@ -52,7 +52,7 @@ def _with_hard_cases(subjects: list[Subject]) -> Iterator[Subject]:
     for subject in subjects:
         yield subject
         if subject.case.healthy:
-            yield from simulated.hard_cases(subject)
+            yield from simulated_cases(subject)
 
 
 def _models(path: Path) -> list[ModelFile]:
