@@ -19,7 +19,7 @@ from CovidScreenLib.core.threads import threads
 from CovidScreenLib.core.vocabulary import DEVICES, Labels, Lobe
 from CovidScreenLib.networks.models import Models
 from CovidScreenLib.networks.runtimes import CPU, loaded
-from CovidScreenLib.networks.segmenter_spec import Network, has_network
+from CovidScreenLib.networks.segmenter.spec import Network, has_network
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_mask, read_opacity_mask
 from CovidScreenLib.scans.masks.segment_names import UNTYPED_OPACITY, lobe_named

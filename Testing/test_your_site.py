@@ -13,7 +13,8 @@ from click.testing import CliRunner
 from CovidScreenLib import open_review
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.segmenter import fitting, training_set
+from CovidScreenLib.training.data import training_set
+from CovidScreenLib.training.segmenter import fitting
 from CovidScreenLib.training.segmenter.evaluate import has_seen
 from Testing.phantoms import phantom
 

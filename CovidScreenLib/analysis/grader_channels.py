@@ -14,7 +14,7 @@ from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.core.vocabulary import AIR_HU, Labels, Side
 from CovidScreenLib.networks.grader.spec import LEVELS, WINDOW_HU, Box, Channel, InputSpec, Layout
 from CovidScreenLib.networks.grader.trained import TrainedGrader
-from CovidScreenLib.networks.segmenter_spec import USUAL_INFLATION_CM2, inflation_of
+from CovidScreenLib.networks.segmenter.spec import USUAL_INFLATION_CM2, inflation_of
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.anatomy import coarse, upright_axes
 from CovidScreenLib.segmentation.confidence import SOLID_ABOVE_HU

@@ -7,7 +7,7 @@ import numpy as np
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.core.notices import joined
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
-from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.lobes.finding import LobesNotFound, find_lobes
 

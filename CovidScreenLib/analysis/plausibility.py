@@ -7,7 +7,7 @@ import numpy as np
 from CovidScreenLib.analysis.grade import grade_of
 from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import Grade, Hounsfield, OtherFinding, Side, Spacing
-from CovidScreenLib.networks.segmenter_spec import Output, inflation_of
+from CovidScreenLib.networks.segmenter.spec import Output, inflation_of
 from CovidScreenLib.segmentation.segmenting import Segmentation
 
 SAMPLE_MM = 3

@@ -22,7 +22,7 @@ from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.core.resampling import plane_at
 from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.core.vocabulary import PIXEL_MM
-from CovidScreenLib.networks.segmenter_spec import NEIGHBOUR_MM, inflation_input, inflation_of
+from CovidScreenLib.networks.segmenter.spec import NEIGHBOUR_MM, inflation_input, inflation_of
 from CovidScreenLib.networks.slices.spec import CELL, CLASSES, outline_of
 from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import read_model

@@ -65,8 +65,7 @@ def segmenter(data: Path, model: str | None, methods: tuple[str, ...], hard_case
     require("train", "Evaluation")
     from CovidScreenLib.training.segmenter.calibration import measured_accuracy
     from CovidScreenLib.training.segmenter.evaluate import GRADING_METHODS, evaluate_segmenter
-    from CovidScreenLib.training.segmenter.score_summary import summary_of
-    from CovidScreenLib.training.segmenter.score_table import COLUMNS, case_rows, mean_rows
+    from CovidScreenLib.training.segmenter.score_table import COLUMNS, case_rows, mean_rows, summary_of
 
     with progress_bar() as progress:
         scores = evaluate_segmenter(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from CovidScreenLib.core.installation import SHIPPED_GRADER, SHIPPED_LOBES, SHIPPED_SEGMENTER
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.networks.segmenter_spec import Network, has_network
+from CovidScreenLib.networks.segmenter.spec import Network, has_network
 from CovidScreenLib.networks.weights import ModelFile, read_model
 
 SHIPPED = {"grader": SHIPPED_GRADER, "segmenter": SHIPPED_SEGMENTER, "lobes": SHIPPED_LOBES}

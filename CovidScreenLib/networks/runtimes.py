@@ -16,8 +16,8 @@ from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.threads import usable_cores
 from CovidScreenLib.networks.grader.graph import grader_graph
 from CovidScreenLib.networks.onnx_graph import INPUT
-from CovidScreenLib.networks.segmenter_graph import segmenter_graph
-from CovidScreenLib.networks.segmenter_spec import Network
+from CovidScreenLib.networks.segmenter.graph import segmenter_graph
+from CovidScreenLib.networks.segmenter.spec import Network
 from CovidScreenLib.networks.slices.graph import slice_graph
 from CovidScreenLib.networks.weights import ModelFile
 

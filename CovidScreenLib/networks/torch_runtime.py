@@ -9,8 +9,8 @@ from torch import nn
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.grader.modules import build_grader
-from CovidScreenLib.networks.segmenter import AnatomyNetwork, OpacityNetwork
-from CovidScreenLib.networks.segmenter_spec import Network, spec_of
+from CovidScreenLib.networks.segmenter.modules import AnatomyNetwork, OpacityNetwork
+from CovidScreenLib.networks.segmenter.spec import Network, spec_of
 from CovidScreenLib.networks.slices.modules import build_slice_network
 from CovidScreenLib.networks.weights import ModelFile
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.resampling import resize
 from CovidScreenLib.core.vocabulary import AIR_HU, Mask
-from CovidScreenLib.networks.segmenter_spec import (
+from CovidScreenLib.networks.segmenter.spec import (
     ANATOMY_VOXEL_MM,
     ORIENTATION,
     ORIENTATION_VOXEL_MM,
@@ -72,7 +72,7 @@ def upright_axes(contradictions: tuple[Output, ...]) -> tuple[int, ...]:
 
 
 def find_anatomy(volume: WorkingVolume, model: ModelFile, device: str, warnings: list[str]) -> Anatomy:
-    from CovidScreenLib.networks.running import run_network
+    from CovidScreenLib.networks.segmenter.running import run_network
 
     def run(name: Network, hu: NDArray) -> dict[Output, NDArray]:
         in_air = np.pad(hu, AIR_AROUND, constant_values=AIR_HU)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.progress import portion
 from CovidScreenLib.core.resampling import plane_at, resize
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Opacity, OtherFinding
-from CovidScreenLib.networks.running import Sample, run_network
-from CovidScreenLib.networks.segmenter_spec import (
+from CovidScreenLib.networks.segmenter.running import Sample, run_network
+from CovidScreenLib.networks.segmenter.spec import (
     ANATOMY_VOXEL_MM,
     NEIGHBOUR_MM,
     Input,

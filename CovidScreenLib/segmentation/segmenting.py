@@ -10,7 +10,7 @@ from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
 from CovidScreenLib.core.vocabulary import Labels, OtherFinding
 from CovidScreenLib.networks.models import with_anatomy
-from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume

@@ -9,7 +9,7 @@ from CovidScreenLib.core.vocabulary import Side
 from CovidScreenLib.networks.attention import grader_attention
 from CovidScreenLib.networks.grader.spec import Channel
 from CovidScreenLib.networks.grader.trained import TrainedGrader
-from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import coarse

@@ -8,10 +8,9 @@ import pytest
 
 import CovidScreenLib
 from CovidScreenLib.analysis.grade import grade_of
-from CovidScreenLib.training.segmenter.cases import find_cases
-from CovidScreenLib.training.segmenter.hard_cases import hard_cases
-from CovidScreenLib.training.segmenter.subjects import Hardship, subjects_of
-from CovidScreenLib.training.simulation import Pattern, implant
+from CovidScreenLib.training.data.cases import Hardship, find_cases, subjects_of
+from CovidScreenLib.training.simulation.hard_cases import hard_cases
+from CovidScreenLib.training.simulation.implanting import Pattern, implant
 from Testing.phantoms import LEARNED, UNSUPERVISED
 
 BOTH = pytest.mark.parametrize("methods", [LEARNED, UNSUPERVISED], ids=["learned", "unsupervised"])

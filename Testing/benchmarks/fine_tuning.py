@@ -16,18 +16,16 @@ import numpy as np
 from scipy.stats import sem
 
 from CovidScreenLib.core.progress import silent
-from CovidScreenLib.networks.segmenter_spec import Network
+from CovidScreenLib.networks.segmenter.spec import Network
 from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.training.data.cases import find_cases, subjects_of
+from CovidScreenLib.training.data.training_set import TrainingSet
 from CovidScreenLib.training.engine.process_group import join_process_group
-from CovidScreenLib.training.segmenter.before_and_after import FIGURES
-from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
-from CovidScreenLib.training.segmenter.fine_tuning import EPOCHS, fine_tune_segmenter
+from CovidScreenLib.training.segmenter.fine_tuning import EPOCHS, FIGURES, fine_tune_segmenter
 from CovidScreenLib.training.segmenter.fitting import stored_tensors, tune_opacity_network
 from CovidScreenLib.training.segmenter.scoring import Method, score
-from CovidScreenLib.training.segmenter.subjects import subjects_of
 from CovidScreenLib.training.segmenter.train import train_segmenter
-from CovidScreenLib.training.segmenter.training_set import TrainingSet
 
 NEW_PATIENTS, NEW_COLLECTION = "coronacases", "coarse_volumes"
 BASE_EPOCHS = 20

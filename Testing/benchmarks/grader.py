@@ -19,15 +19,14 @@ from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.segmenting import segment
 from CovidScreenLib.training.data.cache import Entry, code_digest, digest, store
+from CovidScreenLib.training.data.cases import Hardship, find_cases, subjects_of
 from CovidScreenLib.training.evaluation.scores import auc
 from CovidScreenLib.training.grader.preparing import prepared_study
 from CovidScreenLib.training.grader.progressive import GraderSettings
 from CovidScreenLib.training.grader.simulated_chests import worse_percent
 from CovidScreenLib.training.grader.simulated_cohort import inputs_with
-from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
-from CovidScreenLib.training.segmenter.hard_cases import hard_cases
-from CovidScreenLib.training.segmenter.subjects import Hardship, subjects_of
+from CovidScreenLib.training.simulation.hard_cases import hard_cases
 
 MOSMED, MODEL, GRADES = "MosMed", "model.safetensors", list(Grade)
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import click
 
 from CovidScreenLib.core.progress import silent
-from CovidScreenLib.networks.segmenter_spec import SPECS, Network
+from CovidScreenLib.networks.segmenter.spec import SPECS, Network
+from CovidScreenLib.training.data.training_set import TrainingSet
 from CovidScreenLib.training.engine.loop import fit
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.recipe import Optimiser, Recipe
 from CovidScreenLib.training.segmenter import fitting
 from CovidScreenLib.training.segmenter.train import PARTS_OF_ONE_SPLIT
-from CovidScreenLib.training.segmenter.training_set import TrainingSet
 from Testing.benchmarks.fine_tuning import BASE_EPOCHS, NEW_COLLECTION, base_in, compare, unseen_by
 
 KIND = Network.OPACITY

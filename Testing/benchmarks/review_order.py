@@ -23,11 +23,10 @@ from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.segmenting import Methods
 from CovidScreenLib.storage.results import findings_as_json, findings_from_json
-from CovidScreenLib.training.segmenter.cases import find_cases
+from CovidScreenLib.training.data.cases import find_cases, subjects_of
 from CovidScreenLib.training.segmenter.evaluate import has_seen
-from CovidScreenLib.training.segmenter.hard_cases import hard_cases
 from CovidScreenLib.training.segmenter.scoring import dice
-from CovidScreenLib.training.segmenter.subjects import subjects_of
+from CovidScreenLib.training.simulation.hard_cases import hard_cases
 
 # A mask is bad if any of these holds. They were set before the first run.
 MOST_ERROR_POINTS = 5

@@ -8,11 +8,10 @@ from collections import defaultdict
 from pathlib import Path
 
 from CovidScreenLib import Refusal, classify
+from CovidScreenLib.training.data.cases import Hardship, Known, find_cases, subjects_of
 from CovidScreenLib.training.engine.run import models_in
-from CovidScreenLib.training.segmenter.cases import Known, find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
-from CovidScreenLib.training.segmenter.hard_cases import hard_cases
-from CovidScreenLib.training.segmenter.subjects import Hardship, subjects_of
+from CovidScreenLib.training.simulation.hard_cases import hard_cases
 
 EVERY_NTH_PICTURE = 4
 AIRLESS_AND_HAZY_HOSTS = ("normal_001", "nodule_lidc0001")

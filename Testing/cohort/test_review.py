@@ -23,7 +23,7 @@ from CovidScreenLib.cohort.review_cases import batch_cases, case_of
 from CovidScreenLib.cohort.running import analysing, jobs
 from CovidScreenLib.storage.lock import locked
 from CovidScreenLib.storage.reviewed_cases import reviewed_cases
-from CovidScreenLib.training.segmenter.cases import find_cases
+from CovidScreenLib.training.data.cases import find_cases
 from Testing.cohort.batches import cells, command, correct, finished, result, run, states, table
 from Testing.dicom_writer import write_dicom_series
 from Testing.pdf_reading import pages_of

@@ -17,8 +17,8 @@ from CovidScreenLib.networks import runtimes
 from CovidScreenLib.networks.grader.modules import build_grader
 from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.networks.grader.trained import CLASSES
-from CovidScreenLib.networks.segmenter import AnatomyNetwork, OpacityNetwork
-from CovidScreenLib.networks.segmenter_spec import SPECS, Network, spec_of
+from CovidScreenLib.networks.segmenter.modules import AnatomyNetwork, OpacityNetwork
+from CovidScreenLib.networks.segmenter.spec import SPECS, Network, spec_of
 from CovidScreenLib.networks.slices.modules import CellNetwork, build_slice_network
 from CovidScreenLib.networks.slices.spec import Architecture
 from CovidScreenLib.networks.slices.trained import classifier_of

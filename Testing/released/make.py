@@ -18,7 +18,7 @@ import numpy as np
 import SimpleITK as sitk
 
 import CovidScreenLib
-from CovidScreenLib.networks.segmenter import Segmenter
+from CovidScreenLib.networks.segmenter.modules import Segmenter
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.storage.results import findings_as_json
 from CovidScreenLib.training.segmenter import fitting, train

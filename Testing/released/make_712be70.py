@@ -19,12 +19,12 @@ import SimpleITK as sitk
 from stored import CHEST, write_cohort
 
 import CovidScreenLib
-from CovidScreenLib.networks.segmenter_spec import SPECS, Network
+from CovidScreenLib.networks.segmenter.spec import SPECS, Network
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.storage.results import FORMAT
+from CovidScreenLib.training.data import training_set
 from CovidScreenLib.training.lobes import train as lobe_fitting
 from CovidScreenLib.training.lobes import train as lobe_training
-from CovidScreenLib.training.segmenter import training_set
 from CovidScreenLib.training.slices import train_on_scans as slice_fitting
 from Testing.dicom_writer import write_dicom_series
 

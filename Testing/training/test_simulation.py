@@ -4,8 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from CovidScreenLib.training.lesion_textures import TILE, cut_tiles, quilt
-from CovidScreenLib.training.simulation import Pattern, implant
+from CovidScreenLib.training.simulation.implanting import TILE, Pattern, cut_tiles, implant, quilt
 from Testing.phantoms import cropped, phantom
 
 TILES = np.random.default_rng(0).normal(-500, 60, (40, TILE, TILE))

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.threads import side_by_side
 from CovidScreenLib.networks.onnx_graph import Graph
 from CovidScreenLib.networks.runtimes import start_session
-from CovidScreenLib.networks.segmenter_graph import u_net
-from CovidScreenLib.networks.segmenter_spec import NetworkSpec
+from CovidScreenLib.networks.segmenter.graph import u_net
+from CovidScreenLib.networks.segmenter.spec import NetworkSpec
 from CovidScreenLib.networks.weights import ModelFile
 
 KIND = "lobes"

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from CovidScreenLib.networks.lobes.graph import CHANNELS, OUTPUTS
-from CovidScreenLib.networks.segmenter import UNet
+from CovidScreenLib.networks.segmenter.modules import UNet
 
 
 class LobeNetwork(UNet):

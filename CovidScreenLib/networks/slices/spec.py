@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.resampling import blur
 from CovidScreenLib.core.vocabulary import PIXEL_MM
-from CovidScreenLib.networks.segmenter_spec import Input
-from CovidScreenLib.networks.segmenter_windows import Plane
+from CovidScreenLib.networks.segmenter.spec import Input, Plane
 
 SMALLEST_SIZE, LARGEST_SIZE = 32, 2048
 """Pixels a side. Four poolings leave two of the smallest; the largest is four times the papers'."""

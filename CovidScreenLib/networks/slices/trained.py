@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.calibration import Calibration, PlattScaling
 from CovidScreenLib.networks.runtimes import CPU, loaded
-from CovidScreenLib.networks.segmenter_spec import Input
+from CovidScreenLib.networks.segmenter.spec import Input
 from CovidScreenLib.networks.slices.spec import CELL, CLASSES, INPUTS, LEAST_LUNG_IN_A_CELL, scores_cells, standardise
 from CovidScreenLib.networks.weights import ModelFile
 

@@ -8,7 +8,7 @@ import numpy as np
 from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Lobe, Side, Spacing
-from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.anatomy import are_tall, upright_axes
 from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound, LungSample, estimate_fissures

@@ -10,19 +10,17 @@ from numpy.typing import NDArray
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
 from CovidScreenLib.core.resampling import blur, resize
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Labels, Mask, Side, Spacing
-from CovidScreenLib.networks.segmenter_spec import inflation_of
+from CovidScreenLib.networks.segmenter.spec import inflation_of
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.body import find_body
-from CovidScreenLib.training.lesion_textures import cut_tiles, quilt
-from CovidScreenLib.training.segmenter.hard_cases import scan_of
-from CovidScreenLib.training.segmenter.opacity import lesions, mimics
-from CovidScreenLib.training.segmenter.opacity.patches import Patch
-from CovidScreenLib.training.segmenter.opacity.scanner_variation import vary_intensities, with_coarse_pixels
-from CovidScreenLib.training.segmenter.preparing import COARSE_PIXEL_MM
-from CovidScreenLib.training.segmenter.stacks import Layer
-from CovidScreenLib.training.simulation import FLUID_HU, Pattern, implant
+from CovidScreenLib.training.data.preparing import COARSE_PIXEL_MM
+from CovidScreenLib.training.data.stacks import Layer
+from CovidScreenLib.training.simulation.hard_cases import scan_of
+from CovidScreenLib.training.simulation.implanting import FLUID_HU, Pattern, cut_tiles, implant, quilt
+from CovidScreenLib.training.simulation.patches import lesions, mimics
+from CovidScreenLib.training.simulation.patches.cutting import Patch, vary_intensities, with_coarse_pixels
 
 AROUND_THE_BODY_MM, BEYOND_THE_LUNGS_MM = 10, 35
 BONE_ABOVE_HU = 700

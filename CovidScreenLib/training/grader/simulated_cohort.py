@@ -23,6 +23,8 @@ from CovidScreenLib.segmentation.classical.methods import Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.segmenting import Methods, segment
 from CovidScreenLib.training.data.cache import Entry, Prepared, code_digest, signature_of, store
+from CovidScreenLib.training.data.cases import Case, find_cases, has_unrelated_slices
+from CovidScreenLib.training.data.preparing import prepare_case
 from CovidScreenLib.training.grader.preparing import prepared_study
 from CovidScreenLib.training.grader.simulated_chests import (
     NEGLIGIBLE_PERCENT,
@@ -33,8 +35,6 @@ from CovidScreenLib.training.grader.simulated_chests import (
     worse_percent,
 )
 from CovidScreenLib.training.grader.studies import TRUTH, preparation_of
-from CovidScreenLib.training.segmenter.cases import Case, find_cases, has_unrelated_slices
-from CovidScreenLib.training.segmenter.preparing import prepare_case
 
 REAL, SIMULATED = "real", "simulated"
 

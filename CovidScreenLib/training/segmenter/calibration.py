@@ -17,11 +17,10 @@ from CovidScreenLib.segmentation.confidence import CONFIDENT, evidence_of
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.nodules import nodules_apart
 from CovidScreenLib.segmentation.protocol import Chest
-from CovidScreenLib.training.segmenter.cases import Known
-from CovidScreenLib.training.segmenter.hard_cases import Host, with_round_lesions
+from CovidScreenLib.training.data.cases import Known, Subject
+from CovidScreenLib.training.data.targets import nodules_in
 from CovidScreenLib.training.segmenter.scoring import Score
-from CovidScreenLib.training.segmenter.subjects import Subject
-from CovidScreenLib.training.segmenter.targets import nodules_in
+from CovidScreenLib.training.simulation.hard_cases import Host, with_round_lesions
 
 SAFETY_FACTOR = 1.5
 """A few healthy chests understate the false positives of the next one."""

@@ -6,10 +6,9 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.training.data.cache import Notify, digest
-from CovidScreenLib.training.segmenter.hard_cases import hard_cases as simulated_cases
-from CovidScreenLib.training.segmenter.cases import find_cases
+from CovidScreenLib.training.data.cases import Subject, find_cases, readable_subjects
 from CovidScreenLib.training.segmenter.scoring import Method, Score, score
-from CovidScreenLib.training.segmenter.subjects import Subject, readable_subjects
+from CovidScreenLib.training.simulation.hard_cases import hard_cases as simulated_cases
 
 GRADING_METHODS = (Method.LEARNED, Method.UNSUPERVISED)
 """The others are only baselines for the masks."""

@@ -15,7 +15,7 @@ from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.classical.methods import Paper, Spcnn, Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.segmenting import Methods, segment
-from CovidScreenLib.training.segmenter.subjects import Hardship, Subject
+from CovidScreenLib.training.data.cases import Hardship, Subject
 
 BAND_HU = (-750, 0)
 NEGLIGIBLE_ML = 0.5

@@ -9,15 +9,15 @@ import numpy as np
 from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.tables import write_table
-from CovidScreenLib.networks.segmenter_spec import SPECS, Network
+from CovidScreenLib.networks.segmenter.spec import SPECS, Network
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.training.data.cache import Notify
+from CovidScreenLib.training.data.training_set import TrainingSet
 from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
 from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
 from CovidScreenLib.training.segmenter.calibration import UNMEASURED
 from CovidScreenLib.training.segmenter.fitting import fit_network, stored_tensors
 from CovidScreenLib.training.segmenter.score_table import write_scores
-from CovidScreenLib.training.segmenter.training_set import TrainingSet
 from CovidScreenLib.training.segmenter.validation import Fold, Validation, validate
 
 EPOCHS = 70

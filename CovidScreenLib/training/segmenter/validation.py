@@ -8,11 +8,10 @@ from CovidScreenLib.networks.weights import ModelFile, read_model, write_model
 from CovidScreenLib.scans.working_grid import SHORTEST_VOLUME_MM
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
+from CovidScreenLib.training.data.cases import Case, Subject, subjects_of
 from CovidScreenLib.training.segmenter import calibration
-from CovidScreenLib.training.segmenter.cases import Case
-from CovidScreenLib.training.segmenter.hard_cases import COARSE_SHAPE, coarsened
 from CovidScreenLib.training.segmenter.scoring import Method, Score, score
-from CovidScreenLib.training.segmenter.subjects import Subject, subjects_of
+from CovidScreenLib.training.simulation.hard_cases import COARSE_SHAPE, coarsened
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,13 +15,12 @@ from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.file_kinds import is_image_file
 from CovidScreenLib.storage.batch_index import is_batch_output
+from CovidScreenLib.training.data.cases import Case, Subject, find_cases, readable_subjects
 from CovidScreenLib.training.engine.run import Run, models_in
 from CovidScreenLib.training.evaluation.metrics import Predictions, pooled
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.evaluation.scores import auc
-from CovidScreenLib.training.segmenter.cases import Case, find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
-from CovidScreenLib.training.segmenter.subjects import Subject, readable_subjects
 
 HEIGHTS = 10
 """Bands from the base to the apex, of about 2 cm."""

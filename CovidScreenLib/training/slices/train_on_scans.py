@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.networks.calibration import PlattScaling
-from CovidScreenLib.networks.segmenter_spec import Input
+from CovidScreenLib.networks.segmenter.spec import Input
 from CovidScreenLib.networks.slices.modules import build_slice_network
 from CovidScreenLib.networks.slices.spec import (
     CELL,
@@ -29,14 +29,14 @@ from CovidScreenLib.networks.slices.spec import (
 )
 from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile, tensors_of
+from CovidScreenLib.training.data.stacks import Layer, Stack
+from CovidScreenLib.training.data.training_set import TrainingSet
 from CovidScreenLib.training.engine.loop import Task, generators
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run import Run, save_model
 from CovidScreenLib.training.evaluation.calibration import fit_platt
-from CovidScreenLib.training.segmenter.batches import batch_of_patches
-from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
-from CovidScreenLib.training.segmenter.stacks import Layer, Stack
-from CovidScreenLib.training.segmenter.training_set import TrainingSet
+from CovidScreenLib.training.simulation.batches import batch_of_patches
+from CovidScreenLib.training.simulation.patches.sampling import PatchSampler
 from CovidScreenLib.training.slices.evaluate_on_scans import score_unseen, scorecard_of
 from CovidScreenLib.training.slices.settings import SliceSettings
 

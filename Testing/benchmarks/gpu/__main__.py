@@ -10,7 +10,7 @@ from unittest import mock
 import click
 import torch
 
-from CovidScreenLib.networks.segmenter_spec import Network
+from CovidScreenLib.networks.segmenter.spec import Network
 from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.training.engine import loop
 from CovidScreenLib.training.engine.process_group import join_process_group

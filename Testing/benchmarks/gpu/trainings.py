@@ -12,16 +12,16 @@ from PIL import Image
 from CovidScreenLib import train_grader, train_slices
 from CovidScreenLib.classification.pictures import ct_picture
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
-from CovidScreenLib.networks.segmenter_spec import Network
+from CovidScreenLib.networks.segmenter.spec import Network
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.phantom import make_phantom
+from CovidScreenLib.training.data.preparing import prepare_phantom
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.lobes import train as lobes
 from CovidScreenLib.training.lobes.examples import fields_of
 from CovidScreenLib.training.lobes.shapes import LobeMap
 from CovidScreenLib.training.segmenter import fitting as segmenter
-from CovidScreenLib.training.segmenter.preparing import prepare_phantom
 from Testing.phantoms import UNSUPERVISED, find_lobes
 
 EPOCHS = 3

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.core.vocabulary import Lobe, Side
-from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.segmentation.lobes.finding import LobesNotFound
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, to_plane
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from CovidScreenLib.training.data import training_set
 from CovidScreenLib.training.engine import loop
-from CovidScreenLib.training.segmenter import fitting, training_set
+from CovidScreenLib.training.segmenter import fitting
 from Testing.phantoms import cropped, phantom
 
 

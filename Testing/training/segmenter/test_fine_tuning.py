@@ -11,12 +11,11 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.accuracy import Accuracy
+from CovidScreenLib.training.data.cases import find_cases
 from CovidScreenLib.training.segmenter import fitting
-from CovidScreenLib.training.segmenter.before_and_after import verdict_of
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy, without_false_precision
-from CovidScreenLib.training.segmenter.cases import find_cases
 from CovidScreenLib.training.segmenter.evaluate import has_seen
-from CovidScreenLib.training.segmenter.fine_tuning import fine_tune_segmenter
+from CovidScreenLib.training.segmenter.fine_tuning import fine_tune_segmenter, verdict_of
 from CovidScreenLib.training.segmenter.scoring import Method, Score
 from CovidScreenLib.training.segmenter.validation import shipped_accuracy
 from Testing.phantoms import cropped, phantom

@@ -10,20 +10,20 @@ from threadpoolctl import threadpool_limits
 
 import CovidScreenLib
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.networks.segmenter_spec import SPECS, Network
+from CovidScreenLib.networks.segmenter.spec import SPECS, Network
 from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.training.data.cases import find_cases, has_unrelated_slices
+from CovidScreenLib.training.data.preparing import prepare_case, prepare_phantom
+from CovidScreenLib.training.data.stacks import Layer
+from CovidScreenLib.training.data.training_set import folds_by_patient
 from CovidScreenLib.training.engine.loading import Step, made
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.segmenter import fitting, train
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy
-from CovidScreenLib.training.segmenter.cases import find_cases, has_unrelated_slices
 from CovidScreenLib.training.segmenter.evaluate import has_seen
-from CovidScreenLib.training.segmenter.folds import folds_by_patient
-from CovidScreenLib.training.segmenter.losses import partial_label_loss
-from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
-from CovidScreenLib.training.segmenter.preparing import prepare_case, prepare_phantom
+from CovidScreenLib.training.segmenter.fitting import partial_label_loss
 from CovidScreenLib.training.segmenter.scoring import Method, Score
-from CovidScreenLib.training.segmenter.stacks import Layer
+from CovidScreenLib.training.simulation.patches.sampling import PatchSampler
 from Testing.phantoms import cropped, phantom
 
 

@@ -6,13 +6,12 @@ import torch
 
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.training.data import cache
+from CovidScreenLib.training.data.preparing import flooding_of, prepare_phantom
+from CovidScreenLib.training.data.stacks import Layer
+from CovidScreenLib.training.data.training_set import with_twins_joined
 from CovidScreenLib.training.segmenter import calibration
-from CovidScreenLib.training.segmenter.anatomy.flooding import flooding_of
-from CovidScreenLib.training.segmenter.anatomy.sampling import ChestSampler
-from CovidScreenLib.training.segmenter.folds import with_twins_joined
-from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
-from CovidScreenLib.training.segmenter.preparing import prepare_phantom
-from CovidScreenLib.training.segmenter.stacks import Layer
+from CovidScreenLib.training.simulation.chests.sampling import ChestSampler
+from CovidScreenLib.training.simulation.patches.sampling import PatchSampler
 from Testing.phantoms import phantom
 
 

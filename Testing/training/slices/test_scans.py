@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from CovidScreenLib import Refusal, classify, evaluate_slices, train_slices
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.networks.calibration import PlattScaling
-from CovidScreenLib.training.segmenter import training_set
-from CovidScreenLib.training.segmenter.stacks import Layer
+from CovidScreenLib.training.data import training_set
+from CovidScreenLib.training.data.stacks import Layer
 from CovidScreenLib.training.slices import train_on_scans as fitting
 from CovidScreenLib.training.slices.evaluate_on_scans import Scored, holds_scans, scorecard_of
 from Testing.phantoms import cropped, phantom

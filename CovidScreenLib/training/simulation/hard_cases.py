@@ -15,8 +15,8 @@ from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.body import side_map
 from CovidScreenLib.segmentation.protocol import Chest
 from CovidScreenLib.training.data.cache import digest
-from CovidScreenLib.training.segmenter.subjects import Hardship, Subject
-from CovidScreenLib.training.segmenter.targets import model_labelled_lungs
+from CovidScreenLib.training.data.cases import Hardship, Subject
+from CovidScreenLib.training.data.targets import model_labelled_lungs
 
 AIRLESS = (
     ("lower lobes", (-0.6, 0.8), (Side.RIGHT, Side.LEFT), 35, 15),

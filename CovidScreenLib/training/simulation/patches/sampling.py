@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.resampling import blur, smooth_noise
-from CovidScreenLib.networks.segmenter_spec import inflation_input
-from CovidScreenLib.training.lesion_textures import TILE
-from CovidScreenLib.training.segmenter.opacity import lesions, mimics
-from CovidScreenLib.training.segmenter.opacity.patches import Patch, cut_patch
-from CovidScreenLib.training.segmenter.opacity.scanner_variation import with_coarse_pixels
-from CovidScreenLib.training.segmenter.stacks import Layer, Stack
-from CovidScreenLib.training.simulation import DARK_FAT_CHANCE, darker_fat
+from CovidScreenLib.networks.segmenter.spec import inflation_input
+from CovidScreenLib.training.data.stacks import Layer, Stack
+from CovidScreenLib.training.simulation.implanting import DARK_FAT_CHANCE, TILE, darker_fat
+from CovidScreenLib.training.simulation.patches import lesions, mimics
+from CovidScreenLib.training.simulation.patches.cutting import Patch, cut_patch, with_coarse_pixels
 
 LUNGLESS_WEIGHT = 0.3
 DISEASED_WEIGHT = 2.0

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.resampling import blur, smooth_noise
 from CovidScreenLib.core.vocabulary import Mask
-from CovidScreenLib.networks.segmenter_spec import ANATOMY_VOXEL_MM
+from CovidScreenLib.networks.segmenter.spec import ANATOMY_VOXEL_MM
 
 SPACING = (ANATOMY_VOXEL_MM,) * 3
 SMALLEST_LUNG_VOXELS = 1500

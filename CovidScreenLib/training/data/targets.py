@@ -12,9 +12,9 @@ from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.classical.consolidation import convex_hull
 from CovidScreenLib.segmentation.classical.lungs import NO_VESSEL_HU, unsupervised_lungs
 from CovidScreenLib.segmentation.classical.opacities import spcnn_opacities
-from CovidScreenLib.training.segmenter.cases import Known
-from CovidScreenLib.training.segmenter.lumps import lumps_in
-from CovidScreenLib.training.segmenter.stacks import Layer
+from CovidScreenLib.training.data.cases import Known
+from CovidScreenLib.training.data.lumps import lumps_in
+from CovidScreenLib.training.data.stacks import Layer
 
 MODEL_LABELLED_EDGE_WEIGHT = 0.12
 """A threshold's outline is not a reader's, least of all at the hilum."""

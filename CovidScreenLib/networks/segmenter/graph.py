@@ -3,8 +3,7 @@
 from numpy.typing import NDArray
 
 from CovidScreenLib.networks.onnx_graph import Graph, Tensor
-from CovidScreenLib.networks.segmenter_spec import Network, NetworkSpec, spec_of
-from CovidScreenLib.networks.segmenter_windows import anatomy_channels, opacity_channels
+from CovidScreenLib.networks.segmenter.spec import Network, NetworkSpec, anatomy_channels, opacity_channels, spec_of
 from CovidScreenLib.networks.weights import ModelFile
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.resampling import blur, blur_within, smooth_noise
-from CovidScreenLib.training.segmenter.opacity.patches import Patch
-from CovidScreenLib.training.segmenter.stacks import Layer
-from CovidScreenLib.training.simulation import FLUID_HU, air_specks, fill_air
+from CovidScreenLib.training.data.stacks import Layer
+from CovidScreenLib.training.simulation.implanting import FLUID_HU, air_specks, fill_air
+from CovidScreenLib.training.simulation.patches.cutting import Patch
 
 EFFUSION_HU = (0, 25)
 GAS_HU = -1000

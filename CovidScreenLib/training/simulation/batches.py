@@ -5,11 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 
-from CovidScreenLib.networks.segmenter_spec import Input
-from CovidScreenLib.training.segmenter.anatomy.sampling import ChestSampler
-from CovidScreenLib.training.segmenter.anatomy.views import views_of
-from CovidScreenLib.training.segmenter.opacity.sampling import PatchSampler
-from CovidScreenLib.training.segmenter.opacity.scanner_variation import vary_intensities
+from CovidScreenLib.networks.segmenter.spec import Input
+from CovidScreenLib.training.simulation.chests.sampling import ChestSampler, views_of
+from CovidScreenLib.training.simulation.patches.cutting import vary_intensities
+from CovidScreenLib.training.simulation.patches.sampling import PatchSampler
 
 MIRRORED_CHANCE = 0.08
 """A mirrored scan is turned round before the anatomy network sees it, so that it knows the aorta's side. It must

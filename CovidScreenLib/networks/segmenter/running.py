@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import side_by_side
 from CovidScreenLib.networks.runtimes import CPU, loaded, run_on
-from CovidScreenLib.networks.segmenter_spec import Input, Network, Output, spec_of
+from CovidScreenLib.networks.segmenter.spec import Input, Network, Output, spec_of
 from CovidScreenLib.networks.weights import ModelFile
 
 SAMPLES_AT_ONCE_ON_A_GPU = 16

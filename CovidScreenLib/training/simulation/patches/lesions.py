@@ -5,9 +5,9 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.resampling import blur, blur_within, smooth_noise
 from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, Opacity
-from CovidScreenLib.training.segmenter.opacity.patches import Patch
-from CovidScreenLib.training.segmenter.stacks import Layer
-from CovidScreenLib.training.simulation import FAINTEST_RISE_HU, Pattern, fill_air, implant
+from CovidScreenLib.training.data.stacks import Layer
+from CovidScreenLib.training.simulation.implanting import FAINTEST_RISE_HU, Pattern, fill_air, implant
+from CovidScreenLib.training.simulation.patches.cutting import Patch
 
 AIR_TO_FLUID_HU = 880
 """The rise of healthy lung when all of its air is replaced."""

@@ -1,26 +1,29 @@
 """Draws whole chests for the anatomy network: reshaped, made ill, and scanned differently."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from CovidScreenLib.core.resampling import resize
 from CovidScreenLib.core.vocabulary import AIR_HU
-from CovidScreenLib.networks.segmenter_spec import ANATOMY_VOXEL_MM
-from CovidScreenLib.training.segmenter.anatomy.disease import Chest, make_ill
-from CovidScreenLib.training.segmenter.anatomy.look_alikes import (
+from CovidScreenLib.networks.segmenter.spec import ANATOMY_VOXEL_MM, ORIENTATION_VOXEL_MM
+from CovidScreenLib.training.data.stacks import CHEST_VOXEL_MM, Field, Stack
+from CovidScreenLib.training.simulation.chests.disease import Chest, make_ill
+from CovidScreenLib.training.simulation.chests.look_alikes import (
+    add_head,
+    add_neighbours,
     cut_off,
     keep_one_end,
     vary_abdomen,
     vary_build,
     vary_scanner,
 )
-from CovidScreenLib.training.segmenter.anatomy.neighbours import add_head, add_neighbours
-from CovidScreenLib.training.segmenter.stacks import CHEST_VOXEL_MM, Field, Stack
 
 CROP = (64, 48, 64)
 """Most of a chest, and a multiple of the network's stride."""
@@ -189,3 +192,33 @@ def _raise_diaphragm(places: NDArray, host: _Host, random: np.random.Generator) 
     if side:
         reach /= 1 + np.exp(-side * (x - (left + right) / 2) / 18)
     places[0] -= lift * reach
+
+
+PAIRS_A_CHEST = 3
+"""Simulating a chest costs far more than turning it. A chest is so nearly symmetric that the network learns its
+handedness only when each view comes with its mirror image."""
+CHANCES = (0.35, 0.35, 0.2)
+"""Of being upside down, back to front and turned."""
+
+
+class View(NamedTuple):
+    hu: NDArray
+    space: NDArray
+    answers: NDArray
+    """1 or 0 for each of `ORIENTATION`."""
+    known: NDArray
+    """After a quarter turn, back to front and mirrored have no meaning."""
+
+
+def views_of(chest: Chest, random: np.random.Generator) -> Iterator[View]:
+    shape = [round(count * ANATOMY_VOXEL_MM / ORIENTATION_VOXEL_MM) for count in chest.hu.shape]
+    to_a_square = ((0, 0), ((shape[2] - shape[1]) // 2,) * 2, (0, 0))
+    hu = np.pad(resize(chest.hu, shape), to_a_square, constant_values=AIR_HU)
+    space = np.pad(resize(chest.space, shape), to_a_square)
+    for _ in range(PAIRS_A_CHEST):
+        upside_down, back_to_front, turned = random.random(len(CHANCES)) < CHANCES
+        for mirrored in (False, True):
+            answers = np.array([upside_down, back_to_front, mirrored, turned])
+            axes = tuple(np.flatnonzero(answers[:3]).tolist())
+            seen = [np.flip(field, axes).swapaxes(1, 1 + int(turned)) for field in (hu, space)]
+            yield View(seen[0], seen[1], answers, np.array([True, not turned, not turned, True]))

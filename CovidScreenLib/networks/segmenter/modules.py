@@ -7,8 +7,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from CovidScreenLib.networks.segmenter_spec import NetworkSpec
-from CovidScreenLib.networks.segmenter_windows import anatomy_channels, opacity_channels
+from CovidScreenLib.networks.segmenter.spec import NetworkSpec, anatomy_channels, opacity_channels
 
 
 class Block(nn.Sequential):

@@ -1,1 +1,0 @@
-"""What the anatomy network learns from: whole chests, with disease simulated in three dimensions."""
