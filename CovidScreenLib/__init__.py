@@ -7,7 +7,7 @@ from CovidScreenLib.core.installation import __version__, require
 from CovidScreenLib.core.notices import Refusal
 
 if TYPE_CHECKING:
-    from CovidScreenLib.api import Result, analyze
+    from CovidScreenLib.api import Result, analyze, open_result
     from CovidScreenLib.classification.classify import classify
     from CovidScreenLib.cohort.agreement.agree import agree
     from CovidScreenLib.cohort.batch import run_batch
@@ -31,6 +31,7 @@ _HOMES = {
     "evaluate_segmenter": "training.segmenter.evaluate",
     "evaluate_slices": "training.slices.evaluate",
     "fine_tune_segmenter": "training.segmenter.fine_tuning",
+    "open_result": "api",
     "open_review": "cohort.review",
     "run_batch": "cohort.batch",
     "train_grader": "training.grader.train",
@@ -49,12 +50,17 @@ __all__ = [
     "evaluate_segmenter",
     "evaluate_slices",
     "fine_tune_segmenter",
+    "open_result",
     "open_review",
     "run_batch",
     "train_grader",
     "train_segmenter",
     "train_slices",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,8 @@
 """The one analysis behind the panel, the command line and Python."""
 
+import json
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,16 +18,20 @@ from CovidScreenLib.analysis.options import MaskSource, Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
 from CovidScreenLib.analysis.relabelling import Relabel
 from CovidScreenLib.core.files import paths_among
-from CovidScreenLib.core.notices import choice_among
+from CovidScreenLib.core.notices import Refusal, choice_among
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.export.dicom import require_dicom_source
 from CovidScreenLib.inputs import read_correction, read_inputs, require_device
 from CovidScreenLib.networks.models import ModelPaths, Models, model_paths
+from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
+from CovidScreenLib.storage.batch_index import BatchIndex
+from CovidScreenLib.storage.own_models import models_of
 from CovidScreenLib.storage.provenance import Provenance
-from CovidScreenLib.storage.results import Outputs, ResultFolder, open_analysis
+from CovidScreenLib.storage.results import Outputs, ResultFolder, findings_as_json, open_analysis, series_of
 from CovidScreenLib.storage.saving import Saved, save_result
-from CovidScreenLib.storage.trails import trail_to
+from CovidScreenLib.storage.stored import StoredResult
+from CovidScreenLib.storage.trails import follow, trail_to
 
 READING_SHARE = 0.25
 
@@ -34,8 +40,12 @@ READING_SHARE = 0.25
 class Result(Analysis):
     input_files: tuple[Path, ...] = ()
     """The scan, masks and models that were read, which `save` never replaces."""
-    model_files: tuple[Path, ...] = ()
-    """The user's own, with which a correction is measured."""
+    model_files: tuple[Path, ...] | None = ()
+    """The user's own, with which a correction is measured. None if one of them was not found."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of `result.json`, in JSON's own types."""
+        return json.loads(json.dumps(findings_as_json(self)))
 
     def correct(
         self,
@@ -65,6 +75,9 @@ class Result(Analysis):
         self, correction: Correction, *, model: ModelPaths = None, device: str = "auto", progress: Progress = silent
     ) -> "Result":
         require_device(device)
+        if self.model_files is None and not model:
+            sentence = "A model that made this result is no longer where it was."
+            raise Refusal("model_not_found", sentence, shell="Give its new place as model=.")
         models = Models.read(model or self.model_files)
         corrected = replace(self, **vars(apply_correction(self, correction, models, device, progress)))
         return replace(corrected, model_files=tuple(own.path for own in models.own))
@@ -111,9 +124,24 @@ def analyze(scan: str | Path | sitk.Image, *, progress: Progress = silent, **opt
     return analyze_inputs(inputs, input_files(scan, inputs.options), progress)
 
 
-def open_result(folder: str | Path, scan: Scan) -> Result:
-    """A saved result with its masks, and no new analysis."""
-    return Result(**vars(open_analysis(Path(folder), scan)))
+def open_result(folder: str | Path, scan: str | Path | sitk.Image | Scan | None = None) -> Result:
+    """A saved result with its masks and any reader's work, and no new analysis.
+
+    `scan` is needed only if it no longer lies where it did, seen from the folder, or was never a file.
+    """
+    stored = StoredResult(Path(folder))
+    stored.require_unchanged_masks()
+    trail = stored.provenance.scan
+    files = paths_among(follow(trail, stored.folder) if scan is None and trail else [scan])
+    if scan is None and not files:
+        sentence = "The scan of {folder} was not found."
+        raise Refusal("scan_not_found", sentence, folder=stored.folder, shell="Give it as the second argument.")
+    if not isinstance(scan, Scan):
+        scan = stored.scan_among(files) if scan is None else read_scan(scan, series_of(stored.findings))
+    models = None
+    with suppress(Refusal):  # Looking needs no model.
+        models = models_of(stored, BatchIndex([]), ())
+    return Result(**vars(open_analysis(stored.source, scan)), input_files=(*files, *(models or ())), model_files=models)
 
 
 def read(scan: str | Path | sitk.Image, options: Options, progress: Progress) -> Inputs:

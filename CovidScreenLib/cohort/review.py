@@ -23,7 +23,7 @@ from CovidScreenLib.cohort.review_cases import (
     read_case,
     worst_first,
 )
-from CovidScreenLib.cohort.review_sources import cohort_of, disagreements_in, models_of, own_scan
+from CovidScreenLib.cohort.review_sources import cohort_of, disagreements_in, own_scan
 from CovidScreenLib.cohort.table.contact_sheet import write_preview
 from CovidScreenLib.cohort.table.overview import StaleOverview, follow_review, redraw
 from CovidScreenLib.cohort.table.rows import Row, row_of
@@ -43,7 +43,8 @@ from CovidScreenLib.storage.batch_index import (
 )
 from CovidScreenLib.storage.folder import held, recover
 from CovidScreenLib.storage.history import Action, Step, account, new_step
-from CovidScreenLib.storage.results import RESULT, is_result_of, series_of
+from CovidScreenLib.storage.own_models import models_of
+from CovidScreenLib.storage.results import RESULT, is_result_of, open_analysis, series_of
 from CovidScreenLib.storage.saving import record_step
 from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.trails import trail_to
@@ -137,7 +138,7 @@ class Review:
         """The stored result with its scan. A later step is refused if someone else has changed the result since."""
         stored = StoredResult(self.case(name).folder)
         stored.require_unchanged_masks()
-        result = api.open_result(stored.source, self._scan_of(stored, progress))
+        result = api.Result(**vars(open_analysis(stored.source, self._scan_of(stored, progress))), model_files=None)
         self._loaded[name] = stored.revision
         with suppress(Refusal):  # Looking needs no model.
             result = replace(result, model_files=models_of(stored, self._index(), self._given_models))

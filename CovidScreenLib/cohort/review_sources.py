@@ -1,18 +1,13 @@
-"""What a review needs from outside its folder: the scans, the user's models, and the batch behind an agreement."""
+"""What a review needs from outside its folder: the scans, and the batch behind an agreement."""
 
-from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.cohort.agreement import AGREEMENT, FORMAT
 from CovidScreenLib.core.files import real_path
 from CovidScreenLib.core.formats import read_json
-from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.networks.models import SHIPPED
-from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.storage.batch_index import BatchIndex, Entry, is_batch_output
+from CovidScreenLib.storage.batch_index import Entry, is_batch_output
 from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.trails import follow
 
@@ -34,31 +29,6 @@ def cohort_of(scans: str | Path | None, entry: Entry) -> str | Path | None:
             if real_path(scans) in follow(trail, above):
                 return above
     return scans
-
-
-def models_of(stored: StoredResult, index: BatchIndex, given: Sequence[Path]) -> tuple[Path, ...]:
-    """The user's own. With another model in the place of one, a correction would change more than the reader did."""
-    findings, provenance = stored.findings, stored.provenance
-    used = {*findings.models.values(), *(stored.automatic_findings() or findings).models.values()}
-
-    def fits(model: ModelFile) -> bool:
-        return model.kind not in findings.models or model.sha256 in used
-
-    trails, start = (provenance.models, stored.folder) if provenance.scan else (index.models, stored.folder.parent)
-    found: dict[str, Path] = {}
-    for path in [*given, *(path for trail in trails for path in follow(trail, start))]:
-        with suppress(Refusal):
-            if fits(model := read_model(path, *SHIPPED)):
-                found.setdefault(model.kind, path)
-    # An earlier version's shipped models are gone, and this version's take their place.
-    shipped = [kind for kind in SHIPPED if kind not in found and findings.version == __version__]
-    if len(found) < len(trails) or not all(fits(read_model(SHIPPED[kind], kind)) for kind in shipped):
-        raise Refusal(
-            "model_not_found",
-            "A model that made this result is no longer where it was. Put it back, or analyse the scan again.",
-            shell="open_review takes its new place as model=.",
-        )
-    return tuple(found.values())
 
 
 def disagreements_in(folder: Path) -> tuple[Path, Reasons]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import SimpleITK as sitk
 
 STORED = Path(__file__).parent / "0.1.0"
-STORED_2 = Path(__file__).parent / "712be70"
+STORED_2 = Path(__file__).parent / "0.1.0-712be70"
 """Its results, comparisons, batch records, scenes and models are of format 2."""
 CHEST = STORED / "chest.nii.gz"
 

@@ -1,9 +1,9 @@
-"""Writes what users of release 0.1.0 have stored, from phantoms, into the folder `0.1.0` beside this file.
+"""Writes what users of release 0.1.0 have stored, from phantoms, into this file's folder.
 
 It runs on that release's code, and is kept to show where the files come from. They are never made again:
 
     git worktree add ../released b25f029
-    PYTHONPATH=../released python Testing/released/make.py
+    PYTHONPATH=../released python Testing/released/0.1.0/make.py
 """
 
 import json
@@ -18,14 +18,14 @@ import numpy as np
 import SimpleITK as sitk
 
 import CovidScreenLib
-from CovidScreenLib.networks.segmenter.modules import Segmenter
+from CovidScreenLib.export.folder import findings_as_json
+from CovidScreenLib.networks.segmenter import Segmenter
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.storage.results import findings_as_json
 from CovidScreenLib.training.segmenter import fitting, train
 from Testing.classification import phantom_slices
 from Testing.dicom_writer import write_dicom_series
 
-STORE = Path(__file__).resolve().parent / "0.1.0"
+STORE = Path(__file__).resolve().parent
 SPACING = (8.0, 3.5, 3.5)
 """About the coarsest that is still graded, as the CT is stored twice."""
 NARROW = (8, 12, 16)
