@@ -73,8 +73,8 @@ def confident_from(opinion: Opinion, worse_percent: float, surest: float) -> flo
 def decide(evidence: GradeEvidence) -> Verdict:
     """The grade, which the checks on the masks may yet withhold."""
     worse, lesions, accuracy, opinion = evidence.worse_percent, evidence.lesions, evidence.accuracy, evidence.opinion
-    grade = grade_of(worse, evidence.confident or worse > EXTENSIVE_PERCENT)
     is_ruled_out = evidence.confident_from == READERS_CONFIDENCE
+    grade = grade_of(worse, evidence.confident or (is_ruled_out and worse > EXTENSIVE_PERCENT))
     if grade is Grade.NOR and accuracy.calibration and not is_ruled_out and worse > MOST_UNCERTAIN_IN_NOR_PERCENT:
         sentence = (
             "{percent:.1f}% of a lung is marked, though no opacity is certain. That is too much for a normal chest. "

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from CovidScreenLib.analysis.lesions import find_components, lesions_in_lobes
+from CovidScreenLib.analysis.lesions import confidences_of, find_components, lesions_in_lobes
 from CovidScreenLib.analysis.regions import measure_regions
 from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.scans.scan import Grid
@@ -47,7 +47,8 @@ def test_lesions_come_largest_first_with_a_point_inside(boxes):
 def lesions_of(opacities, lobes=None, confidence=None):
     masks = SimpleNamespace(lungs=np.ones_like(opacities), opacities=opacities, confidence_at=confidence)
     grid = Grid(opacities.shape[::-1], (1.0, 2.0, 5.0), (0, 0, 0), tuple(np.eye(3).ravel()))
-    return lesions_in_lobes(masks, find_components(opacities, grid), lobes, True, {}, 0.7)
+    components = find_components(opacities, grid)
+    return lesions_in_lobes(masks, components, lobes, True, confidences_of(masks, components), 0.7)
 
 
 @pytest.mark.parametrize("degrees", [0, 35, 90])

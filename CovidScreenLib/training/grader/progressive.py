@@ -195,12 +195,21 @@ class Trainer:
             replace(own, progress=_named(own.progress, stage.name)).fit(network, task, recipe)
         return network
 
-    def save(self, network: Grader, run: Run, calibration: Calibration, provenance: dict[str, Any]) -> Path:
+    def save(
+        self,
+        network: Grader,
+        run: Run,
+        calibration: Calibration,
+        deciding: Calibration | None,
+        provenance: dict[str, Any],
+    ) -> Path:
+        """`deciding` is the calibration at the operating point, if the network has earned one."""
         settings = {
             "classes": list(self.classes),
             "input": self.settings.spec().stored(),
             "stages": [stage.size for stage in self.settings.chosen_stages],
-            **asdict(calibration),
+            "decides": deciding is not None,
+            **asdict(deciding or calibration),
         }
         return run.save(
             run.model("grader", tensors_of(network), settings, provenance | {"training": asdict(self.settings)})

@@ -1,5 +1,6 @@
 """A host with disease of a known extent and with its mimics, as another scanner would have seen it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -18,7 +19,7 @@ from CovidScreenLib.segmentation.body import find_body
 from CovidScreenLib.training.data.preparing import COARSE_PIXEL_MM
 from CovidScreenLib.training.data.stacks import Layer
 from CovidScreenLib.training.simulation.hard_cases import scan_of
-from CovidScreenLib.training.simulation.implanting import FLUID_HU, Pattern, cut_tiles, implant, quilt
+from CovidScreenLib.training.simulation.implanting import Pattern, cut_tiles, implant, quilt
 from CovidScreenLib.training.simulation.patches import lesions, mimics
 from CovidScreenLib.training.simulation.patches.cutting import Patch, vary_intensities, with_coarse_pixels
 
@@ -30,13 +31,11 @@ HALO_MM = 6
 NEGLIGIBLE_PERCENT = 0.05
 """Of the worse lung, about a millilitre. An annotation of a few stray voxels does not make a chest diseased."""
 # Each trait's probability in a chest. They are not a clinic's, but give enough of each kind to learn from.
-LOW_INSPIRATION, UNEVEN_LUNG, EFFUSION, NODULES = 0.25, 0.35, 0.25, 0.3
+LOW_INSPIRATION, UNEVEN_LUNG, EFFUSION, NODULES = 0.2, 0.35, 0.12, 0.2
 OWN_LESIONS, ONE_SIDED, AIRLESS, EVEN_HAZE = 0.5, 0.2, 0.25, 0.25
 THIN_SLICES, THICK_SLICES, COARSE_PIXELS = 0.12, 0.4, 0.45
 SLICES_APART_MM = (4, 9)
 INTERPOLATED_MM = 5
-NODULE_RADIUS_MM = (2.5, 15)
-"""Beyond 30 mm across, it is called a mass."""
 FADED_TO = 0.6
 """Of a real lesion's contrast, at the faintest. Its outline would no longer hold for less."""
 MARGIN_PIXELS = 6
@@ -102,6 +101,8 @@ def _healed(hu: NDArray, lung: Mask, diseased: Mask, spacing: Spacing) -> NDArra
 
 
 class Extent(StrEnum):
+    OWN = "own"
+    """Whatever the host has, and nothing else: only the scanner is simulated."""
     NONE = "none"
     SLIGHT = "slight"
     """A few small patches: the disease that is hard to tell from none."""
@@ -110,8 +111,8 @@ class Extent(StrEnum):
     SEVERE = "severe"
 
 
-ROUND = (Extent.NONE, *Extent)
-"""As many clear chests as mild ones."""
+ROUND = (Extent.OWN, Extent.NONE, Extent.SLIGHT, *Extent)
+"""Most are near the line between pneumonia and none, which the 3D-CNN draws."""
 PERCENTS = {
     Extent.MILD: (1, MILD_UP_TO_PERCENT),
     Extent.MODERATE: (MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT),
@@ -143,7 +144,7 @@ class _Volume(Patch):
 
     @property
     def diseased(self) -> Mask:
-        return (self.targets[Layer.OPACITY] > 0.5) & (self.lung > 0.5)
+        return (self.targets[Layer.OPACITY] - self.targets[Layer.NODULE] > 0.5) & (self.lung > 0.5)
 
     def ball(self, centre: NDArray, radius_mm: float, edge_mm: float) -> NDArray:
         axes = np.ix_(*(np.arange(count, dtype=np.float32) for count in self.hu.shape))
@@ -196,6 +197,10 @@ def _make_ill(
     def is_still_clear() -> bool:
         return worse_percent(host.lungs, chest.diseased) <= NEGLIGIBLE_PERCENT
 
+    if extent is Extent.OWN:
+        chest.hu = host.real.copy()
+        chest.mark(host.lesions, 0)
+        return traits
     if extent in (Extent.SLIGHT, Extent.MILD) and host.lesions.any() and happens("own lesions", OWN_LESIONS):
         _restore_lesions(chest, host, extent is Extent.SLIGHT, random)
     if extent is Extent.SEVERE and happens("even haze", EVEN_HAZE):
@@ -203,11 +208,11 @@ def _make_ill(
     elif happens("low inspiration", LOW_INSPIRATION):
         mimics.shallow_breath(chest, random)
     if happens("nodules", NODULES):
-        _nodules(chest, random)
+        _in_a_slab(chest, lesions.nodule, 1, random)
     if host.has_true_hu and happens("effusion", EFFUSION):
         mimics.effusion(chest, random)
     while extent is Extent.SLIGHT and is_still_clear():
-        _spots(chest, random)
+        _in_a_slab(chest, lesions.spots, random.uniform(*SPOTS_SHRUNK_BY), random)
     if extent in PERCENTS and is_still_clear():
         _extensive(chest, host.lungs, extent, happens("airless", AIRLESS), tiles, random)
     if random.random() < UNEVEN_LUNG:
@@ -225,14 +230,17 @@ def _restore_lesions(chest: _Volume, host: HealedChest, only_a_part: bool, rando
     chest.mark(host.lesions & (kept > 0.5), 0)
 
 
-def _spots(chest: _Volume, random: np.random.Generator) -> None:
+def _in_a_slab(
+    chest: _Volume, add: Callable[[Patch, np.random.Generator], None], shrunk_by: float, random: np.random.Generator
+) -> None:
+    """For the simulators that centre their lesion on a patch's middle plane."""
     areas = (chest.lung > 0.5).sum((1, 2))
     middle = random.choice(len(areas), p=areas**2 / (areas**2).sum())
     reach = min(round(SPOTS_WITHIN_MM / chest.spacing[0]), middle, len(areas) - 1 - middle)
     levels = slice(middle - reach, middle + reach + 1)
     slab = replace(chest, hu=chest.hu[levels], lung=chest.lung[levels], targets=chest.targets[:, levels])
-    slab.spacing = tuple(np.multiply(chest.spacing, random.uniform(*SPOTS_SHRUNK_BY)).tolist())
-    lesions.spots(slab, random)
+    slab.spacing = tuple(np.multiply(chest.spacing, shrunk_by).tolist())
+    add(slab, random)
     chest.hu[levels] = slab.hu
 
 
@@ -245,10 +253,3 @@ def _extensive(
     sides = lungs * (chest.lung > 0.5)
     chest.hu, labels = implant(chest.hu, sides, chest.spacing, percents, tiles, random, pattern, None, airless)
     chest.mark(labels > 0, 0)
-
-
-def _nodules(chest: _Volume, random: np.random.Generator) -> None:
-    """Solid and round. Radiologists grade a chest with nothing else as having no pneumonia."""
-    for centre in random.choice(np.argwhere(chest.lung > 0.5), random.integers(1, 4)):
-        radius_mm = float(np.exp(random.uniform(*np.log(NODULE_RADIUS_MM))))
-        chest.hu += chest.ball(centre, radius_mm, edge_mm=2.5) * chest.lung * (FLUID_HU - chest.hu)

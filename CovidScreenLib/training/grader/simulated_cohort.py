@@ -23,20 +23,19 @@ from CovidScreenLib.segmentation.classical.methods import Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.segmenting import Methods, segment
 from CovidScreenLib.training.data.cache import Entry, Prepared, code_digest, signature_of, store
-from CovidScreenLib.training.data.cases import Case, find_cases, has_unrelated_slices
+from CovidScreenLib.training.data.cases import Case, Known, find_cases, has_unrelated_slices
 from CovidScreenLib.training.data.preparing import prepare_case
 from CovidScreenLib.training.grader.preparing import prepared_study
 from CovidScreenLib.training.grader.simulated_chests import (
     NEGLIGIBLE_PERCENT,
     ROUND,
+    Extent,
     HealedChest,
     SimulatedChest,
     simulate,
     worse_percent,
 )
-from CovidScreenLib.training.grader.studies import TRUTH, preparation_of
-
-REAL, SIMULATED = "real", "simulated"
+from CovidScreenLib.training.grader.studies import REAL, RESCANNED, SIMULATED, TRUTH, preparation_of
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Simulation:
 
         Their lesion texture is from patients that it never saw either, and their masks are its own, errors and all.
         """
-        cases = [case for case in find_cases(data) if case.opacities or case.healthy]
+        cases = [case for case in find_cases(data) if case.opacities or case.has_no_pneumonia or _is_unoutlined(case)]
         paths = sorted(segmenters.glob("*/model.safetensors"))
         folds = [_SegmenterFold(read_model(path, "segmenter"), cases, self.cache) for path in paths]
         if len(folds) < 2:
@@ -120,11 +119,13 @@ class _CaseCopies:
         if facts["whole"]:
             yield self._entry(file, facts, REAL)
             for number in range(self.simulation.rounds * len(ROUND)):
-                file = self._file(self.simulation.seed, number)
-                yield self._entry(file, store(file, partial(self._simulated, number)), SIMULATED)
+                file, is_own = self._file(self.simulation.seed, number), ROUND[number % len(ROUND)] is Extent.OWN
+                if is_own or not _is_unoutlined(self.case):
+                    facts = store(file, partial(self._simulated, number))
+                    yield self._entry(file, facts, RESCANNED if is_own else SIMULATED)
 
     def _entry(self, file: Path, facts: dict, source: str) -> Entry:
-        label = grade_of(facts["true_percent"], facts["true_percent"] > NEGLIGIBLE_PERCENT)
+        label = grade_of(facts["true_percent"], facts["true_percent"] > NEGLIGIBLE_PERCENT or _is_unoutlined(self.case))
         return Entry(file, label, self.case.patient, source, facts)
 
     def _file(self, *place: int) -> Path:
@@ -134,12 +135,15 @@ class _CaseCopies:
 
     @cached_property
     def _annotated(self) -> SimulatedChest | None:
-        """The scan and its reference masks, if it is a whole chest. The segmenter has no part in them."""
+        """The scan and its reference masks, if it is a whole chest. The segmenter draws them only if nobody has."""
         scan, lungs, opacities = self.case.read()
         if has_unrelated_slices(lungs):
             return None
         marked = GivenOpacities(np.zeros(scan.hu.shape, np.uint8) if opacities is None else opacities)
-        masks = segment(scan, Methods(Unsupervised() if lungs is None else GivenLungs(lungs), marked))
+        methods = Methods(Unsupervised() if lungs is None else GivenLungs(lungs), marked)
+        if _is_unoutlined(self.case):
+            methods = Methods.learned(self.fold.segmenter)
+        masks = segment(scan, methods, self.simulation.device)
         if check_coverage(scan.hu, masks.lungs, scan.spacing).not_graded_because:
             return None
         return SimulatedChest(scan, masks.lungs, masks.opacities > 0, [])
@@ -150,7 +154,7 @@ class _CaseCopies:
         chest = self._annotated
         assert chest
         suspected = chest.diseased
-        if worse_percent(chest.lungs, chest.diseased) > NEGLIGIBLE_PERCENT:
+        if self.case.opacities and worse_percent(chest.lungs, chest.diseased) > NEGLIGIBLE_PERCENT:
             suspected = segment(chest.scan, Methods.learned(self.fold.segmenter), self.simulation.device).opacities > 0
         return HealedChest.of(chest.scan, chest.lungs, chest.diseased, suspected)
 
@@ -169,6 +173,11 @@ class _CaseCopies:
         arrays[TRUTH] = on_input_grid(self.simulation.spec, masks, chest.lungs * chest.diseased)
         true_percent = worse_percent(chest.lungs, chest.diseased)
         return arrays, facts | {"whole": True, "true_percent": true_percent, "traits": chest.traits}
+
+
+def _is_unoutlined(case: Case) -> bool:
+    """A pneumonia with no mask. Its opacities are model-labelled, and it cannot be healed to host other disease."""
+    return case.known is Known.PNEUMONIA and case.opacities is None
 
 
 def inputs_with(segmenter: ModelFile, scan: Scan, device: str) -> Inputs:

@@ -14,6 +14,8 @@ from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.engine.run_folder import FORMAT, write_json
 
 LIST = "studies.json"
+REAL, RESCANNED, SIMULATED = "real", "rescanned", "simulated"
+"""An entry's source in a simulation: a scan as it is, as another scanner would see it, or with simulated disease."""
 TRUTH = "truth"
 """The array of an entry that says where its disease lies, if that is known."""
 

@@ -12,6 +12,8 @@ from CovidScreenLib.networks.grader.trained import CLASSES
 from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, check_parts, folds_of, record_of, split
 from CovidScreenLib.training.engine.run import Notify, Run, training_run, warn
+from CovidScreenLib.training.evaluation.calibration import logits_of
+from CovidScreenLib.training.grader.operating_point import at_operating_point
 from CovidScreenLib.training.grader.progressive import GraderSettings, Trainer
 from CovidScreenLib.training.grader.studies import in_classes, load_studies, most_classes
 
@@ -77,4 +79,5 @@ def _train_one(trainer: Trainer, entries: Sequence[Entry], run: Run) -> Path:
         f"and calibrated on {len(validation)} more. Not validated on any other cohort."
     )
     calibration = trainer.feed().calibration(network, validation)
-    return trainer.save(network, run, calibration, {"summary": summary} | record_of(training, validation))
+    deciding = at_operating_point(calibration, validation, logits_of(trainer.feed().predict(network, validation)))
+    return trainer.save(network, run, calibration, deciding, {"summary": summary} | record_of(training, validation))

@@ -24,9 +24,10 @@ from CovidScreenLib.training.grader.evaluate import (
     remarks_on_ungraded,
     what_it_adds,
 )
+from CovidScreenLib.training.grader.operating_point import at_operating_point
 from CovidScreenLib.training.grader.progressive import GraderSettings, Trainer
-from CovidScreenLib.training.grader.simulated_cohort import REAL, SIMULATED, Simulation
-from CovidScreenLib.training.grader.studies import in_classes
+from CovidScreenLib.training.grader.simulated_cohort import Simulation
+from CovidScreenLib.training.grader.studies import REAL, RESCANNED, SIMULATED, in_classes
 
 SIMULATING_SHARE = 0.5
 
@@ -76,14 +77,16 @@ def train_on_simulations(
             trials.append(_Trial(fold, network, training, graded, logits_of(trainer.feed().predict(network, graded))))
 
         entries, calibration = [entry for part in parts for entry in part], _calibration(trials, trainer)
+        graded = [entry for trial in trials for entry in trial.graded]
+        deciding = at_operating_point(calibration, graded, np.concatenate([trial.logits for trial in trials]))
         for trial in trials:
-            trainer.save(trial.network, trial.run, calibration, _provenance(trial.training, chosen))
-        card, ungraded = _scored(trials, calibration, trainer), [e for e in entries if not e.facts["grade"]]
+            trainer.save(trial.network, trial.run, calibration, deciding, _provenance(trial.training, chosen))
+        card, ungraded = _scored(trials, deciding or calibration, trainer), [e for e in entries if not e.facts["grade"]]
         card.remarks += remarks_on_ungraded(ungraded, len(entries) - len(ungraded))
         card.save(run.folder)
         run.notify(str(card))
         provenance = _provenance(entries, chosen) | {"left_out": card.figures}
-        return trainer.save(trainer.train(entries, [], final), final, calibration, provenance)
+        return trainer.save(trainer.train(entries, [], final), final, calibration, deciding, provenance)
 
 
 def _calibration(trials: Sequence[_Trial], trainer: Trainer) -> Calibration:
@@ -95,7 +98,8 @@ def _provenance(entries: Sequence[Entry], settings: GraderSettings) -> dict[str,
     real = sum(entry.source == REAL for entry in entries)
     summary = (
         f"Trained on {real} real chests of {len({entry.patient for entry in entries})} patients and on "
-        f"{len(entries) - real} copies of them with simulated disease. Not validated on a clinically graded cohort."
+        f"{len(entries) - real} copies of them with simulated scanners and disease. "
+        "Not validated on a clinically graded cohort."
     )
     if settings.spec().opacity_mask:
         summary += " It reads the opacities, so it is no independent check, and is calibrated only for learned ones."
@@ -109,7 +113,7 @@ def _scored(trials: Sequence[_Trial], calibration: Calibration, trainer: Trainer
     """
     entries, card = [entry for trial in trials for entry in trial.graded], Scorecard(ordered=True)
     probabilities = calibration.probabilities(np.concatenate([trial.logits for trial in trials]))
-    for source in (SIMULATED, REAL):
+    for source in (SIMULATED, RESCANNED, REAL):
         own, rows = [e for e in entries if e.source == source], [e.source == source for e in entries]
         network = predictions_of(own, probabilities[rows], len(trainer.classes))
         measured = measured_predictions(own, network)

@@ -66,7 +66,7 @@ def test_each_host_is_scored_outside_its_fold(tmp_path, monkeypatch):
     simulated, real = (
         provenance["left_out"][f"3D-CNN, {kind} chests of left-out patients"] for kind in ("simulated", "real")
     )
-    assert [own["cases"] for own in simulated["per_class"].values()] == [4, 4, 2, 2]
+    assert [own["cases"] for own in simulated["per_class"].values()] == [3, 5, 3, 2]
     assert (simulated["per_class"]["SeNCP"]["auc"], simulated["off_by_two"]) == (1, 0)
     assert real["confusion"][2] == [0, 0, 2, 0]
-    assert "2 real chests of 2 patients and on 12 copies" in provenance["summary"]
+    assert "2 real chests of 2 patients and on 18 copies" in provenance["summary"]
