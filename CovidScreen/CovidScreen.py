@@ -40,7 +40,7 @@ else:
 
     class Logic:  # type: ignore[no-redef]
         def __init__(self) -> None:
-            raise Refusal(TOO_OLD)
+            raise Refusal("slicer_too_old", TOO_OLD)
 
 
 class CovidScreen(ScriptedLoadableModule):

@@ -35,7 +35,7 @@ class ChildProcess:
 
     def send(self, request: Request[Any], listener: Listener) -> None:
         if self.busy:
-            raise Refusal("CovidScreen is still busy. Wait for it to finish, or cancel it.")
+            raise Refusal("busy", "CovidScreen is still busy. Wait for it to finish, or cancel it.")
         mailbox = self._mailbox or self._start()
         with replacing(mailbox.order) as scratch:
             scratch.write_text(mailbox.pack(Order(request, str(Path.cwd()))), "ascii")
@@ -51,7 +51,7 @@ class ChildProcess:
     def _start(self) -> Mailbox:
         python = shutil.which("PythonSlicer")
         if python is None:
-            raise Refusal("Slicer's own Python, PythonSlicer, cannot be found. Install Slicer again.")
+            raise Refusal("no_python", "Slicer's own Python, PythonSlicer, cannot be found. Install Slicer again.")
         mailbox = Mailbox(Path(tempfile.mkdtemp(prefix="CovidScreen-", dir=slicer.app.temporaryPath)))
         mailbox.stay_alive.touch()
         slicer.util.launchConsoleProcess(
@@ -77,7 +77,7 @@ class ChildProcess:
         try:
             reply: Reply = mailbox.unpack(line.removeprefix(MESSAGE_PREFIX))
         except (OSError, ValueError, MemoryError) as error:
-            reply = Refused(f"The result could not be handed to Slicer ({error!r}).")
+            reply = Refused("failed", f"The result could not be handed to Slicer ({error!r}).")
             self.stop()
         if not isinstance(reply, Progressed):
             self._listener = None
@@ -94,7 +94,9 @@ class ChildProcess:
         listener = self._listener
         self.stop()
         if listener:
-            listener(Refused(f"The work stopped unexpectedly (status {status}), perhaps for lack of memory."))
+            listener(
+                Refused("stopped", f"The work stopped unexpectedly (status {status}), perhaps for lack of memory.")
+            )
 
     def _stop_when_idle(self) -> None:
         jobs_sent = self._jobs_sent

@@ -6,12 +6,14 @@ from typing import Any
 
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.gui.actions import analysing, deleting, loading, measuring, results, reviewing
-from CovidScreenLib.gui.protocol.contents import Row
+from CovidScreenLib.analysis.assessment import Assessment
+from CovidScreenLib.analysis.relabelling import Relabel
+from CovidScreenLib.core.notices import Private, Refusal, choice_among
+from CovidScreenLib.gui.actions import analysing, correcting, loading, measuring, results, reviewing
+from CovidScreenLib.gui.protocol.contents import Row, Saved, Told
 from CovidScreenLib.gui.scene.belongings import Node, read_record
 from CovidScreenLib.gui.scene.drawings import Drawing
-from CovidScreenLib.gui.tasks import wait_for
+from CovidScreenLib.gui.tasks import Steps, wait_for
 
 
 class Logic(ScriptedLoadableModuleLogic):
@@ -46,12 +48,28 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def recompute(self, volume: Node, **options: Any) -> Drawing:
         """Measure and grade the result's segments as they now are."""
-        return wait_for(measuring.recompute(volume, options))
+        return wait_for(measuring.recompute(volume, options, Told()))
 
     def delete_opacity(self, volume: Node, position_lps_mm: Sequence[float]) -> Drawing:
         """Delete the connected opacity at a place, such as one of `findings.lesions`, and measure again."""
-        deleting.relabel(measuring.result_of(volume), position_lps_mm)
+        correcting.relabel(self.result(volume), position_lps_mm, Relabel.NORMAL_LUNG)
         return self.recompute(volume)
+
+    def relabel(self, volume: Node, position_lps_mm: Sequence[float], to: str) -> Drawing:
+        """As `Result.relabel`. Like the next two, it is saved at once if the result is from `open_result`."""
+        step = correcting.relabel(self.result(volume), position_lps_mm, choice_among(Relabel, to, "label"))
+        _wait_until_saved(correcting.measure(self.result(volume), {}, step.told))
+        return self.result(volume)
+
+    def declare_missing_lobes(self, volume: Node, lobes: Sequence[str]) -> Drawing:
+        """All that the patient lacks, such as "right upper"."""
+        _wait_until_saved(correcting.measure(self.result(volume), {}, Told(missing_lobes=list(lobes))))
+        return self.result(volume)
+
+    def assess(self, volume: Node, reader: str, **words: Any) -> Drawing:
+        """As `Result.assess`."""
+        _wait_until_saved(correcting.assess(self.result(volume), Assessment(reader, **words)))
+        return self.result(volume)
 
     def open_result(self, folder: str | Path, scans: str | Path | None = None, case: str | None = None) -> Drawing:
         """A stored result with its CT, without analyzing. `folder` and `scans` are those of `open_review`."""
@@ -60,15 +78,14 @@ class Logic(ScriptedLoadableModuleLogic):
 
     def save_corrections(self, volume: Node) -> None:
         """Write the corrections of a result from `open_result` back to its folder, and to its cohort's table."""
-        if (saved := wait_for(reviewing.save_corrections(volume))) and saved.trouble:
-            raise Refusal(saved.trouble)
+        _wait_until_saved(reviewing.save_corrections(volume, Told()))
 
     def attention(self, volume: Node) -> Node:
         """The 3D-CNN's Grad-CAM for the result, as a volume node."""
         return wait_for(results.attention(volume))
 
     def export(self, volume: Node, folder: str | Path, **outputs: bool) -> str | None:
-        """`Result.save`, after measuring any edits. `outputs` are `report`, `identify`, `dicom` and `overwrite`."""
+        """`Result.save`, after measuring any edits. `outputs` are its own, and `database`."""
         return wait_for(results.export(volume, folder, outputs))
 
     def analyze_folder(self, folder: str | Path, out: str | Path, **options: Any) -> list[Row]:
@@ -90,3 +107,8 @@ class Logic(ScriptedLoadableModuleLogic):
         The result has `probabilities`, `provenance` and `warnings`; and for a volume, `curve` and `curve_lps_mm`.
         """
         return read_record(wait_for(analysing.classify(volume, model, options)))
+
+
+def _wait_until_saved(steps: Steps[Saved | None]) -> None:
+    if (saved := wait_for(steps)) and saved.trouble:
+        raise Refusal("stale_overview", "{trouble}", trouble=Private(saved.trouble))

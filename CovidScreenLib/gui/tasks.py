@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import slicer
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.child_process import CHILD
@@ -63,8 +63,8 @@ class Task:
         match reply:
             case Progressed(share, step):
                 self._progress(share, step)
-            case Refused(sentence):
-                self._advance(None, Refusal(sentence))
+            case Refused(code, sentence):
+                self._advance(None, Refusal(code, "{sentence}", sentence=Private(sentence)))
             case Answered(answer):
                 self._advance(answer)
 
@@ -102,7 +102,7 @@ def wait_for(steps: Steps[Outcome], progress: Progress = silent) -> Outcome:
             slicer.app.processEvents()
             time.sleep(WAIT_SECONDS)
         if task.cancelled:
-            raise Refusal("The work was cancelled, because its volume left the scene.")
+            raise Refusal("cancelled", "The work was cancelled, because its volume left the scene.")
     finally:
         task.cancel()
     if task.error:

@@ -96,5 +96,16 @@ class Driver:
         return sentence
 
 
+def cut_off(panel, *names):
+    """Those that the user would have to scroll to, or cannot read in full."""
+    panel.app.window.settle()
+    widgets = {name: getattr(panel.ui, name) for name in names}
+    return [
+        name
+        for name, widget in widgets.items()
+        if widget.visibleRegion().boundingRect() != widget.rect or widget.heightForWidth(widget.width) > widget.height
+    ]
+
+
 def _plain(markup):
     return html.unescape(re.sub(r"<[^>]*>", "", markup)).strip()

@@ -73,7 +73,7 @@ def test_views_go_to_each_opacity_and_draw_it_on_the_patient_s_right(panel, logi
     lesions = result.findings.lesions
     first = np.multiply(lesions[0]["position_lps_mm"], TO_RAS)
     assert crossing_of_the_slice_views() == pytest.approx(first)
-    assert panel.ui.opacityLabel.text.startswith(f"Opacity 1 of {len(lesions)}: right ")
+    assert panel.ui.opacityLabel.text.startswith(f"1 of {len(lesions)}: {lesions[0]['type']}")
 
     for name in ("Red", "Green"):
         view = slice_views()[name]
@@ -91,7 +91,7 @@ def test_views_go_to_each_opacity_and_draw_it_on_the_patient_s_right(panel, logi
     assert crossing_of_the_slice_views() == pytest.approx(np.multiply(lesions[1]["position_lps_mm"], TO_RAS))
     panel.click("previousOpacityButton")
     panel.click("previousOpacityButton")
-    assert panel.ui.opacityLabel.text.startswith(f"Opacity {len(lesions)} of")
+    assert panel.ui.opacityLabel.text.startswith(f"{len(lesions)} of")
     panel.click("threeDCheckBox")
     panel.app.wait_until(lambda: not has_surfaces())
 

@@ -111,7 +111,7 @@ def test_a_file_of_the_user_s_stops_a_batch_and_a_comparison_with_advice_that_fi
         panel.click(button)
         sentence = panel.error()
         assert file.name in sentence
-        assert sentence.endswith("Choose another output folder, or move that away.")
+        assert "--overwrite" not in sentence
         assert file.read_text() == "mine"
 
     logic.compare(earlier.volume, later.volume, tmp_path / "out", overwrite=True)

@@ -7,6 +7,7 @@ import slicer
 
 from CovidScreenLib.gui.panel.result_text import show_findings
 from CovidScreenLib.gui.scene.volumes import box_around
+from Testing.gui.driver import cut_off
 from Testing.gui.scenes import true_result
 
 WIDTH, HEIGHT = 460, 490
@@ -20,17 +21,6 @@ def laptop(panel):
     panel.app.window.resize(WIDTH, HEIGHT)
     yield panel
     panel.app.window.resize(size)
-
-
-def cut_off(panel, *names):
-    """Those that the user would have to scroll to, or cannot read in full."""
-    panel.app.window.settle()
-    widgets = {name: getattr(panel.ui, name) for name in names}
-    return [
-        name
-        for name, widget in widgets.items()
-        if widget.visibleRegion().boundingRect() != widget.rect or widget.heightForWidth(widget.width) > widget.height
-    ]
 
 
 def test_the_result_shows_without_scrolling_also_after_a_visit_to_another_module(laptop, logic):

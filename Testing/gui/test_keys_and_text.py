@@ -1,12 +1,10 @@
 """What the reader sees of a result, and the keys."""
 
 import numpy as np
-import pytest
-import slicer
 from PySide6 import QtWidgets
 
 from CovidScreenLib.gui.panel.session import Key
-from Testing.gui.scenes import TO_RAS, crossing_of_the_slice_views, phantom, slice_views, true_result, voxels_of
+from Testing.gui.scenes import phantom, slice_views, true_result
 from Testing.slicer_harness.qt_adapter import unwrap
 
 SLICERS_OWN_KEYS = {*"BFGRSTV", *"AIQWXYZ", *"0123456789", "Shift+V"}
@@ -60,32 +58,4 @@ def test_the_tables_show_each_type_lobe_and_density(panel, logic):
     assert list(lobes["Lobe score"]) == ["RUL", "RML", "RLL", "LUL", "LLL"]
     score = sum(map(int, lobes["Lobe score"].values()))
     assert panel.ui.scoreLabel.text.startswith(f"CT severity score: {score} of 25")
-    assert f": {findings.lesions[0]['lobe']} lobe\n" in panel.ui.opacityLabel.text
-
-
-def test_an_opacity_is_deleted_by_a_click_or_under_the_pointer_and_brought_back(panel, logic):
-    result = true_result(logic)
-    before = result.findings
-    first, second = before.lesions[:2]
-    panel.click("deleteOpacityButton")
-    assert result.findings.lesions == before.lesions[1:]
-    assert result.findings.lung_volume_ml == before.lung_volume_ml
-    assert (result.findings.corrected, panel.ui.staleLabel.visible) == (["opacities"], False)
-    assert not panel.ui.deleteOpacityButton.enabled
-
-    panel.key("o")
-    place = np.multiply(second["position_lps_mm"], TO_RAS)
-    assert crossing_of_the_slice_views() == pytest.approx(place)
-    slice_views()["Red"].point_at(place * [-1, 1, 1])
-    panel.key("d")
-    assert panel.ui.statusLabel.text == "There is no opacity at that place."
-    slice_views()["Red"].point_at(place)
-    panel.key("d")
-    slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode").SetCursorPositionInvalid()
-    assert result.findings.lesions == before.lesions[2:]
-
-    panel.click("undoButton")
-    panel.click("undoButton")
-    for label, segment in enumerate(("ground_glass", "consolidation"), 1):
-        assert np.array_equal(voxels_of(result.segmentation, segment, result.volume), phantom().opacities == label)
-    assert (result.findings.lesions[0], panel.ui.undoButton.enabled) == (first, False)
+    assert f", {findings.lesions[0]['lobe']} lobe\n" in panel.ui.opacityLabel.text

@@ -45,7 +45,10 @@ def test_a_dicom_folder_exports_to_dicom_and_names_the_patient_only_on_request(p
     assert "Jane" not in pages_of(tmp_path / "plain" / "report.pdf")[0]
     panel.click("exportIdentifyCheckBox")
     panel.click("exportDicomCheckBox")
+    panel.click("exportDatabaseCheckBox")
+    slicer.dicomDatabase = SimpleNamespace(isOpen=True, insert=(added := []).append)
     panel.click("exportButton", tmp_path / "archive")
+    assert sorted(added) == sorted(map(str, (tmp_path / "archive").glob("*.dcm"))) != []
     assert "Jane" in pages_of(tmp_path / "archive" / "report.pdf")[0]
     segmentation = pydicom.dcmread(tmp_path / "archive" / "segmentation.dcm")
     assert segmentation.ReferencedSeriesSequence[0].SeriesInstanceUID == series

@@ -59,3 +59,11 @@ def test_a_corrected_scene_of_format_2_opens_whole_and_keeps_its_figures(panel, 
     again = findings_json(logic.recompute(panel.volume).findings)
     for key in ("grade", "corrected", "involvement_percent", "lesions", "lobes"):
         assert lost(stored[key], again[key]) == []
+
+
+def test_a_scene_of_format_2_opens_whole_and_as_unchanged(panel):
+    assert slicer.mrmlScene.ReadFromMRB(str(STORED_2 / "scene.mrb"), True)
+    panel.wait()
+    record = json.loads(panel.result.segmentation.GetAttribute(RECORD))
+    assert (record["format"], lost(record["findings"], findings_json(panel.result.findings))) == (2, [])
+    assert (panel.ui.gradeLabel.text, panel.ui.staleLabel.visible) == (record["findings"]["grade"], False)

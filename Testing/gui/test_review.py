@@ -17,6 +17,7 @@ from CovidScreenLib.gui.jobs import dispatch
 from CovidScreenLib.gui.protocol.mailbox import Answered
 from CovidScreenLib.training.segmenter import fine_tuning
 from Testing.dicom_writer import write_dicom_series
+from Testing.gui.driver import cut_off
 from Testing.gui.scenes import TO_RAS, UNSUPERVISED, count, crossing_of_the_slice_views, phantom, voxels_of
 from Testing.slicer_harness.qt_adapter import unwrap
 
@@ -85,20 +86,33 @@ def test_a_batch_is_reviewed_by_key_worst_first_in_constant_memory_and_resumed(p
     slicer.mrmlScene.Clear(0)
     panel.click("openResultsButton", out)
     assert name(panel) == names[2]
+    panel.ui.readerEdit.text, panel.ui.commentEdit.text = "Dr Ode", "Motion at the bases."
     panel.key("k")
     assert panel.ui.statusLabel.text.endswith("No case is waiting.")
-    panel.click("unmarkButton")
-    assert stored(out, "review")[names[2]] == "unreviewed"
+    case = open_review(out).case(names[2])
+    assert (case.reader, case.findings.assessment["comment"]) == ("Dr Ode", "Motion at the bases.")
+    assert cut_off(panel, "acceptButton", "rejectButton", "caseLabel", "statusLabel") == []
+    panel.click("undoStepButton")
+    assert open_review(out).case(names[2]).last_step.action == "assess"
 
 
 def test_corrections_reach_the_table_at_once_and_none_is_lost_by_stepping_on(panel, out):
     panel.click("openResultsButton", out / "a")
-    before = panel.result.findings
+    before, opacities = panel.result.findings, panel.result.masks().opacities
     panel.key("o")
     panel.click("deleteOpacityButton")
     right = panel.result.findings.involvement_percent["right"]
     assert float(stored(out, "right_percent")["a"]) == right < before.involvement_percent["right"]
     assert (listed(panel, 1), listed(panel, 3)) == (["corrected"], [f"{right:.1f}%"])
+
+    panel.click("undoButton")
+    assert (panel.result.findings.edited, panel.result.holds_edits(), listed(panel, 1)) == (
+        False,
+        False,
+        ["unreviewed"],
+    )
+    assert np.array_equal(panel.result.masks().opacities, opacities)
+    assert float(stored(out, "right_percent")["a"]) == before.involvement_percent["right"]
 
     erase_all_ground_glass(panel)
     panel.come_back()
@@ -113,6 +127,7 @@ def test_corrections_reach_the_table_at_once_and_none_is_lost_by_stepping_on(pan
     assert float(stored(out, "right_percent")["borderline"]) < 10
     assert "borderline stays in the scene" in panel.ui.statusLabel.text
     panel.key("p")
+    assert panel.volume.GetName() == "borderline"
     assert not voxels_of(panel.result.segmentation, "ground_glass", panel.volume).any()
 
 

@@ -10,7 +10,7 @@ from types import ModuleType, SimpleNamespace
 
 import slicer
 import vtk
-from PySide6 import QtWidgets
+from PySide6 import QtCore, QtWidgets
 
 from Testing.slicer_harness import qt_adapter, scripted_module, views, widgets
 from Testing.slicer_harness.main_window import MainWindow
@@ -31,7 +31,7 @@ def _module(name, **members):
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkOSOpenGLRenderWindow")
 qt = sys.modules["qt"] = qt_adapter.make_module()
-_module("ctk", ctkPathLineEdit=qt_adapter.Class(widgets.ctkPathLineEdit))
+_module("ctk", ctkPathLineEdit=qt_adapter.Class(widgets.ctkPathLineEdit), ctkDICOMIndexer=widgets.ctkDICOMIndexer)
 slicer.packaging = _module("slicer.packaging")
 slicer.ScriptedLoadableModule = sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
 qt_adapter.custom_widgets += [
@@ -66,6 +66,9 @@ class Application:
 
     def layoutManager(self):
         return self._layout_manager
+
+    def userSettings(self):
+        return QtCore.QSettings(f"{self.temporaryPath}/Slicer.ini", QtCore.QSettings.Format.IniFormat)
 
     def processEvents(self):
         self._qt.processEvents()

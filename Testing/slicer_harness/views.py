@@ -20,6 +20,7 @@ class _View:
         self.window.AddRenderer(self.renderer)
         self.interactor = vtk.vtkGenericRenderWindowInteractor()
         self.interactor.SetRenderWindow(self.window)
+        self.interactor.SetInteractorStyle(None)
 
         factory.SetMRMLApplicationLogic(app_logic)
         for manager in managers:
@@ -76,6 +77,11 @@ class SliceView(_View):
         row, column = self.pixel_of(ras)
         slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode").SetCursorPositionXYZ([column, row, 0], self.node)
 
+    def click_at(self, ras):
+        self.point_at(ras)
+        self.interactor.InvokeEvent("LeftButtonPressEvent")
+        self.interactor.InvokeEvent("LeftButtonReleaseEvent")
+
 
 class ThreeDView(_View):
     def __init__(self, app_logic):
@@ -122,6 +128,13 @@ class LayoutManager:
         for view in self.slice_views.values():
             logics.AddItem(view.logic)
         return logics
+
+    def sliceViewNames(self):
+        return tuple(self.slice_views)
+
+    def sliceWidget(self, name):
+        view = SimpleNamespace(interactor=lambda: self.slice_views[name].interactor)
+        return SimpleNamespace(sliceView=lambda: view)
 
     def threeDWidget(self, index):
         return SimpleNamespace(threeDView=lambda: self.three_d_view)

@@ -19,6 +19,16 @@ class qSlicerScriptedLoadableModuleWidget(QtWidgets.QWidget):
     isEntered = _stored(bool, "isEntered", False)
 
 
+class ctkDICOMIndexer:
+    def addListOfFiles(self, database, files, copy=False):
+        self._pending = database, files
+
+    def waitForImportFinished(self):
+        database, files = self._pending
+        for file in files:
+            database.insert(file)
+
+
 class ctkCollapsibleButton(QtWidgets.QGroupBox):
     def __init__(self, parent=None):
         super().__init__(parent)

@@ -4,14 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from CovidScreenLib.core.masks import LUNG_SEGMENTS, OPACITY_SEGMENTS, Masks
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.gui.actions.loading import checked
-from CovidScreenLib.gui.actions.measuring import keep_findings, with_nodes_as_files
+from CovidScreenLib.gui.actions.measuring import keep_result, with_nodes_as_files
 from CovidScreenLib.gui.protocol.contents import FindingsJson, Keywords, Segmented
 from CovidScreenLib.gui.protocol.requests import Analyze, Classify
 from CovidScreenLib.gui.scene import belongings, patient, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role, write_record
 from CovidScreenLib.gui.scene.drawings import ALWAYS_DRAWN, OPTIONAL_LAYERS, Drawing
+from CovidScreenLib.gui.scene.regions import regions_of
 from CovidScreenLib.gui.tasks import Steps, ask
 
 SPCNN_SEGMENTS = [
@@ -52,12 +53,11 @@ def show_result(volume: Node, masks: Masks, findings: FindingsJson, options: Key
     drawing.write(masks, OPTIONAL_LAYERS)
     drawing.draw_lobes(masks.lobes)
     drawing.remember(**drawing.state(), stored=None)
-    keep_findings(drawing, findings, options)
-    drawing.remember(scene_warnings=volumes.data_of(volume).warnings)
+    keep_result(drawing, findings, options)
     views.use_lung_window(volume)
     views.show_only(volume, Role.RESULT)
-    if lesions := findings["lesions"]:
-        views.jump_to(volume, lesions[0]["position_lps_mm"])
+    if regions := regions_of(drawing):
+        views.jump_to(volume, regions[0].position_lps_mm)
     return drawing
 
 
@@ -65,12 +65,16 @@ def _segment(volume: Node, role: Role, options: Keywords, overwrite_edits: bool)
     volume = yield from checked(volume)
     before = Drawing.of(volume, role)
     if before and not overwrite_edits and before.holds_edits():
-        raise Refusal(f"'{before.segmentation.GetName()}' has been edited. Pass overwrite_edits=True to replace it.")
+        raise Refusal(
+            "holds_edits",
+            "'{node}' has been edited. Pass overwrite_edits=True to replace it.",
+            node=Private(before.segmentation.GetName()),
+        )
     contents, state = _contents(before), volumes.state_of(volume)
     plain = with_nodes_as_files(options, volume)
     answer = yield from ask(Analyze(volumes.data_of(volume), plain), volume)
     if not volumes.is_as_it_was(volume, state):
-        raise Refusal("The CT was changed while it was being analyzed. Analyze it again.")
+        raise Refusal("volume_changed", "The CT was changed while it was being analyzed. Analyze it again.")
     after = Drawing.of(volume, role)
     if after and _contents(after) != contents:  # The user went on painting, and was not asked about that.
         for node in after.nodes():

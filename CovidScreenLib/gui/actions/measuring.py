@@ -3,14 +3,14 @@
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import slicer
 
+from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.core.masks import LUNG_SEGMENTS
-from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.gui.protocol.contents import Case, FindingsJson, Keywords, Measured
+from CovidScreenLib.core.notices import Notice, Private, Refusal
+from CovidScreenLib.gui.protocol.contents import Case, FindingsJson, Keywords, Segmented, Told
 from CovidScreenLib.gui.protocol.mailbox import Attachment
 from CovidScreenLib.gui.protocol.requests import Measure
 from CovidScreenLib.gui.scene import belongings, segmentations, views, volumes
@@ -42,20 +42,20 @@ LOBES_REFERENCE = "CovidScreen.Lobes"
 KEPT_OPTIONS = ("model", "device")
 """Recompute and Grad-CAM use these again."""
 NOTABLE_OVERLAP_ML = 1
+"""Less is a slip of the brush at the junction of the lungs."""
+OF_THE_SCENE = (volumes.TRANSFORMED.code, "segments_added", "lungs_overlap")
+"""The codes of warnings that hold only until the scene changes."""
 
 
 def result_of(volume: Node) -> Drawing:
     volumes.require_voxels(volume)
     if drawing := Drawing.of(volume):
         return drawing
-    raise Refusal(f"'{volume.GetName()}' has not been analyzed yet.")
+    raise Refusal("not_analyzed", "'{node}' has not been analyzed yet.", node=Private(volume.GetName()))
 
 
-def recompute(volume: Node, options: Keywords, **told: Any) -> Steps[Drawing]:
-    """Measure the segments as they are, and leave them so. Lobes that are ours, uncorrected, follow the lungs.
-
-    `told` is the `missing_lobes` or `confirmed_lps_mm` of `Measure`.
-    """
+def recompute(volume: Node, options: Keywords, told: Told) -> Steps[Drawing]:
+    """Measure the segments as they are, and leave them so. Lobes that are ours, uncorrected, follow the lungs."""
     drawing = result_of(volume)
     drawing.require_on_its_volume()
     drawing.settle_overlaps()
@@ -63,15 +63,14 @@ def recompute(volume: Node, options: Keywords, **told: Any) -> Steps[Drawing]:
     options = record["options"] | {"lobes": _chosen_lobes(drawing)} | options
     keeps_lobes = _keeps_its_lobes(drawing, options["lobes"])
     data = volumes.data_of(volume)
-    data = replace(data, warnings=data.warnings + warnings_of_edits(drawing))
-    earlier = record["findings"]
-    lasting = [warning for warning in earlier["warnings"] if warning not in record.get("scene_warnings", [])]
-    case = Case(data, drawing.masks(), earlier | {"warnings": lasting})
+    data = replace(data, warnings=data.warnings + [each.as_json() for each in warnings_of_edits(drawing)])
+    earlier, uncoded = drawing.findings, record.get("scene_warnings", [])  # As scenes of formats 1 and 2 keep them.
+    lasting = [warning for warning in earlier.warnings if warning.code not in OF_THE_SCENE and warning not in uncoded]
+    case = Case(data, drawing.masks(), _as_json(replace(earlier, warnings=lasting)))
     request = Measure(
-        case, with_nodes_as_files(options, volume), drawing.volume_has_changed(), corrected, keeps_lobes, **told
+        case, with_nodes_as_files(options, volume), drawing.volume_has_changed(), corrected, keeps_lobes, told
     )
     measured = yield from ask(request, volume, drawing.segmentation)
-    drawing.remember(scene_warnings=data.warnings)
     keep_measured(drawing, state, measured, options, keeps_lobes)
     return drawing
 
@@ -80,11 +79,11 @@ def current_case(volume: Node) -> Steps[Case]:
     """The result for the child process, measured again first if anything has changed."""
     drawing = result_of(volume)
     while drawing.masks_have_changed() or drawing.volume_has_changed():
-        yield from recompute(volume, {})
+        yield from recompute(volume, {}, Told())
     return Case(volumes.data_of(volume), drawing.masks(), drawing.record["findings"])
 
 
-def keep_measured(drawing: Drawing, state: State, measured: Measured, options: Keywords, keeps_lobes: bool) -> None:
+def keep_measured(drawing: Drawing, state: State, measured: Segmented, options: Keywords, keeps_lobes: bool) -> None:
     """`state` is what was sent to be measured. What has been painted since then stays, as a change."""
     if not keeps_lobes and drawing.state()["lobes"] == state["lobes"]:
         drawing.draw_lobes(measured.masks.lobes)
@@ -93,15 +92,26 @@ def keep_measured(drawing: Drawing, state: State, measured: Measured, options: K
         drawing.write(measured.masks, OPTIONAL_LAYERS)
         state = {**state, "masks": drawing.state()["masks"]}
     drawing.remember(**state)
-    keep_findings(drawing, measured.findings, options)
+    keep_result(drawing, measured.findings, options)
 
 
-def keep_findings(drawing: Drawing, findings: FindingsJson, options: Keywords) -> None:
+def keep_result(drawing: Drawing, findings: FindingsJson, options: Keywords) -> None:
     lobes = options.get("lobes")
     in_scene = isinstance(lobes, slicer.vtkMRMLNode)
     kept = {name: options[name] for name in (*KEPT_OPTIONS, *([] if in_scene else ["lobes"])) if name in options}
     drawing.segmentation.SetNodeReferenceID(LOBES_REFERENCE, lobes.GetID() if lobes and in_scene else None)
     drawing.remember(findings=findings, options=kept)
+    show_findings(drawing)
+
+
+def keep_findings(drawing: Drawing, findings: Findings) -> None:
+    """Of the same masks, so that whatever was made from those still holds."""
+    drawing.remember(findings=_as_json(findings))
+    fill_regions_table(drawing.volume, findings)
+
+
+def show_findings(drawing: Drawing) -> None:
+    """What was made from the masks before them goes."""
     drawing.say_how_drawn()
     fill_regions_table(drawing.volume, drawing.findings)
     if (change := find(drawing.volume, Role.CHANGE)) and change.GetDisplayVisibility():
@@ -109,14 +119,23 @@ def keep_findings(drawing: Drawing, findings: FindingsJson, options: Keywords) -
     belongings.remove(drawing.volume, Role.ATTENTION, Role.CHANGE)
 
 
-def warnings_of_edits(drawing: Drawing) -> list[str]:
+def warnings_of_edits(drawing: Drawing) -> list[Notice]:
     node, volume, warnings = drawing.segmentation, drawing.volume, []
     if others := drawing.added_segment_names():
-        warnings.append(f"Segments that were added by hand are not measured: {', '.join(others)}.")
+        warnings.append(
+            Notice("segments_added", "Segments that were added by hand are not measured: {names}.", names=others)
+        )
     right, left = (segmentations.read_layer(node, volume, [lung]) for lung in LUNG_SEGMENTS)
     if (overlap_ml := np.count_nonzero(right & left) * np.prod(volume.GetSpacing()) / 1000) >= NOTABLE_OVERLAP_ML:
-        warnings.append(f"{overlap_ml:.0f} mL lie in both lungs' segments, and count as left. Erase them from one.")
+        sentence = "{volume_ml:.0f} mL lie in both lungs' segments, and count as left. Erase them from one."
+        warnings.append(Notice("lungs_overlap", sentence, volume_ml=overlap_ml))
     return warnings
+
+
+def _as_json(findings: Findings) -> FindingsJson:
+    from CovidScreenLib.storage.results import findings_as_json
+
+    return findings_as_json(findings)
 
 
 def _chosen_lobes(drawing: Drawing) -> Node | str | None:
@@ -129,7 +148,11 @@ def _keeps_its_lobes(drawing: Drawing, chosen: Node | str | None) -> bool:
     before = _chosen_lobes(drawing)
     if drawing.lobes_are_corrected():
         if chosen and chosen != before:
-            raise Refusal(f"Other lobes would replace your corrections. Delete '{drawing.lobes.GetName()}' first.")
+            raise Refusal(
+                "lobes_corrected",
+                "Other lobes would replace your corrections. Delete '{node}' first.",
+                node=Private(drawing.lobes.GetName()),
+            )
         return True
     found = drawing.findings.lobes
     came_with_the_result = found is not None and found["method"] == "user" and not before

@@ -5,13 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import ctk
 import slicer
 
-from CovidScreenLib.core.masks import LUNG_SEGMENTS, OPACITY_SEGMENTS, Code, Segment
+from CovidScreenLib.analysis.assessment import Assessment
+from CovidScreenLib.core.masks import LUNG_SEGMENTS, OPACITY_SEGMENTS, Segment
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.vocabulary import Labels
+from CovidScreenLib.core.vocabulary import Code, Labels
+from CovidScreenLib.export.dicom import DICOM_FILES
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, LUNG_OUTLINE_COLOUR, Change
 from CovidScreenLib.gui.actions.measuring import current_case, result_of
+from CovidScreenLib.gui.actions.reviewing import reader
 from CovidScreenLib.gui.protocol.contents import Case
 from CovidScreenLib.gui.protocol.requests import Compare, Export, InspectFolder, MapAttention
 from CovidScreenLib.gui.scene import side_by_side, views
@@ -19,11 +23,28 @@ from CovidScreenLib.gui.scene.belongings import Node, Role
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps, ask
 
+ANY_OPACITY = Code("DCM", "112033", "Abnormal opacity")
+
 
 def export(volume: Node, folder: str | Path, outputs: dict[str, bool]) -> Steps[str | None]:
-    """Gives the reason, if DICOM objects were asked for and cannot be made."""
+    """Gives the reason, if DICOM objects were asked for and cannot be made. `database` adds them to Slicer's."""
+    outputs, database = dict(outputs), slicer.dicomDatabase if outputs.get("database") else None
+    if outputs.pop("database", False) and not (outputs.get("dicom") and database and database.isOpen):
+        sentence = (
+            "To add the result to Slicer's DICOM database, ask for DICOM objects, and open the DICOM module once."
+        )
+        raise Refusal("no_database", sentence)
     case = yield from current_case(volume)
-    return (yield from ask(Export(case, str(folder), outputs)))
+    findings = result_of(volume).findings
+    if findings.has_readers_work and not findings.assessment:  # So that the report says whose it is.
+        case = replace(case, findings=case.findings | {"assessment": Assessment(reader()).as_json()})
+    omission = yield from ask(Export(case, str(folder), outputs))
+    if database and not omission:
+        files = [str(path) for name in DICOM_FILES if (path := Path(folder).absolute() / name).is_file()]
+        indexer = ctk.ctkDICOMIndexer()
+        indexer.addListOfFiles(database, files, True)  # Copies, which outlast the next export to that folder.
+        indexer.waitForImportFinished()
+    return omission
 
 
 def export_after_asking(
@@ -35,26 +56,24 @@ def export_after_asking(
     if (held.at_stake or held.has_result) and not confirm(question):
         return ""
     omission = yield from export(volume, folder, outputs | {"overwrite": bool(held.at_stake)})
-    return f"The result is in {folder}\n{omission or ''}".strip()
+    added = "Its DICOM objects are in Slicer's database too." if outputs.get("database") else ""
+    return f"The result is in {folder}\n{omission or added}".strip()
 
 
 def attention(volume: Node) -> Steps[Node]:
     case = yield from current_case(volume)
     if not case.findings["probabilities"]:
-        raise Refusal("There is no Grad-CAM, because the 3D-CNN gave this CT no probabilities.")
+        raise Refusal("no_probabilities", "There is no Grad-CAM, because the 3D-CNN gave this CT no probabilities.")
     options = result_of(volume).record["options"]
     heat = yield from ask(MapAttention(case, options), volume)
     return views.add_heat_map(volume, Role.ATTENTION, heat)
-
-
-ANY_OPACITY = Code("DCM", "112033", "Abnormal opacity")
 
 
 def compare(
     earlier: Node | str | Path, later: Node, out: str | Path | None, overwrite: bool = False
 ) -> Steps[dict[str, Any]]:
     if earlier is later:
-        raise Refusal("The earlier CT is the current one. Choose another.")
+        raise Refusal("same_visit", "The earlier CT is the current one. Choose another.")
     first = str(earlier) if isinstance(earlier, str | Path) else (yield from current_case(earlier))
     second = yield from current_case(later)
     answer = yield from ask(Compare(first, second, str(out) if out else None, overwrite), later)

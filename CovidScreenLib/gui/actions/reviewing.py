@@ -3,10 +3,14 @@
 A case that was opened so remembers where it is stored, and which masks are stored there.
 """
 
+import getpass
 from dataclasses import asdict
 from pathlib import Path
 
-from CovidScreenLib.core.notices import Refusal
+import slicer
+
+from CovidScreenLib.analysis.assessment import Assessment
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.gui.actions import analysing, loading, measuring
 from CovidScreenLib.gui.protocol.contents import (
     Address,
@@ -18,16 +22,35 @@ from CovidScreenLib.gui.protocol.contents import (
     NewModel,
     Row,
     Saved,
+    Segmented,
+    Told,
 )
-from CovidScreenLib.gui.protocol.requests import CorrectCase, FineTune, ListCases, MarkCase, OpenCase, RunBatch
+from CovidScreenLib.gui.protocol.requests import (
+    AssessCase,
+    CorrectCase,
+    FineTune,
+    ListCases,
+    MarkCase,
+    OpenCase,
+    ReviewStep,
+    RunBatch,
+    UndoStep,
+    UpdateTables,
+)
 from CovidScreenLib.gui.scene import belongings, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role, all_with, owner_of
-from CovidScreenLib.gui.scene.drawings import Drawing
+from CovidScreenLib.gui.scene.drawings import LAYERS, Drawing
 from CovidScreenLib.gui.tasks import Steps, ask
+
+READER = "CovidScreen/Reader"
 
 
 def list_cases(folder: str | Path, scans: str | Path | None) -> Steps[Listing]:
     return ask(ListCases(str(folder), str(scans) if scans else None))
+
+
+def update_tables(folder: str) -> Steps[None]:
+    return ask(UpdateTables(folder))
 
 
 def open_case(
@@ -61,29 +84,67 @@ def unsaved_masks(drawing: Drawing) -> list[str]:
     return [mask for mask in changed if mask != "lobes" or drawing.lobes_are_corrected()]
 
 
-def save_corrections(volume: Node) -> Steps[Saved | None]:
+def save_corrections(volume: Node, told: Told) -> Steps[Saved | None]:
     """They are measured with the settings that made the result. None if there are none."""
     drawing, saved = measuring.result_of(volume), None
     address = _require_address(drawing)
-    while unsaved_masks(drawing):
+    while Drawing.of(volume) == drawing and (unsaved_masks(drawing) or (saved is None and told != Told())):
         drawing.require_on_its_volume()
         drawing.settle_overlaps()
-        state, keeps_lobes = drawing.state(), drawing.lobes_are_corrected()
         case = Case(volumes.data_of(volume), drawing.masks(), drawing.record["findings"])
-        saved, measured = yield from ask(CorrectCase(address, case, unsaved_masks(drawing)))
-        address = saved.address
-        if Drawing.of(volume) != drawing:  # The scene was closed meanwhile, which must not cancel the saving.
-            break
-        drawing.remember(scene_warnings=[])
-        measuring.keep_measured(drawing, state, measured, drawing.record["options"], keeps_lobes)
-        drawing.remember(stored={"address": asdict(address), "state": {key: drawing.record[key] for key in state}})
+        saved = yield from _step(drawing, CorrectCase(address, reader(), case, unsaved_masks(drawing), told))
+        address, told = saved.address, Told()
     return saved
 
 
 def mark(volume: Node, mark: Mark, note: str) -> Steps[Saved]:
-    """The mark is about the masks as they are stored, so corrections are saved first."""
-    yield from save_corrections(volume)
-    return (yield from ask(MarkCase(_require_address(measuring.result_of(volume)), mark, note)))
+    drawing = yield from _as_stored(volume)
+    return (yield from _step(drawing, MarkCase(_require_address(drawing), reader(), mark, note)))
+
+
+def assess(volume: Node, assessment: Assessment) -> Steps[Saved]:
+    drawing = yield from _as_stored(volume)
+    words = {name: value for name, value in assessment.as_json().items() if name not in ("reader", "time")}
+    return (yield from _step(drawing, AssessCase(_require_address(drawing), assessment.reader, words)))
+
+
+def undo(volume: Node) -> Steps[Saved]:
+    drawing = yield from _as_stored(volume)
+    return (yield from _step(drawing, UndoStep(_require_address(drawing), reader(), volumes.data_of(volume))))
+
+
+def reader() -> str:
+    """Kept with the user's own settings, and not with the scene, which a colleague may open."""
+    return slicer.app.userSettings().value(READER) or getpass.getuser()
+
+
+def set_reader(name: str) -> None:
+    slicer.app.userSettings().setValue(READER, name.strip())
+
+
+def _as_stored(volume: Node) -> Steps[Drawing]:
+    """A step is about the masks as they are stored, so corrections are saved first."""
+    yield from save_corrections(volume, Told())
+    return measuring.result_of(volume)
+
+
+def _step(drawing: Drawing, step: ReviewStep) -> Steps[Saved]:
+    """The scene then holds what is stored. What has been painted meanwhile stays, as a change."""
+    state, is_undo = drawing.state(), isinstance(step, UndoStep)
+    keeps_lobes = drawing.lobes_are_corrected() and not is_undo
+    saved = yield from ask(step)
+    if Drawing.of(drawing.volume) != drawing:  # The scene was closed meanwhile, which must not cancel the saving.
+        return saved
+    if saved.masks is None:
+        drawing.remember(findings=saved.findings)
+    else:
+        if is_undo and drawing.state() == state:
+            drawing.write(saved.masks, LAYERS)
+            state = drawing.state()
+        measured = Segmented(saved.masks, saved.findings)
+        measuring.keep_measured(drawing, state, measured, drawing.record["options"], keeps_lobes)
+    drawing.remember(stored={"address": asdict(saved.address), "state": {key: drawing.record[key] for key in state}})
+    return saved
 
 
 def close_case(drawing: Drawing) -> bool:
@@ -108,7 +169,11 @@ def release(drawing: Drawing) -> None:
 def _require_address(drawing: Drawing) -> Address:
     if address := address_of(drawing):
         return address
-    raise Refusal(f"The result of '{drawing.volume.GetName()}' was not opened from a folder. Export it instead.")
+    raise Refusal(
+        "not_stored",
+        "The result of '{node}' was not opened from a folder. Export it instead.",
+        node=Private(drawing.volume.GetName()),
+    )
 
 
 def analyze_folder(folder: str | Path, out: str | Path, options: Keywords) -> Steps[CohortTable]:

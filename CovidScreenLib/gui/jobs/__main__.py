@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Audience, Refusal
 from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Answered, Mailbox, Order, Progressed, Refused, Reply
 
 ORDER_POLL_SECONDS = 0.03
@@ -54,10 +54,10 @@ def _reply_to_order(mailbox: Mailbox) -> None:
     try:
         send(_answer_order(mailbox, send))
     except Refusal as refusal:
-        send(Refused(str(refusal)))
+        send(Refused(refusal.code, refusal.notice.worded(Audience.PANEL)))
     except Exception as error:
         traceback.print_exc()
-        send(Refused(f"CovidScreen failed unexpectedly ({error!r}). Slicer's error log has the details."))
+        send(Refused("failed", f"CovidScreen failed unexpectedly ({error!r}). Slicer's error log has the details."))
 
 
 def main() -> None:

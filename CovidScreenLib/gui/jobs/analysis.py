@@ -17,8 +17,9 @@ from CovidScreenLib.core.installation import trouble_with_torch
 from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
+from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.gui.jobs.scans import grid_of, image_of, on_volume, scan_of, with_reading
-from CovidScreenLib.gui.protocol.contents import Case, Keywords, Measured, Occupancy, Segmented, VolumeData
+from CovidScreenLib.gui.protocol.contents import Case, Keywords, Occupancy, Segmented, Told, VolumeData
 from CovidScreenLib.gui.protocol.requests import Analyze, Export, InspectFolder, MapAttention, Measure
 from CovidScreenLib.inputs import lobes_named
 from CovidScreenLib.networks.grader.trained import TrainedGrader
@@ -37,7 +38,7 @@ def analyze(request: Analyze, progress: Progress) -> Segmented:
     return Segmented(masks_on(volume, result), findings_as_json(result))
 
 
-def measure(request: Measure, progress: Progress) -> Measured:
+def measure(request: Measure, progress: Progress) -> Segmented:
     case, options = request.case, Options(**request.options)
     earlier, chosen = _painted(case), None
     if set(request.corrected) <= {"lobes"} and not request.volume_has_changed:
@@ -46,25 +47,28 @@ def measure(request: Measure, progress: Progress) -> Measured:
         chosen = None if options.lobes is None else read_lobes(options.lobes, earlier.scan)
         if earlier.has_users_lobes:
             earlier = replace(earlier, masks=replace(earlier.masks, lobes=None))
-    correction = Correction(
-        masks={name: labels for name, labels in earlier.masks.items() if name in request.corrected},
-        missing_lobes=None if request.missing_lobes is None else lobes_named(request.missing_lobes),
-        confirmed_lps_mm=request.confirmed_lps_mm,
-        given_lobes=chosen,
-        scan_has_changed=request.volume_has_changed,
-    )
+    painted = {name: labels for name, labels in earlier.masks.items() if name in request.corrected}
+    correction = correction_of(painted, request.told)
+    correction = replace(correction, given_lobes=chosen, scan_has_changed=request.volume_has_changed)
     result = earlier.apply(correction, model=options.model, device=options.device, progress=progress)
-    return Measured(findings_as_json(result), masks_on(case.volume, result))
+    return Segmented(masks_on(case.volume, result), findings_as_json(result))
+
+
+def correction_of(painted: dict[str, Labels], told: Told) -> Correction:
+    missing = None if told.missing_lobes is None else lobes_named(told.missing_lobes)
+    return Correction(painted, missing, told.confirmed_lps_mm)
 
 
 def attention(request: MapAttention, progress: Progress) -> NDArray:
     progress(0.2, "Finding where the 3D-CNN looked")
     if trouble := trouble_with_torch():
-        raise Refusal(f"Grad-CAM needs PyTorch, but {trouble}.")
+        raise Refusal("no_torch", "Grad-CAM needs PyTorch, but {trouble}.", trouble=trouble)
     case, options = request.case, Options(**request.options)
     models = Models.read(options.model)
     if models.grader.sha256 != case.findings["models"].get("grader"):
-        raise Refusal("The 3D-CNN that gave these probabilities is no longer here. Click Recompute first.")
+        raise Refusal(
+            "model_not_found", "The 3D-CNN that gave these probabilities is no longer here. Click Recompute first."
+        )
     from CovidScreenLib.networks.attention import grader_attention
 
     result, grader = restored(case), TrainedGrader(models.grader)

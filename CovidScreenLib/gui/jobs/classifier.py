@@ -7,7 +7,7 @@ import SimpleITK as sitk
 
 import CovidScreenLib
 from CovidScreenLib.classification.pictures import CODES_THAT_SAY_NOTHING, MODALITY_OF_CODE, read_picture
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs.scans import grid_of, image_of
 from CovidScreenLib.gui.protocol.contents import Classified, Origin
@@ -30,7 +30,7 @@ def classify(request: Classify, progress: Progress) -> Classified:
         heat=heat,
         probabilities=result.probabilities,
         provenance=result.provenance,
-        warnings=list(dict.fromkeys([*of_the_files, *result.warnings])),
+        warnings=list(dict.fromkeys([*map(Notice.from_json, of_the_files), *result.warnings])),
         most_suspicious_lps_mm=result.most_suspicious.position_lps_mm if result.most_suspicious else None,
         curve=[score.suspicion for score in result.curve],
         curve_lps_mm=[score.position_lps_mm for score in result.curve],
@@ -43,5 +43,7 @@ def _modality(origin: Origin) -> str | None:
     if files and is_dicom_file(Path(files[0])):
         return read_picture(Path(files[0])).modality
     if modality not in (*MODALITY_OF_CODE, *CODES_THAT_SAY_NOTHING):
-        raise Refusal(f"The image has the modality {modality}: it is neither a CT nor an X-ray.")
+        raise Refusal(
+            "not_ct", "The image has the modality {modality}: it is neither a CT nor an X-ray.", modality=modality
+        )
     return MODALITY_OF_CODE.get(modality)

@@ -44,7 +44,7 @@ def _folder_of(visit: Case | str, scratch: Path) -> Path:
 def fine_tune(request: FineTune, progress: Progress) -> NewModel:
     progress(0, "Loading PyTorch")
     if trouble := trouble_with_torch():
-        raise Refusal(f"Fine-tuning needs PyTorch, but {trouble}.")
+        raise Refusal("no_torch", "Fine-tuning needs PyTorch, but {trouble}.", trouble=trouble)
     from CovidScreenLib.training.segmenter.fine_tuning import fine_tune_segmenter
 
     own = read_model(request.model, "grader", "segmenter") if request.model else None

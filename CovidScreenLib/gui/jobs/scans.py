@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.protocol.contents import Reading, VolumeData
 from CovidScreenLib.gui.protocol.requests import CheckFiles, LoadScan, MakePhantom
@@ -26,7 +26,7 @@ def grid_of(volume: VolumeData) -> Grid:
     matrix = LPS_TO_RAS @ np.array(volume.ijk_to_ras)
     spacing = np.linalg.norm(matrix[:3, :3], axis=0)
     if not spacing.all():
-        raise Refusal("The volume has a voxel spacing of 0.")
+        raise Refusal("zero_spacing", "The volume has a voxel spacing of 0.")
     return Grid.from_arrays(volume.voxels.shape[2::-1], spacing, matrix[:3, 3], matrix[:3, :3] / spacing)
 
 
@@ -40,14 +40,14 @@ def scan_of(volume: VolumeData) -> Scan:
 
 def with_reading(scan: Scan, volume: VolumeData) -> Scan:
     """`scan`, which was made from the volume's voxels, with all that only its files could tell."""
-    scan = replace(scan, warnings=(*scan.warnings, *volume.warnings))
+    scan = replace(scan, warnings=(*scan.warnings, *map(Notice.from_json, volume.warnings)))
     reading = volume.reading
     if reading is None:
         return scan
     scan = replace(
         scan,
-        warnings=tuple(dict.fromkeys([*reading["warnings"], *scan.warnings])),
-        defects=tuple(dict.fromkeys([*reading["defects"], *scan.defects])),
+        warnings=tuple(dict.fromkeys([*map(Notice.from_json, reading["warnings"]), *scan.warnings])),
+        defects=tuple(dict.fromkeys([*map(Notice.from_json, reading["defects"]), *scan.defects])),
     )
     grid, source = Grid.from_arrays(**reading["grid"]), reading["source"]
     if not is_same_grid(scan.grid, grid):
@@ -67,8 +67,8 @@ def reading_of(scan: Scan) -> Reading:
         input_grid=asdict(scan.input_grid),
         input_dimension=scan.input_dimension,
         source=asdict(scan.source),
-        warnings=list(scan.warnings),
-        defects=list(scan.defects),
+        warnings=[Notice.from_json(each).as_json() for each in scan.warnings],
+        defects=[Notice.from_json(each).as_json() for each in scan.defects],
     )
 
 
@@ -87,7 +87,9 @@ def is_same_grid(one: Grid, other: Grid) -> bool:
     return one.size == other.size and np.allclose(one.position(corners), other.position(corners), 0, SAME_PLACE_MM)
 
 
-FILES_NOT_FOUND = "The DICOM files are not in Slicer's database, so the series was not checked for missing slices."
+FILES_NOT_FOUND = Notice(
+    "files_not_found", "The DICOM files are not in Slicer's database, so the series was not checked for missing slices."
+)
 
 
 def load(request: LoadScan, progress: Progress) -> VolumeData:
@@ -104,8 +106,8 @@ def check_files(request: CheckFiles, progress: Progress) -> VolumeData | Reading
     volume, origin = request.volume, request.origin
     if not origin.files:
         if origin.modality not in ("", "CT", "OT"):
-            raise Refusal(f"This is not a CT: its DICOM modality is {origin.modality}.")
-        return reading_of(scan_of(replace(volume, warnings=[FILES_NOT_FOUND])))
+            raise Refusal("not_ct", "This is not a CT: its DICOM modality is {modality}.", modality=origin.modality)
+        return reading_of(scan_of(replace(volume, warnings=[FILES_NOT_FOUND.as_json()])))
     paths = list(dict.fromkeys(map(Path, origin.files)))
     if is_image_file(paths[0]):
         from_files = read_scan(paths[0], progress=progress)

@@ -5,9 +5,11 @@ from typing import Any
 
 import qt
 
-from CovidScreenLib.gui.panel.messages import for_the_panel
+from CovidScreenLib.gui.actions.reviewing import address_of
+from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.panel.settings import Settings
 from CovidScreenLib.gui.protocol.contents import Address, Listing, Row, Saved
+from CovidScreenLib.gui.scene.drawings import Drawing
 
 
 class CaseList:
@@ -21,6 +23,7 @@ class CaseList:
         self.options: dict[str, Any] = record.get("options", {})
         self.passed_over: int = record.get("passed_over", 0)
         self.batch: str | None = record.get("batch", self.folder)
+        self.lost: int = record.get("lost", 0)
         self._last_opened: str | None = record.get("last_opened")
 
     @classmethod
@@ -32,6 +35,7 @@ class CaseList:
             "options": options,
             "passed_over": passed_over,
             "batch": listing.batch,
+            "lost": listing.lost,
         }
         return cls(settings)
 
@@ -48,6 +52,11 @@ class CaseList:
         if address is None or address.folder != self.folder:
             return None
         return next((row for row in self.cases if row["case"] == address.name), None)
+
+    def can_undo(self, drawing: Drawing) -> bool:
+        """Of a case that is not listed, its folder will tell."""
+        row = self.row_of(address_of(drawing))
+        return row is None or row.get("can_undo", False)
 
     def neighbour(self, step: int) -> Row | None:
         """Before any case has been opened, the review goes on where it was left."""
@@ -69,6 +78,11 @@ class CaseList:
 
     def _rows_with(self, new: Row) -> list[Row]:
         return [new if row["case"] == new["case"] else row for row in self.rows]
+
+
+def note_saved(session: Session, saved: Saved) -> None:
+    CaseList(session.settings).update(saved)
+    session.say_also(saved.trouble)
 
 
 def waits(row: Row) -> bool:
@@ -114,11 +128,13 @@ def summary_of(listed: CaseList) -> str:
     summary = f"{counts}. Double-click a row to open its case." if counts else "There is no case to review."
     if listed.passed_over:
         summary += f" Files and folders passed over: {listed.passed_over}. See passed_over.csv in the output folder."
+    if listed.lost:
+        summary += f" Scans that were reviewed, and are no longer among the cases: {listed.lost}. Their work is kept."
     return summary
 
 
 def _cells(row: Row) -> list[str]:
     grade = row["grade"] or ("Refused" if row["status"] == "refused" else "Not graded")
     percents = ["" if row[key] is None else f"{row[key]:.1f}%" for key in ("right_percent", "left_percent")]
-    remarks = for_the_panel(row["reason"] or row.get("warnings") or "")
+    remarks = row["reason"] or row.get("warnings") or ""
     return [row["case"], row.get("review", ""), grade, *percents, remarks]

@@ -26,7 +26,7 @@ class BatchSection:
         session, settings = self._session, self._session.settings
         folder, out = settings["batchInput"], settings["batchOutput"]
         if not (folder and out):
-            raise Refusal("Choose a folder of scans and a folder for the results first.")
+            raise Refusal("no_folders", "Choose a folder of scans and a folder for the results first.")
         offer_torch_for_gpu(session)
         if not (yield from save_open_cases(session)):
             return

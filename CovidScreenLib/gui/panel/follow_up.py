@@ -41,7 +41,9 @@ class FollowUpSection:
         settings, later = self._session.settings, self._session.volume
         earlier = settings["earlier"] or settings["earlierFolder"]
         if not earlier:
-            raise Refusal("Choose an earlier CT of the scene, or the folder to which its result was exported.")
+            raise Refusal(
+                "no_earlier", "Choose an earlier CT of the scene, or the folder to which its result was exported."
+            )
         yield from results.compare(earlier, later, settings["comparisonFolder"] or None)
         side_by_side.begin(later)
 

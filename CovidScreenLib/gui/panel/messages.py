@@ -8,23 +8,17 @@ from typing import Any
 
 import slicer
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Audience, Refusal
 from CovidScreenLib.gui.scene.belongings import Node
 
 LONGEST_WORD = 24
 """Qt breaks no word, so a UID or a path would make the panel wider than its frame, which cuts off every line."""
 
 
-def for_the_panel(sentence: str) -> str:
-    """Without the advice to give an option that only the command line has."""
-    sentence = re.sub(r"Choose one with --series UID: .*", "Load one of them with Slicer's DICOM module.", sentence)
-    sentence = sentence.replace("give --modality ct", "tick 'The picture is a CT slice'")
-    return re.sub(r"(move that(?: case)? away), or give --overwrite", r"or \1", sentence)
-
-
 def show_error(error: Exception) -> None:
-    sentence = for_the_panel(str(error))
-    if not isinstance(error, Refusal):
+    if isinstance(error, Refusal):
+        sentence = error.notice.worded(Audience.PANEL)
+    else:
         logging.error("CovidScreen failed", exc_info=error)
         sentence = f"CovidScreen failed unexpectedly ({error!r}). Slicer's error log has the details."
     slicer.util.errorDisplay(_plain(sentence))
@@ -51,9 +45,11 @@ def legend(segmentation: Node, remarks: Mapping[str, str] | None = None) -> str:
     for id_ in filter(segments.GetSegment, remarks or segments.GetSegmentIDs()):
         segment = segments.GetSegment(id_)
         colour = bytes(round(255 * part) for part in segment.GetColor()).hex()
-        words = html.escape(segment.GetName()[:LONGEST_WORD] + (f": {remarks[id_]}" if remarks else ""))
+        words = html.escape(
+            segment.GetName()[:LONGEST_WORD] + (f": {remarks[id_]}" if remarks and remarks[id_] else "")
+        )
         entries.append(f'<nobr><font color="#{colour}">&#9632;</font> {words}&nbsp;</nobr>')
-    return ("<br>" if remarks else " ").join(entries)
+    return ("<br>" if remarks and any(remarks.values()) else " ").join(entries)
 
 
 def _plain(text: str) -> str:

@@ -22,16 +22,7 @@ from CovidScreenLib.gui.panel.start import StartSection
 from CovidScreenLib.gui.scene import patient, side_by_side
 from CovidScreenLib.gui.scene.belongings import Node, Role, find
 
-SECTIONS = (
-    StartSection,
-    ResultSection,
-    CorrectingSection,
-    FollowUpSection,
-    ReportSection,
-    BatchSection,
-    FineTuningSection,
-    ClassifierSection,
-)
+SECTIONS = (StartSection, ResultSection, FollowUpSection, BatchSection, FineTuningSection, ClassifierSection)
 SMALL_PRINT = ("notice", "legend", "changeLegend", "methods", "fissures", "densityNote", "provenance", "doubt")
 TEXT_SIZES = {"grade": 2.0} | dict.fromkeys(SMALL_PRINT, 0.88)
 """Of labels, relative to the application's, which differs between systems and which the user can set."""
@@ -45,8 +36,10 @@ class Panel(slicer.util.VTKObservationMixin):
         self._settings = Settings(parameter_node)
         self._controls = Controls(ui, self._settings)
         self.session = Session(ui, self._settings, self.refresh)
-        self._review = ReviewSection(self.session)
-        self._sections: list[Any] = [*(kind(self.session) for kind in SECTIONS), self._review]
+        self._correcting, report = CorrectingSection(self.session), ReportSection(self.session)
+        self._review = ReviewSection(self.session, report)
+        self._sections: list[Any] = [kind(self.session) for kind in SECTIONS]
+        self._sections += [self._correcting, report, self._review]
         ui.noticeLabel.text = RESEARCH_NOTICE
         for name, size in TEXT_SIZES.items():
             label = getattr(ui, f"{name}Label")
@@ -64,6 +57,7 @@ class Panel(slicer.util.VTKObservationMixin):
     def exit(self) -> None:
         self._entered = self._controls.is_listening = False
         self.session.keys.enable(False)
+        self._correcting.exit()
 
     def cleanup(self) -> None:
         self.exit()

@@ -3,6 +3,7 @@
 import qt
 import slicer
 
+from CovidScreenLib.core.masks import SEGMENTS
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.actions import measuring, results
 from CovidScreenLib.gui.panel.messages import legend, say
@@ -12,6 +13,7 @@ from CovidScreenLib.gui.panel.start import spcnn_overlay
 from CovidScreenLib.gui.scene import patient, views
 from CovidScreenLib.gui.scene.belongings import Node, Role, drawn_on, find
 from CovidScreenLib.gui.scene.drawings import Drawing
+from CovidScreenLib.gui.scene.regions import regions_of
 from CovidScreenLib.gui.scene.regions_table import fill_regions_table
 from CovidScreenLib.gui.tasks import Steps
 
@@ -73,7 +75,9 @@ class ResultSection:
         ui.spcnnCheckBox.checked = bool(spcnn and spcnn.GetDisplayVisibility())
         ui.attentionCheckBox.checked = views.is_heat_map_shown(find(drawing.volume, Role.ATTENTION))
         others = [node for node in (drawing.lobes, spcnn) if node and node.GetDisplayVisibility()]
-        ui.legendLabel.text = " ".join(map(legend, [drawing.segmentation, *others]))
+        ids = [*(segment.id for segment in SEGMENTS), *(region.segment_id for region in regions_of(drawing))]
+        marked = dict.fromkeys(filter(None, ids), "")
+        ui.legendLabel.text = " ".join([legend(drawing.segmentation, marked), *map(legend, others)])
         wanted = settings["threeD"]
         qt.QTimer.singleShot(PAINTING_MS, lambda: self._show_in_3d(drawing, wanted))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from CovidScreenLib.analysis.findings import Findings, Lesion
+from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.measurements import BY_KEY, LUNGS, Group, Measurement, Part, in_group, parts_of
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
 from CovidScreenLib.core.vocabulary import Grade
@@ -68,7 +68,7 @@ def show_findings(ui: Any, findings: Findings, model: str | list[str] | None) ->
     """`model` is the user's own file, or files."""
     say(ui.gradeLabel, findings.grade.value if findings.grade else "Not graded")
     ui.gradeLabel.toolTip = GRADE_NOTE
-    say(ui.meaningLabel, findings.grade_meaning or findings.not_graded_because or "")
+    say(ui.meaningLabel, _meaning(findings))
     show_rich_text(ui.extentLabel, extent_table(findings))
     say(ui.scoreLabel, _score_words(findings))
     say(ui.warningsLabel, "\n".join(f"• {warning}" for warning in findings.warnings))
@@ -81,10 +81,14 @@ def show_findings(ui: Any, findings: Findings, model: str | list[str] | None) ->
     say(ui.densityNoteLabel, density_caveat(findings) or "")
 
 
-def opacity_in_words(lesion: Lesion) -> str:
-    place = f"{lesion['lobe']} lobe" if lesion["lobe"] else f"{lesion['lung']} lung"
-    size = f"{lesion['volume_ml']:g} mL" + (f", {lesion['diameter_mm']:.0f} mm" if lesion["diameter_mm"] else "")
-    return f"{place}\n" + ", ".join(filter(None, [size, lesion["type"], None if lesion["confident"] else "doubtful"]))
+def _meaning(findings: Findings) -> str:
+    """What a reader must know of the grade, whichever tab is open."""
+    if findings.overruled and findings.assessment:
+        ours = findings.measured_grade or "no grade"
+        return f"{findings.assessment['reader']}'s grade. CovidScreen gave {ours}."
+    if Grade.NOR in findings.possible_grades and len(findings.possible_grades) > 1:
+        return f"indeterminate: {' or '.join(findings.possible_grades)}"
+    return findings.grade_meaning or findings.not_graded_because or ""
 
 
 def _show_probabilities(ui: Any, findings: Findings) -> None:

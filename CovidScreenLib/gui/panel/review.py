@@ -3,11 +3,12 @@
 import qt
 import slicer
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.gui.actions import measuring, reviewing
-from CovidScreenLib.gui.panel.case_list import CaseList, ReviewTable, summary_of
-from CovidScreenLib.gui.panel.correcting import note_saved, save_corrections
-from CovidScreenLib.gui.panel.messages import confirm, for_the_panel, say
+from CovidScreenLib.gui.panel.case_list import CaseList, ReviewTable, note_saved, summary_of
+from CovidScreenLib.gui.panel.correcting import save_corrections, undo_step
+from CovidScreenLib.gui.panel.messages import confirm, say
+from CovidScreenLib.gui.panel.report import ReportSection
 from CovidScreenLib.gui.panel.session import Key, Session
 from CovidScreenLib.gui.panel.start import SCAN_FILES
 from CovidScreenLib.gui.protocol.contents import Mark, Row
@@ -16,8 +17,8 @@ from CovidScreenLib.gui.tasks import Steps
 
 
 class ReviewSection:
-    def __init__(self, session: Session) -> None:
-        self._session, ui = session, session.ui
+    def __init__(self, session: Session, report: ReportSection) -> None:
+        self._session, self._report, ui = session, report, session.ui
         self._table = ReviewTable(ui.reviewTable)
         self._note_is_of: object = None
         ui.reviewBox.visible = False
@@ -29,7 +30,8 @@ class ReviewSection:
         session.on_click_run(ui.nextCaseButton, lambda: self._step(1), key=Key.NEXT_CASE)
         session.on_click_run(ui.acceptButton, lambda: self._decide(Mark.ACCEPT), key=Key.ACCEPT)
         session.on_click_run(ui.rejectButton, lambda: self._decide(Mark.REJECT), key=Key.REJECT)
-        session.on_click_run(ui.unmarkButton, lambda: self._mark(Mark.NONE))
+        session.on_click_run(ui.undoStepButton, lambda: undo_step(session))
+        session.on_click_run(ui.updateTablesButton, self._update_tables)
 
     @property
     def _listed(self) -> CaseList:
@@ -51,7 +53,8 @@ class ReviewSection:
         ui.reviewBox.visible = row is not None
         for button in (ui.acceptButton, ui.rejectButton):
             button.enabled = session.idle and row is not None
-        ui.unmarkButton.enabled = session.idle and row is not None and row.get("review") in ("accepted", "rejected")
+        ui.undoStepButton.enabled = session.idle and row is not None and row.get("can_undo", False)
+        ui.updateTablesButton.visible, ui.updateTablesButton.enabled = bool(listed.batch), session.idle
         ui.previousCaseButton.enabled = session.idle and row is not None and listed.neighbour(-1) is not None
         ui.nextCaseButton.enabled = session.idle and row is not None and listed.neighbour(1) is not None
         if row:
@@ -59,8 +62,9 @@ class ReviewSection:
 
     def _show_case(self, listed: CaseList, row: Row) -> None:
         ui, place = self._session.ui, f"Case {listed.cases.index(row) + 1} of {len(listed.cases)}"
-        say(ui.caseLabel, f"{place}: {row['case']} ({row.get('review', 'unreviewed')})")
-        say(ui.doubtLabel, for_the_panel(row["reason"] or ""))
+        state = " by ".join(filter(None, (row.get("review", "unreviewed"), row.get("reader"))))
+        say(ui.caseLabel, f"{place}: {row['case']} ({state})")
+        say(ui.doubtLabel, row["reason"] or "")
         if (subject := (listed.folder, row["case"], row.get("note"))) != self._note_is_of:
             self._note_is_of, ui.noteEdit.text = subject, row.get("note", "")
 
@@ -72,6 +76,11 @@ class ReviewSection:
     def _locate_scans(self) -> Steps[None]:
         if scans := _ask_for_scans(bool(self._listed.batch)):
             yield from self._start(self._listed.folder, scans)
+
+    def _update_tables(self) -> Steps[None]:
+        if (batch := self._listed.batch) and (yield from save_open_cases(self._session)):
+            yield from reviewing.update_tables(batch)
+            self._session.say("The cohort's tables and PDFs are up to date.")
 
     def _start(self, folder: str, scans: str | None) -> Steps[None]:
         if not (yield from save_open_cases(self._session)):
@@ -93,14 +102,14 @@ class ReviewSection:
         """In place of the case before, so that a long review takes no more memory than a short one."""
         session, listed = self._session, self._listed
         if row["status"] == "refused":
-            raise Refusal(f"{row['case']} was refused. {row['reason']}")
+            raise Refusal("case_refused", "{case} was refused. {why}", case=Private(row["case"]), why=row["reason"])
+        yield from self._report.sign_what_is_typed()
         if not (yield from save_open_cases(session)):
             return
         drawing, row = yield from reviewing.open_case(listed.folder, listed.scans, row["case"], listed.options)
         listed.note_opened(row)
         ui = session.ui
-        is_correcting = ui.tabs.currentWidget() == ui.casePage and ui.caseTabs.currentWidget() == ui.correctPage
-        session.turn_to(ui.correctPage if is_correcting else ui.resultPage)
+        session.turn_to(ui.correctPage if session.shows(ui.correctPage) else ui.resultPage)
         for former, address in reviewing.open_cases().items():
             if former != drawing and address.folder == listed.folder and not reviewing.close_case(former):
                 session.say_also(f"{address.name} stays in the scene: it holds work that its folder cannot keep.")
@@ -110,6 +119,7 @@ class ReviewSection:
         note = session.ui.noteEdit.text
         session.ui.noteEdit.clearFocus()
         yield from save_corrections(session, drawing)
+        yield from self._report.sign_what_is_typed()
         saved = yield from reviewing.mark(drawing.volume, mark, note)
         session.say(f"{saved.address.name} is {saved.row['review']}.")
         note_saved(session, saved)
@@ -128,7 +138,7 @@ def save_open_cases(session: Session) -> Steps[bool]:
         try:
             yield from save_corrections(session, drawing)
         except Refusal as refusal:
-            trouble = f"Your corrections to {address.name} cannot be saved. {for_the_panel(str(refusal))}"
+            trouble = f"Your corrections to {address.name} cannot be saved. {refusal}"
             if not confirm(f"{trouble}\n\nKeep them in the scene only, from where they can be exported, and go on?"):
                 return False
             reviewing.release(drawing)

@@ -116,6 +116,9 @@ class Session:
         self.ui.tabs.setCurrentWidget(self.ui.casePage)
         self.ui.caseTabs.setCurrentWidget(page)
 
+    def shows(self, page: Any) -> bool:
+        return self.ui.tabs.currentWidget() == self.ui.casePage and self.ui.caseTabs.currentWidget() == page
+
     def forget_another_s_status(self) -> None:
         if self.idle and self._status_is_of is not self.volume:
             self.say("")

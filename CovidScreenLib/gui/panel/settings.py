@@ -21,7 +21,7 @@ DEFAULTS: dict[str, Any] = {
     "showLobes": False,
     "pictureIsCt": False,
     **dict.fromkeys(("exportReport", "batchReport"), True),
-    **dict.fromkeys(("exportIdentify", "exportDicom", "batchIdentify", "batchDicom"), False),
+    **dict.fromkeys(("exportIdentify", "exportDicom", "exportDatabase", "batchIdentify", "batchDicom"), False),
     **dict.fromkeys(("model", "classifierModel", "batchInput", "batchOutput", "earlierFolder", "comparisonFolder"), ""),
 }
 RECORDS: dict[str, Any] = {"batch": {}, "newModel": {}}

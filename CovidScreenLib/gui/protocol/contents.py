@@ -14,6 +14,8 @@ Keywords = dict[str, Any]
 """The user's keyword arguments for a function of the public API, passed on as they are."""
 FindingsJson = dict[str, Any]
 """The content of `result.json`, in whichever format the scene saved it."""
+NoticeJson = dict[str, Any] | str
+"""Scenes of formats 1 and 2 have only the sentence."""
 Row = dict[str, Any]
 """A row of cohort.csv, by column name."""
 
@@ -25,8 +27,8 @@ class Reading(TypedDict):
     input_grid: dict[str, Any]
     input_dimension: int
     source: dict[str, Any]
-    warnings: list[str]
-    defects: list[str]
+    warnings: list[NoticeJson]
+    defects: list[NoticeJson]
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class VolumeData(Message):
     voxels: NDArray
     ijk_to_ras: list[list[float]]
     reading: Reading | None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[NoticeJson] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,11 @@ class Case(Message):
 
 
 @dataclass(frozen=True)
-class Measured(Message):
-    findings: FindingsJson
-    masks: Masks
+class Told(Message):
+    """What a reader says that no mask shows, as in `Correction`."""
+
+    missing_lobes: list[str] | None = None
+    confirmed_lps_mm: list[list[float]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,8 @@ class Listing(Message):
     batch: str | None
     """The batch's output, which for an agreement is not `folder`. None for a single result."""
     rows: list[Row]
+    lost: int
+    """How many scans have a reader's work, and are no longer among the cases."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +125,6 @@ class Opened(Message):
 class Mark(StrEnum):
     ACCEPT = "accept"
     REJECT = "reject"
-    NONE = "none"
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,9 @@ class Saved(Message):
     row: Row
     trouble: str
     """Why the cohort's table could not be rewritten, if so. The change itself is kept."""
+    findings: FindingsJson
+    masks: Masks | None
+    """None after a step that cannot have changed them."""
 
 
 @dataclass(frozen=True)

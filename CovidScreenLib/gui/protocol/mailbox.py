@@ -48,6 +48,7 @@ class Answered(Message):
 
 @dataclass(frozen=True)
 class Refused(Message):
+    code: str
     sentence: str
 
 

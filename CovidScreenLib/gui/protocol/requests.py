@@ -1,6 +1,5 @@
 """Everything that the child process can be asked."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from numpy.typing import NDArray
@@ -14,7 +13,6 @@ from CovidScreenLib.gui.protocol.contents import (
     Keywords,
     Listing,
     Mark,
-    Measured,
     NewModel,
     Occupancy,
     Opened,
@@ -22,6 +20,7 @@ from CovidScreenLib.gui.protocol.contents import (
     Reading,
     Saved,
     Segmented,
+    Told,
     VolumeData,
 )
 from CovidScreenLib.gui.protocol.mailbox import Request
@@ -56,7 +55,7 @@ class Analyze(Request[Segmented]):
 
 
 @dataclass(frozen=True)
-class Measure(Request[Measured]):
+class Measure(Request[Segmented]):
     case: Case
     """With the masks as they are now, and the findings as they were."""
     options: Keywords
@@ -65,9 +64,7 @@ class Measure(Request[Measured]):
     """The masks that were painted since."""
     keeps_lobes: bool
     """Whether the case's own lobes are measured, and not those of `options` or automatic ones."""
-    missing_lobes: list[str] | None = None
-    confirmed_lps_mm: Sequence[Sequence[float]] = ()
-    """Both as in `Correction`."""
+    told: Told
 
 
 @dataclass(frozen=True)
@@ -111,17 +108,37 @@ class OpenCase(Request[Opened]):
 
 
 @dataclass(frozen=True)
-class CorrectCase(Request[tuple[Saved, Measured]]):
-    address: Address
-    case: Case
-    corrected: list[str]
+class UpdateTables(Request[None]):
+    folder: str
 
 
 @dataclass(frozen=True)
-class MarkCase(Request[Saved]):
+class ReviewStep(Request[Saved]):
     address: Address
+    reader: str
+
+
+@dataclass(frozen=True)
+class CorrectCase(ReviewStep):
+    case: Case
+    corrected: list[str]
+    told: Told
+
+
+@dataclass(frozen=True)
+class AssessCase(ReviewStep):
+    words: Keywords
+
+
+@dataclass(frozen=True)
+class MarkCase(ReviewStep):
     mark: Mark
     note: str
+
+
+@dataclass(frozen=True)
+class UndoStep(ReviewStep):
+    volume: VolumeData
 
 
 @dataclass(frozen=True)

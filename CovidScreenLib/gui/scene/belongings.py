@@ -7,13 +7,14 @@ from typing import Any
 import slicer
 
 from CovidScreenLib.core.formats import require_known_format
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 
 Node = Any
 """A MRML node. VTK's Python wrappers have no types."""
 
-FORMAT = 2
-"""Format 1 lacks the lobes, a classifier's curve and what a review keeps. Their entries are read as absent."""
+FORMAT = 3
+"""Format 1 lacks the lobes, a classifier's curve and what a review keeps, and format 2 the other findings and the codes
+of warnings. Their entries are read as absent."""
 ROLE, OWNER, RECORD = "CovidScreen.Role", "CovidScreen.Volume", "CovidScreen.Record"
 
 
@@ -119,5 +120,9 @@ def read_record(node: Node | None) -> dict[str, Any]:
         require_known_format(record, FORMAT, f"'{node.GetName()}'")
         del record["format"]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise Refusal(f"What CovidScreen saved with '{node.GetName()}' is damaged. Delete that node.") from error
+        raise Refusal(
+            "damaged_record",
+            "What CovidScreen saved with '{node}' is damaged. Delete that node.",
+            node=Private(node.GetName()),
+        ) from error
     return record

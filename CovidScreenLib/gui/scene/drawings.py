@@ -11,15 +11,9 @@ import numpy as np
 
 from CovidScreenLib.analysis.findings import algorithm_type
 from CovidScreenLib.analysis.relabelling import without_overlaps
-from CovidScreenLib.core.masks import (
-    MASKS,
-    SEGMENTS,
-    MaskKind,
-    Masks,
-    Segment,
-)
+from CovidScreenLib.core.masks import MASKS, SEGMENTS, MaskKind, Masks, Segment
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.vocabulary import Labels
+from CovidScreenLib.core.vocabulary import Labels, OtherFinding
 from CovidScreenLib.gui.scene import belongings, segmentations, volumes
 from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, find, find_or_add, read_record, write_record
 from CovidScreenLib.gui.scene.segmentations import LOBES_BY_LABEL
@@ -103,6 +97,14 @@ class Drawing:
             if labels is not None and not np.array_equal(labels, self._read(kind)):
                 segmentations.write_layer(self.segmentation, self.volume, labels, kind.segments)
 
+    def add_segments_to_paint(self) -> None:
+        """An empty one for each finding that a reader may add. What may be lung is only ours to draw."""
+        empty = np.zeros(self.volume.GetImageData().GetDimensions()[::-1], np.uint8)
+        for segment in (*SEGMENTS, *(segment for kind in OPTIONAL_LAYERS for segment in kind.segments)):
+            is_there = self.segmentation.GetSegmentation().GetSegment(segment.id)
+            if not is_there and segment.label is not OtherFinding.POSSIBLE_LUNG:
+                segmentations.add_layer(self.segmentation, self.volume, empty, [segment])
+
     def settle_overlaps(self) -> None:
         """What was painted last takes from the segments that it cannot overlap."""
         if (changed := self.changed_masks()) and len(self.state()["masks"]) > len(ALWAYS_DRAWN):
@@ -153,10 +155,7 @@ class Drawing:
 
     def holds_edits(self) -> bool:
         """Whether or not they have been measured."""
-        findings = self.record["findings"]
-        return bool(
-            findings["edited"] or findings.get("corrected") or self.added_segment_names() or self.changed_masks()
-        )
+        return bool(self.findings.has_readers_work or self.added_segment_names() or self.changed_masks())
 
     def require_on_its_volume(self) -> None:
         """Masks that differ because they, or the CT, were moved must not be measured as corrections."""
@@ -164,10 +163,9 @@ class Drawing:
         painted = [self.lobes if name == "lobes" else self.segmentation for name in changed]
         apart = any(node.GetTransformNodeID() != self.volume.GetTransformNodeID() for node in painted)
         if apart or (changed and self.volume_has_changed()):
-            raise Refusal(
-                "The CT has been changed or moved since its segments were drawn, so they may no longer lie on it. "
-                + ("Put both under the same transform." if apart else "Analyze it again.")
-            )
+            advice = "Put both under the same transform." if apart else "Analyze it again."
+            sentence = "The CT has been changed or moved since its segments were drawn, so they may not lie on it. {do}"
+            raise Refusal("segments_moved", sentence, do=advice)
 
     def _read(self, kind: MaskKind) -> Labels:
         return segmentations.read_layer(self.segmentation, self.volume, kind.segments)

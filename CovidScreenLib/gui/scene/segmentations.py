@@ -10,7 +10,7 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 from CovidScreenLib.core.installation import RESOURCES
 from CovidScreenLib.core.masks import ANATOMY, LOBE_SEGMENTS, MASKS, PRODUCT, AlgorithmType, Segment
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.gui.scene.belongings import Node
 from CovidScreenLib.gui.scene.volumes import ijk_to_ras
@@ -62,7 +62,7 @@ def write_layer(node: Node, volume: Node, labels: Labels, segments: Sequence[Seg
     for label, segment in enumerate(segments, 1):
         voxels = (labels == label).view(np.uint8)
         if node.GetSegmentation().GetSegment(segment.id):
-            image = _image_of(voxels, volume) if voxels.any() else _one_empty_voxel(volume)
+            image = _image_of(voxels, volume) if voxels.any() else _nothing(volume)
             logic.SetBinaryLabelmapToSegment(image, node, segment.id, logic.MODE_REPLACE)
         elif voxels.any():
             add_layer(node, volume, voxels, [segment])
@@ -88,7 +88,11 @@ def read_layer(node: Node, volume: Node, segments: Sequence[Segment]) -> Labels:
     if ids.GetNumberOfValues():
         merged, extent = slicer.vtkOrientedImageData(), slicer.vtkSegmentation.EXTENT_REFERENCE_GEOMETRY
         if not node.GenerateMergedLabelmapForAllSegments(merged, extent, _grid_of(volume), ids, values):
-            raise Refusal(f"The segments of '{node.GetName()}' have no binary labelmap. Make one in Segmentations.")
+            raise Refusal(
+                "no_labelmap",
+                "The segments of '{node}' have no binary labelmap. Make one in Segmentations.",
+                node=Private(node.GetName()),
+            )
         labels[:] = _array_of(merged)
     return labels
 
@@ -128,7 +132,7 @@ def write_mask_file(node: Node, volume: Node, stem: Path) -> Path:
         storage, path = slicer.vtkMRMLVolumeArchetypeStorageNode(), stem.with_suffix(".nrrd")
         is_empty = node.GetImageData() is None
     if is_empty:
-        raise Refusal(f"'{node.GetName()}' is empty.")
+        raise Refusal("empty_mask", "'{node}' is empty.", node=Private(node.GetName()))
     copy = type(node)()
     copy.CopyContent(node)
     if node.GetTransformNodeID() != volume.GetTransformNodeID():
@@ -139,7 +143,11 @@ def write_mask_file(node: Node, volume: Node, stem: Path) -> Path:
     storage.SetFileName(str(path))
     storage.SetUseCompression(False)
     if not storage.WriteData(copy) or not path.is_file():
-        raise Refusal(f"'{node.GetName()}' cannot be written as a mask. It needs a binary labelmap.")
+        raise Refusal(
+            "no_labelmap",
+            "'{node}' cannot be written as a mask. It needs a binary labelmap.",
+            node=Private(node.GetName()),
+        )
     return path
 
 
@@ -154,10 +162,10 @@ def _image_of(labels: Labels, volume: Node) -> slicer.vtkOrientedImageData:
     return image
 
 
-def _one_empty_voxel(volume: Node) -> slicer.vtkOrientedImageData:
-    """Slicer fails to merge an image that has no voxels at all."""
+def _nothing(volume: Node) -> slicer.vtkOrientedImageData:
+    """Slicer fails to merge an image that has no voxels at all, and to make a surface of one that is flat."""
     image = _grid_of(volume)
-    image.SetExtent(0, 0, 0, 0, 0, 0)
+    image.SetExtent(0, 1, 0, 1, 0, 1)
     image.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
     _array_of(image)[:] = 0
     return image

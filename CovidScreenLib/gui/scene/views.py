@@ -60,28 +60,16 @@ def jump_to(volume: Node, position_lps_mm: Sequence[float]) -> None:
         group = view_of("Red").GetViewGroup()
     else:
         patient.show(volume)
-    world = _in_world(volume, position_lps_mm)
+    world = volumes.in_world(volume, position_lps_mm)
     slicer.vtkMRMLSliceNode.JumpAllSlices(slicer.mrmlScene, *world, slicer.vtkMRMLSliceNode.OffsetJumpSlice, group)
 
 
 def cross_at(volume: Node, position_lps_mm: Sequence[float]) -> bool:
     """Whether the views are where `jump_to` puts them."""
-    world = _in_world(volume, position_lps_mm)
+    world = volumes.in_world(volume, position_lps_mm)
     nodes = [view_of(name) for name in ("Red", "Green")]
     planes = [slicer.util.arrayFromVTKMatrix(node.GetSliceToRAS()) for node in nodes if node]
     return bool(planes) and all(abs(np.dot(plane[:3, 2], world - plane[:3, 3])) < ON_A_SLICE_MM for plane in planes)
-
-
-def pointer_on(volume: Node) -> list[float] | None:
-    """In the volume's own LPS. None unless the mouse is over a slice view of that volume."""
-    crosshair, world, own = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode"), [0.0] * 3, [0.0] * 3
-    view = crosshair.GetCursorPositionXYZ([0.0] * 3) if crosshair else None
-    if view is None or not crosshair.GetCursorPositionRAS(world):
-        return None
-    if slicer.vtkMRMLSliceLogic.GetSliceCompositeNode(view).GetBackgroundVolumeID() != volume.GetID():
-        return None
-    volume.TransformPointFromWorld(world, own)
-    return [-own[0], -own[1], own[2]]
 
 
 def show_in_3d(segmentation: Node, shown: bool) -> None:
@@ -148,13 +136,6 @@ def open_in_segment_editor(segmentation: Node, segment_id: str) -> None:
     slicer.util.selectModule("SegmentEditor")
     if segmentation.GetSegmentation().GetSegment(segment_id):
         slicer.util.getModuleWidget("SegmentEditor").editor.setCurrentSegmentID(segment_id)
-
-
-def _in_world(volume: Node, position_lps_mm: Sequence[float]) -> list[float]:
-    left, posterior, superior = position_lps_mm
-    world = [0.0] * 3
-    volume.TransformPointToWorld([-left, -posterior, superior], world)
-    return world
 
 
 def _shown_heat_map() -> Node | None:

@@ -2,6 +2,7 @@
 
 import functools
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +11,42 @@ import slicer
 import vtk
 from numpy.typing import NDArray
 
-from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.gui.protocol.contents import Origin, VolumeData
+from CovidScreenLib.core.notices import Notice, Private, Refusal
+from CovidScreenLib.gui.protocol.contents import NoticeJson, Origin, VolumeData
 from CovidScreenLib.gui.scene.belongings import Node, read_record, write_record
 
 RIGID_TOLERANCE = 1e-3
 SAME_PLACE_MM = 0.01
+TRANSFORMED = Notice(
+    "transformed",
+    "The CT is under a transform that stretches or mirrors it. Sides and sizes are those of the CT without it; "
+    "harden the transform to measure the CT as it is shown.",
+)
 
 
 def require_voxels(volume: Node | None) -> None:
     if not (isinstance(volume, slicer.vtkMRMLVolumeNode) and slicer.mrmlScene.IsNodePresent(volume)):
-        raise Refusal("Choose a volume of the scene first.")
+        raise Refusal("no_volume", "Choose a volume of the scene first.")
     if volume.GetImageData() is None or volume.GetImageData().GetPointData().GetScalars() is None:
-        raise Refusal(f"'{volume.GetName()}' holds no image.")
+        raise Refusal("empty_volume", "'{node}' holds no image.", node=Private(volume.GetName()))
 
 
 def ijk_to_ras(volume: Node) -> vtk.vtkMatrix4x4:
     matrix = vtk.vtkMatrix4x4()
     volume.GetIJKToRASMatrix(matrix)
     return matrix
+
+
+def index_to_lps(volume: Node) -> NDArray:
+    """From `[z, y, x, 1]` in the volume's array to its own LPS."""
+    return (np.diag([-1, -1, 1, 1]) @ slicer.util.arrayFromVTKMatrix(ijk_to_ras(volume)))[:, [2, 1, 0, 3]]
+
+
+def in_world(volume: Node, position_lps_mm: Sequence[float]) -> list[float]:
+    left, posterior, superior = position_lps_mm
+    world = [0.0] * 3
+    volume.TransformPointToWorld([-left, -posterior, superior], world)
+    return world
 
 
 def box_around(node: Node) -> NDArray:
@@ -90,7 +108,7 @@ def origin_of(volume: Node) -> Origin | None:
     return None
 
 
-def _transform_warnings(volume: Node) -> list[str]:
+def _transform_warnings(volume: Node) -> list[NoticeJson]:
     transform, matrix = volume.GetParentTransformNode(), vtk.vtkMatrix4x4()
     if transform is None:
         return []
@@ -99,7 +117,4 @@ def _transform_warnings(volume: Node) -> list[str]:
         turn = slicer.util.arrayFromVTKMatrix(matrix)[:3, :3]
         if np.linalg.det(turn) > 0 and np.allclose(turn @ turn.T, np.eye(3), atol=RIGID_TOLERANCE):
             return []
-    return [
-        "The CT is under a transform that stretches or mirrors it. Sides and sizes are those of the CT without it; "
-        "harden the transform to measure the CT as it is shown."
-    ]
+    return [TRANSFORMED.as_json()]
