@@ -1,6 +1,7 @@
 """Turns `analyze`'s arguments into what the pipeline needs. All of an analysis's reading happens here."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +14,7 @@ from CovidScreenLib.analysis.corrections import Correction
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import LUNG_METHODS, OPACITY_METHODS, MaskSource, Options
 from CovidScreenLib.core.masks import MASK_NAMED
-from CovidScreenLib.core.notices import Private, Refusal, choice_among
+from CovidScreenLib.core.notices import Notice, Private, Refusal, choice_among
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.core.threads import threads
 from CovidScreenLib.core.vocabulary import DEVICES, Labels, Lobe
@@ -27,7 +28,7 @@ from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.volume import READING_VOXELS, require_path_or_image
 from CovidScreenLib.segmentation.classical.methods import CLASSICAL_LUNGS, Spcnn
-from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
+from CovidScreenLib.segmentation.given import GivenOpacities, OtherToolsLungs
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.protocol import LungMethod, OpacityMethod
 from CovidScreenLib.segmentation.segmenting import Methods
@@ -43,7 +44,11 @@ def read_inputs(source: str | Path | sitk.Image, options: Options, progress: Pro
         raise Refusal("unused_segmenter", sentence, model=models.segmenter.path)
 
     scan = _read_while_loading(source, options.series, models.anatomy, progress)
-    methods = _lung_method(lungs, segmenter, scan), _opacity_method(opacities, segmenter, scan, options)
+    warnings: list[Notice] = []
+    opacity_method = _opacity_method(opacities, segmenter, scan, options, warnings)
+    given_opacities = opacity_method.labels if isinstance(opacity_method, GivenOpacities) else None
+    methods = _lung_method(lungs, segmenter, scan, given_opacities, warnings), opacity_method
+    scan = replace(scan, warnings=(*scan.warnings, *warnings))
     lobes = None if options.lobes is None else read_lobes(options.lobes, scan)
     return Inputs(scan, Methods(*methods, models.anatomy), options, segmenter, models.grader, models.lobes, lobes)
 
@@ -110,15 +115,19 @@ def _read_while_loading(
         return read_scan(source, series, on_progress)
 
 
-def _lung_method(choice: MaskSource, segmenter: ModelFile | None, scan: Scan) -> LungMethod:
+def _lung_method(
+    choice: MaskSource, segmenter: ModelFile | None, scan: Scan, opacities: Labels | None, warnings: list[Notice]
+) -> LungMethod:
     if not _is_method(choice):
-        return GivenLungs(read_lung_mask(choice, scan))
+        return OtherToolsLungs(read_lung_mask(choice, scan, warnings), opacities)
     return Learned(segmenter) if segmenter and choice == Learned.name else CLASSICAL_LUNGS[str(choice)]
 
 
-def _opacity_method(choice: MaskSource, segmenter: ModelFile | None, scan: Scan, options: Options) -> OpacityMethod:
+def _opacity_method(
+    choice: MaskSource, segmenter: ModelFile | None, scan: Scan, options: Options, warnings: list[Notice]
+) -> OpacityMethod:
     if not _is_method(choice):
-        return GivenOpacities(read_opacity_mask(choice, scan), options.consolidation_hu)
+        return GivenOpacities(read_opacity_mask(choice, scan, warnings), options.consolidation_hu)
     if segmenter and choice == Learned.name:
         return Learned(segmenter)
     return Spcnn(options.ground_glass_hu, options.consolidation_hu)

@@ -3,25 +3,40 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side, Spacing
-from CovidScreenLib.scans.gaps import filled_levels, find_padding
+from CovidScreenLib.scans.gaps import MOST_UNSEEN_MM, filled_levels, find_padding
+from CovidScreenLib.scans.scan import CHILD, Source
+from CovidScreenLib.scans.volume import in_words
 
-SHORTEST_LUNGS_MM = 120
-LUNGS_ML = (1_000, 10_000)
+SHORTEST_LUNGS_MM, LUNGS_ML = 120, (1_000, 10_000)
+"""An adult's whole lungs, from the end of a breath out to a full breath in."""
 SMALLEST_SHARE_OF_OTHER_LUNG = 0.4
+"""A lung that has lost one lobe is still larger than this."""
 UNUSUAL_SHARE_OF_OTHER_LUNG = {"right": 0.72, "left": 0.58}
-AIRLESS_HU = -200
-LEAST_AERATED_SHARE = 0.2
+"""The left lung makes room for the heart, and is usually the smaller by a seventh."""
+AIRLESS_HU, LEAST_AERATED_SHARE = -200, 0.2
 """A lung with less air cannot be told from a collapsed one, or from the fluid that fills the place of a removed one."""
 LEAST_IN_VIEW = 0.75
-DOUBTFUL_IN_VIEW = 0.87
-LEAST_HEIGHT_BY_WIDTH = 0.52
+"""Chests with 85% in view are to be graded, and the share is only an estimate."""
+SQUAT_BELOW_IN_VIEW, LEAST_HEIGHT_BY_WIDTH = 0.87, 0.52
+"""Cut lungs that are this low for their width lack more than the size of their end slices suggests."""
 NOTED_BELOW_IN_VIEW = 0.992
+"""A mere tip on the first or last slice is worth no word."""
 SCORED_FROM_IN_VIEW = 0.95
 """That is about a tenth of the lower lobes, where one point of a lobe's score spans a quarter of it."""
 LARGEST_SHARED_WALL = 0.35
+"""Of the lungs' largest sagittal section. True lungs touch only along the junction lines."""
+THICKEST_USUAL_SLICE_MM, WIDEST_USUAL_GAP_MM = 10.5, 7.5
+"""Scanners make slices of up to 10 mm. MosMed's scans, which the grades come from, have 7 mm between their slices."""
+MOST_SINUS_ML = 150
+"""The air in the sinuses and the throat, which may be outlined as lung."""
+BONE_ABOVE_HU, BRAIN_HU, LEAST_BRAIN_MM2, LEAST_BRAIN_SHARE = 200, (-20, 100), 6_000, 0.8
+"""Only the skull is a closed ring of bone around so much soft tissue, with no fat in it."""
+SKULL_SAMPLE_MM = (10, 2, 2)
 PADDING_SAMPLE_MM, PADDING_REACH = 3, 3
 """Lung within three samples of padding is cut by it: a mask stops a little short, and a chest wall is thicker."""
 
@@ -40,61 +55,146 @@ MISSING_BEYOND_FACE = {
 
 @dataclass(frozen=True)
 class Coverage:
-    not_graded_because: str | None = None
-    warnings: tuple[str, ...] = ()
-    unequal_lungs: str | None = None
+    not_graded_because: Notice | None = None
+    warnings: tuple[Notice, ...] = ()
+    unequal_lungs: Notice | None = None
     """Disease may hide outside the masks: a warning, and a reason never to call the scan NOR."""
-    not_scored_because: str | None = None
+    not_scored_because: Notice | None = None
     """A cut that is small beside a lung may be much of a lobe."""
 
 
-def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> Coverage:
+@dataclass(frozen=True)
+class _Extent:
+    """Of the lungs that are in view."""
+
+    volume_ml: float
+    height_mm: float
+    width_mm: float
+    largest_sagittal_voxels: int
+    in_view: float
+    """The share of the whole lungs, by estimate."""
+    cut: str
+    """What is cut off, in words."""
+
+    @property
+    def is_too_small(self) -> bool:
+        return self.height_mm < SHORTEST_LUNGS_MM or self.volume_ml < LUNGS_ML[0]
+
+    @property
+    def is_only_a_part(self) -> bool:
+        squat = self.height_mm < LEAST_HEIGHT_BY_WIDTH * self.width_mm and self.in_view < SQUAT_BELOW_IN_VIEW
+        return bool(self.cut) and (self.in_view < LEAST_IN_VIEW or self.height_mm < SHORTEST_LUNGS_MM or squat)
+
+
+def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing, source: Source | None = None) -> Coverage:
+    source, extent = source or Source(), _extent_of(hu, lungs, spacing)
+    if reason := _not_an_adults_chest(hu, lungs, spacing, extent, source):
+        return Coverage(reason)
+    assert extent
+    smaller, share = _smaller_lung(lungs)
+    if reason := _one_lung_missing(hu, lungs, smaller, share) or _impossible_size(extent, spacing):
+        return Coverage(reason)
+    if _shared_wall(lungs) > LARGEST_SHARED_WALL * extent.largest_sagittal_voxels:
+        sentence = "The right and left lung cannot be told apart. Check the orientation in the scan's header."
+        return Coverage(Notice("sides_unknown", sentence))
+    gaps = _of_gaps(spacing, source.slice_thickness_mm)
+    if max(spacing) > MOST_UNSEEN_MM:
+        return Coverage(gaps[0])
+
+    cut = unequal = not_scored = None
+    if extent.cut:
+        sentence = "The scan cuts off {cut}; the grade rests on the roughly {in_view:.0%} of the lungs in view."
+        cut = Notice("lungs_cut_off", sentence, cut=extent.cut, in_view=extent.in_view)
+    if share < UNUSUAL_SHARE_OF_OTHER_LUNG[smaller]:
+        sentence = (
+            "The {side} lung is only {share:.0%} of the other's size. "
+            "Check for airless or collapsed lung outside its outline."
+        )
+        unequal = Notice("unequal_lungs", sentence, side=smaller, share=share)
+    if extent.in_view < SCORED_FROM_IN_VIEW:
+        not_scored = Notice("lobes_cut_off", "The scan cuts off {cut}, so not every lobe is whole.", cut=extent.cut)
+    return Coverage(None, (cut, *gaps) if cut else gaps, unequal, not_scored)
+
+
+def _extent_of(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> _Extent | None:
     footprint = np.zeros(lungs.shape[1:], np.uint16)
     for plane in lungs:  # A mask of the whole of a long scan would be hundreds of megabytes.
         footprint += plane > 0
-    by_level = np.array([np.count_nonzero(plane) for plane in lungs])
-    sections = [by_level, footprint.sum(1, int), footprint.sum(0, int)]
-    if not sections[0].any():
-        return Coverage(f"No lung was found at {_voxel(spacing)}: this is not a chest CT, or its spacing is wrong.")
-    missing = _missing_shares(sections, _cut_sections(hu, lungs, spacing))
-    cut = " and ".join(part for part, share in missing.items() if share > 1 - NOTED_BELOW_IN_VIEW)
-    in_view = 1 - sum(missing.values())
-    height_mm = np.count_nonzero(sections[0]) * spacing[0]
-    volume_ml = sections[0].sum() * np.prod(spacing) / 1000
+    axial = np.array([np.count_nonzero(plane) for plane in lungs])
+    coronal, sagittal = footprint.sum(1, int), footprint.sum(0, int)
+    if not axial.any():
+        return None
+    missing = _missing_shares([axial, coronal, sagittal], _cut_sections(hu, lungs, spacing))
+    return _Extent(
+        volume_ml=axial.sum() * np.prod(spacing) / 1000,
+        height_mm=np.count_nonzero(axial) * spacing[0],
+        width_mm=np.ptp(np.flatnonzero(sagittal)) * spacing[2],
+        largest_sagittal_voxels=sagittal.max(),
+        in_view=1 - sum(missing.values()),
+        cut=" and ".join(part for part, share in missing.items() if share > 1 - NOTED_BELOW_IN_VIEW),
+    )
 
-    width_mm = np.ptp(np.flatnonzero(sections[2])) * spacing[2]
-    squat = height_mm < LEAST_HEIGHT_BY_WIDTH * width_mm and in_view < DOUBTFUL_IN_VIEW
-    if cut and (in_view < LEAST_IN_VIEW or height_mm < SHORTEST_LUNGS_MM or squat):
-        return Coverage(
-            f"Only part of the chest is in view ({height_mm:.0f} mm of lung, with {cut} cut off). "
+
+def _not_an_adults_chest(
+    hu: Hounsfield, lungs: Labels, spacing: Spacing, extent: _Extent | None, source: Source
+) -> Notice | None:
+    if _is_a_head_alone(hu, lungs, spacing):
+        return Notice("head", "This is a scan of the head, and not of the chest. A grade needs both lungs.")
+    if source.is_of_a_minor and (extent is None or (extent.is_too_small and extent.in_view >= LEAST_IN_VIEW)):
+        return CHILD
+    if extent is None:
+        sentence = (
+            "No lung was found at a voxel spacing of {spacing} mm: this is not a chest CT, or its spacing is wrong."
+        )
+        return Notice("no_lung", sentence, spacing=in_words(spacing[::-1]))
+    if extent.is_only_a_part:
+        sentence = (
+            "Only part of the chest is in view ({height_mm:.0f} mm of lung, with {cut} cut off). "
             "A grade needs a scan of both lungs from apex to base."
         )
-    smaller, share = _smaller_lung(lungs)
-    if lopsided := _one_lung_missing(hu, lungs, smaller, share):
-        return Coverage(lopsided)
-    if height_mm < SHORTEST_LUNGS_MM or not LUNGS_ML[0] <= volume_ml <= LUNGS_ML[1]:
-        return Coverage(
-            f"The lungs measure {volume_ml / 1000:.2f} L and {height_mm:.0f} mm in height at {_voxel(spacing)}, "
-            "which no adult's whole lungs do. The spacing is wrong, or this is not a whole chest."
-        )
-    if _shared_wall(lungs) > LARGEST_SHARED_WALL * sections[2].max():
-        return Coverage("The right and left lung cannot be told apart. Check the orientation in the scan's header.")
-
-    warnings = []
-    if cut:
-        warnings.append(f"The scan cuts off {cut}; the grade rests on the roughly {in_view:.0%} of the lungs in view.")
-    unequal = None
-    if share < UNUSUAL_SHARE_OF_OTHER_LUNG[smaller]:
-        unequal = (
-            f"The {smaller} lung is only {share:.0%} of the other's size. "
-            "Check for airless or collapsed lung outside its outline."
-        )
-    not_scored = f"The scan cuts off {cut}, so not every lobe is whole." if in_view < SCORED_FROM_IN_VIEW else None
-    return Coverage(None, tuple(warnings), unequal, not_scored)
+        return Notice("part_of_chest", sentence, height_mm=extent.height_mm, cut=extent.cut)
+    return None
 
 
-def _voxel(spacing: Spacing) -> str:
-    return f"a voxel spacing of {' x '.join(f'{step:.3g}' for step in spacing[::-1])} mm"
+def _is_a_head_alone(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> bool:
+    strides = [max(1, round(wanted / step)) for wanted, step in zip(SKULL_SAMPLE_MM, spacing, strict=True)]
+    sample = tuple(slice(None, None, stride) for stride in strides)
+    z_mm, y_mm, x_mm = np.multiply(spacing, strides)
+    aerated = (lungs[sample] > 0) & (hu[sample] < AIRLESS_HU)
+    if np.count_nonzero(aerated) * z_mm * y_mm * x_mm / 1000 > MOST_SINUS_ML:
+        return False
+    for plane in hu[sample]:
+        bone = plane > BONE_ABOVE_HU
+        inside = plane[scipy.ndimage.binary_fill_holes(bone) & ~bone]
+        brain = np.count_nonzero((inside > BRAIN_HU[0]) & (inside < BRAIN_HU[1]))
+        if brain > max(LEAST_BRAIN_MM2 / (y_mm * x_mm), LEAST_BRAIN_SHARE * len(inside)):
+            return True
+    return False
+
+
+def _impossible_size(extent: _Extent, spacing: Spacing) -> Notice | None:
+    if not extent.is_too_small and extent.volume_ml <= LUNGS_ML[1]:
+        return None
+    return Notice(
+        "impossible_size",
+        "The lungs measure {litres:.2f} L and {height_mm:.0f} mm in height at a voxel spacing of {spacing} mm, "
+        "which no adult's whole lungs do. The spacing is wrong{or_else}.",
+        litres=extent.volume_ml / 1000,
+        height_mm=extent.height_mm,
+        spacing=in_words(spacing[::-1]),
+        or_else=", or this is a small child, or not a whole chest" if extent.is_too_small else "",
+    )
+
+
+def _of_gaps(spacing: Spacing, thickness_mm: float | None) -> tuple[Notice, ...]:
+    step_mm = max(spacing)
+    if step_mm <= THICKEST_USUAL_SLICE_MM and step_mm - (thickness_mm or step_mm) <= WIDEST_USUAL_GAP_MM:
+        return ()
+    sentence = (
+        "There is a slice only every {step_mm:.0f} mm. Opacities can hide in the gaps between slices so far apart, "
+        "and the involvement and the lobes' scores may be too low. Use a series with no gaps."
+    )
+    return (Notice("sparse_slices", sentence, step_mm=step_mm),)
 
 
 def _cut_sections(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> list[float]:
@@ -132,14 +232,16 @@ def _count_of(lungs: Labels, side: Side) -> int:
     return sum(int(np.count_nonzero(plane == side.value)) for plane in lungs)
 
 
-def _one_lung_missing(hu: Hounsfield, lungs: Labels, smaller: str, share: float) -> str | None:
-    consequence = "It may be removed, collapsed, whited out or out of view, and a grade needs both lungs."
+def _one_lung_missing(hu: Hounsfield, lungs: Labels, smaller: str, share: float) -> Notice | None:
+    causes = "It may be removed, collapsed, whited out or out of view, and a grade needs both lungs."
     if share < SMALLEST_SHARE_OF_OTHER_LUNG:
-        return f"The {smaller} lung is missing or very small ({share:.0%} of the other). {consequence}"
+        sentence = "The {side} lung is missing or very small ({share:.0%} of the other). {causes}"
+        return Notice("lung_missing", sentence, side=smaller, share=share, causes=causes)
     for side in Side:
         sample = hu[:, ::2, ::2][lungs[:, ::2, ::2] == side.value]
         if np.count_nonzero(sample < AIRLESS_HU) < LEAST_AERATED_SHARE * len(sample):
-            return f"The {side.name.lower()} lung holds almost no air. {consequence}"
+            sentence = "The {side} lung holds almost no air. {causes}"
+            return Notice("lung_airless", sentence, side=side.name.lower(), causes=causes)
     return None
 
 

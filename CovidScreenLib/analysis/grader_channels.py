@@ -58,6 +58,7 @@ def opinion_of(inputs: Inputs, masks: Segmentation, warnings: list[Notice]) -> O
 @one_blas_thread()
 def grader_input(spec: InputSpec, scan: Scan, masks: Segmentation) -> NDArray[np.uint8]:
     """`[channel, part, z, y, x]`"""
+    masks = masks.with_the_headers_sides()
     if spec.layout is not Layout.CONTEXT:
         return spec.prepare(scan.hu, masks.lungs, masks.opacities)
     volume, above_limit = masks.chances.volume, masks.confidence_at is None and _is_above_limit(masks)

@@ -19,6 +19,7 @@ class Histogram:
     voxels: NDArray
     """By `[density, side, lobe, opacity label]`. The right lung is first, and lobe 0 is lung that has none."""
     voxel_ml: float
+    shows_emphysema: bool = True
 
     @classmethod
     def of(
@@ -40,7 +41,7 @@ class Histogram:
 
     def tally(self, part: Part) -> Tally:
         own = self._by_density_and_label(part)
-        return Tally(self.voxel_ml, own.sum(0), DENSITIES_HU @ own, own.sum(1))
+        return Tally(self.voxel_ml, own.sum(0), DENSITIES_HU @ own, own.sum(1), self.shows_emphysema)
 
     def by_density(self, part: Part) -> NDArray:
         return self._by_density_and_label(part).sum(1)

@@ -17,6 +17,7 @@ from CovidScreenLib.segmentation.confidence import READERS_CONFIDENCE
 from CovidScreenLib.segmentation.morphology import bounding_box
 from CovidScreenLib.segmentation.other_findings import first_left_column
 from CovidScreenLib.segmentation.segmenting import Segmentation
+from CovidScreenLib.segmentation.sides import are_swapped
 
 LARGEST_NODULE_MM = 30
 """A larger one is a mass, by the Fleischner Society's glossary."""
@@ -169,7 +170,7 @@ def list_nodules(masks: Masks, grid: Grid) -> list[Nodule]:
     nodules = []
     for component in find_components((masks.other_findings == OtherFinding.NODULE.value).view(np.uint8), grid, 0):
         central, diameter_mm = component.central_voxel(), round(component.diameter_mm())
-        on_the_left = central[2] >= first_left_column(masks.lungs.any((0, 1)))
+        on_the_left = (central[2] >= first_left_column(masks.lungs.any((0, 1)))) != are_swapped(masks.lungs)
         nodules.append(
             Nodule(
                 kind="mass" if diameter_mm > LARGEST_NODULE_MM else "nodule",

@@ -53,6 +53,8 @@ class Measurement:
     coded_as: Code | None = None
     derivation: Code | None = None
     range_key: str | None = None
+    of_emphysema: bool = False
+    """Whether it rests on the darkest voxels, and is withheld where those cannot be trusted."""
 
     @property
     def decimals(self) -> int:
@@ -69,7 +71,7 @@ class Measurement:
 
     def measure(self, tally: Tally) -> float | None:
         assert self.formula
-        value = self.formula(tally)
+        value = self.formula(tally) if tally.shows_emphysema or not self.of_emphysema else None
         return None if value is None else round(value, self.unit.stored_decimals)
 
     def value(self, findings: Findings, part: str) -> float | None:
@@ -257,6 +259,7 @@ MEASUREMENTS = (
         Group.DENSITY,
         "The share of the lung below -950 HU, an index of emphysema that depends on kernel and slice thickness",
         lambda lung: lung.percent_between(-inf, -950),
+        of_emphysema=True,
         headline=True,
     ),
     Measurement(
@@ -266,6 +269,7 @@ MEASUREMENTS = (
         Group.DENSITY,
         "The 15th percentile of the lung's density, an index of emphysema that depends on kernel and slice thickness",
         lambda lung: lung.percentile_hu(15),
+        of_emphysema=True,
         headline=True,
     ),
     Measurement(
@@ -275,6 +279,7 @@ MEASUREMENTS = (
         Group.DENSITY,
         "The share of the lung below -900 HU",
         lambda lung: lung.percent_between(-inf, -900),
+        of_emphysema=True,
     ),
     Measurement(
         "normally_aerated_percent",
@@ -283,6 +288,7 @@ MEASUREMENTS = (
         Group.DENSITY,
         "The share of the lung from -900 HU to below -500 HU",
         lambda lung: lung.percent_between(-900, -500),
+        of_emphysema=True,
     ),
     Measurement(
         "poorly_aerated_percent",

@@ -3,12 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from CovidScreenLib.analysis.coverage import Coverage, check_coverage
 from CovidScreenLib.analysis.findings import Analysis, Region, acquisition_of, effusion_in_words
 from CovidScreenLib.analysis.given_lobes import given_lobes
 from CovidScreenLib.analysis.grade import GradeEvidence, Opinion, Verdict, confident_from, decide, meaning_of
 from CovidScreenLib.analysis.grader_channels import opinion_of
 from CovidScreenLib.analysis.histogram import Histogram
+from CovidScreenLib.analysis.image_quality import emphysema_void_because
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.lesions import (
     Component,
@@ -28,10 +31,11 @@ from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.notices import Notice, joined
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
-from CovidScreenLib.core.vocabulary import PLEURAL, Grade, OtherFinding, Side
-from CovidScreenLib.networks.segmenter.spec import Output
+from CovidScreenLib.core.vocabulary import PLEURAL, Grade, Labels, OtherFinding, Side
+from CovidScreenLib.networks.segmenter_spec import Output
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity
+from CovidScreenLib.segmentation.anatomy import upright_axes
 from CovidScreenLib.segmentation.other_findings import volumes_by_side
 from CovidScreenLib.segmentation.segmenting import Segmentation, segment
 
@@ -55,7 +59,7 @@ class _Counts:
     histogram: Histogram
     components: list[Component]
     opinion: Opinion | None
-    device_warnings: list[Notice]
+    warnings: list[Notice]
 
     def by_lung(self, key: str) -> dict[str, float]:
         return {region["lung"]: region[key] for region in self.regions if region["region"] == "whole"}
@@ -76,7 +80,7 @@ def measure(inputs: Inputs, found: Segmentation, progress: Progress = silent) ->
     withheld = not_scored(inputs, verdict.not_graded_because, counts.coverage)
     scoring = Scoring(verdict.grade, found.accuracy, lesions.sure_lobes, withheld)
     other = _other_findings(inputs.scan, found, masks)
-    warnings = [*inputs.scan.warnings, *found.warnings, *verdict.warnings, *_of_pleura(other), *counts.device_warnings]
+    warnings = [*inputs.scan.warnings, *found.warnings, *verdict.warnings, *_of_pleura(other), *counts.warnings]
     analysis = Analysis(
         **_grade_fields(inputs, evidence, verdict),
         doubt=found.doubt,
@@ -103,6 +107,14 @@ def divide(inputs: Inputs, masks: Masks, setting: Setting) -> Division:
     return given_lobes(inputs.lobes, masks.lungs, masks.opacities, inputs.scan.spacing)
 
 
+def count_densities(scan: Scan, masks: Masks, lobes: Labels | None, warnings: list[Notice]) -> Histogram:
+    """If the emphysema figures are withheld, the cause is added to `warnings`."""
+    histogram = Histogram.of(scan.hu, masks.lungs, masks.opacities, lobes, scan.spacing)
+    if cause := emphysema_void_because(scan.hu, masks.lungs, scan.spacing):
+        warnings.append(cause)
+    return replace(histogram, shows_emphysema=cause is None)
+
+
 def not_scored(inputs: Inputs, not_graded_because: str | None, coverage: Coverage) -> str | None:
     if missing := [lobe.words for lobe in inputs.edits.missing_lobes]:
         sentence = "The {lobes} missing, so the 25-point score does not apply."
@@ -117,13 +129,14 @@ def _count(inputs: Inputs, found: Segmentation) -> _Counts:
     grading, warnings = None, list[Notice]()
     with threads() as pool:
         dividing = pool.submit(divide, inputs, found, Setting(found.continuity, found.contradictions, pressing_ml))
-        coverage = check_coverage(scan.hu, lungs, scan.spacing)
+        coverage = check_coverage(scan.hu, lungs, scan.spacing, scan.source)
         if inputs.grader and not coverage.not_graded_because:
             grading = pool.submit(opinion_of, inputs, found, warnings)
-        regions = pool.submit(measure_regions, scan.hu, lungs, opacities, scan.spacing)
+        upright = (np.flip(array, upright_axes(found.contradictions)) for array in (scan.hu, lungs, opacities))
+        regions = pool.submit(measure_regions, *upright, scan.spacing)
         components = pool.submit(find_components, opacities, scan.grid)
         division = dividing.result()
-        histogram = pool.submit(Histogram.of, scan.hu, lungs, opacities, division.labels, scan.spacing)
+        histogram = pool.submit(count_densities, scan, found, division.labels, warnings)
     opinion = grading.result() if grading else None
     return _Counts(coverage, division, regions.result(), histogram.result(), components.result(), opinion, warnings)
 
@@ -153,7 +166,7 @@ def _grade(inputs: Inputs, found: Segmentation, counts: _Counts, evidence: Grade
     if verdict.grade is None:
         return replace(verdict, warnings=list(coverage.warnings))
     involvement = counts.by_lung("involvement_percent")
-    checked = check_plausibility(scan.hu, found, scan.spacing, involvement, volume_ml, verdict.grade)
+    checked = check_plausibility(scan, found, involvement, volume_ml, verdict.grade)
     warnings, reason = [*coverage.warnings, *checked.warnings], checked.not_graded_because
     smaller = Side.RIGHT if volume_ml["right"] < volume_ml["left"] else Side.LEFT
     if coverage.unequal_lungs and smaller not in {lobe.side for lobe in inputs.edits.missing_lobes}:

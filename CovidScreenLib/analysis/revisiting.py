@@ -10,11 +10,10 @@ from CovidScreenLib.analysis.coverage import check_coverage
 from CovidScreenLib.analysis.findings import MOST_LESIONS, Analysis, Lesion, acquisition_of
 from CovidScreenLib.analysis.grade import in_agreement
 from CovidScreenLib.analysis.grader_channels import opinion_of
-from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.lesions import Lesions, describe, find_components, list_nodules, lobes_reached
 from CovidScreenLib.analysis.lobe_division import Setting
-from CovidScreenLib.analysis.pipeline import divide, not_scored
+from CovidScreenLib.analysis.pipeline import count_densities, divide, not_scored
 from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes
 from CovidScreenLib.core.installation import SHIPPED_LOBES
 from CovidScreenLib.core.notices import Notice
@@ -82,15 +81,17 @@ def _with_grader(earlier: Analysis, grade: Grade, grader: ModelFile, inputs: Inp
 
 
 def _with_lobes(earlier: Analysis, inputs: Inputs) -> Analysis:
-    scan, lungs, opacities = earlier.scan, earlier.lungs, earlier.opacities
+    scan = earlier.scan
     chest = Chest(scan, inputs.methods.anatomy)
     anatomy = chest.anatomy if inputs.lobes is None else None
     effusion_ml = {Side[name.upper()]: float(ml) for name, ml in (earlier.effusion_ml or {}).items()}
     setting = Setting(chest.volume.continuity, anatomy.contradictions if anatomy else (), effusion_ml or None)
     division = divide(inputs, earlier.masks, setting)
-    histogram = Histogram.of(scan.hu, lungs, opacities, division.labels, scan.spacing)
+    warnings = list(earlier.warnings)
+    histogram = count_densities(scan, earlier.masks, division.labels, warnings)
     lesions = _lesions_in(earlier, division.labels)
-    withheld = not_scored(inputs, earlier.not_graded_because, check_coverage(scan.hu, lungs, scan.spacing))
+    coverage = check_coverage(scan.hu, earlier.lungs, scan.spacing, scan.source)
+    withheld = not_scored(inputs, earlier.not_graded_because, coverage)
     scoring = Scoring(earlier.grade, Accuracy.of(earlier.accuracy), lesions.sure_lobes, withheld)
     models = earlier.models | {"lobes": division.model_sha256}
     masks = replace(earlier.masks, lobes=division.labels)
@@ -102,6 +103,7 @@ def _with_lobes(earlier: Analysis, inputs: Inputs) -> Analysis:
         nodules=earlier.nodules and list_nodules(masks, scan.grid),
         lesions=lesions.listed,
         density=histogram.density(),
+        warnings=warnings,
         acquisition=earlier.acquisition or acquisition_of(scan),
         models={role: sha256 for role, sha256 in models.items() if sha256},
     )

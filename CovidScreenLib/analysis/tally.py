@@ -22,6 +22,8 @@ class Tally:
     """Likewise."""
     by_density: NDArray | None = None
     """Voxels at each of DENSITIES_HU. Lungs and lobes have it, and regions do not."""
+    shows_emphysema: bool = True
+    """False where noise or a wrong air value decides which voxels are the darkest."""
 
     def count(self, *labels: int) -> int:
         """With no labels, of all the lung."""

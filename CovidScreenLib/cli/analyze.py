@@ -10,18 +10,28 @@ from CovidScreenLib.analysis.measurements import BY_KEY, LUNGS, Part, parts_of
 from CovidScreenLib.cli.console import cleaning_up_when_terminated, progress_bar
 from CovidScreenLib.cli.main import INCOMPLETE
 from CovidScreenLib.cli.options import analysis_options, overwrite_option
+from CovidScreenLib.core.notices import Audience, Notice
 
 
 @click.command("analyze")
 @click.argument("scan", metavar="INPUT", type=click.Path(path_type=Path))
 @analysis_options
+@click.option(
+    "--missing-lobe",
+    "missing_lobes",
+    multiple=True,
+    metavar="LOBE",
+    help="A lobe that the patient lacks, such as RUL or 'right upper'. Repeat it for more.",
+)
 def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, overwrite: bool, **choices: Any) -> None:
     """Analyse one chest CT: a DICOM folder, file or zip, NIfTI, NRRD or MetaImage."""
     from CovidScreenLib import api
     from CovidScreenLib.analysis.options import Options
     from CovidScreenLib.export.dicom import require_dicom_source
+    from CovidScreenLib.inputs import lobes_named
     from CovidScreenLib.storage.results import Outputs, ResultFolder
 
+    missing_lobes = [lobe.words for lobe in lobes_named(choices.pop("missing_lobes"))]
     options = Options(**choices)
     files = api.input_files(scan, options)
     ResultFolder(out, overwrite=overwrite, inputs=files).check()
@@ -30,6 +40,8 @@ def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, ov
         if dicom:
             require_dicom_source(inputs.scan.source)
         result = api.analyze_inputs(inputs, files, progress)
+        if missing_lobes:
+            result = result.correct(missing_lobes=missing_lobes, device=options.device)
         progress(1, "Writing the result")
         saved = api.save(result, out, Outputs(report, dicom, identify), overwrite)
     click.echo(summary(result))
@@ -81,7 +93,7 @@ def summary(findings: Findings) -> str:
     lines = [
         f"Grade: {findings.grade} ({findings.grade_meaning})"
         if findings.grade
-        else f"Not graded. {findings.not_graded_because}"
+        else f"Not graded. {_with_names(findings.not_graded_because or '')}"
     ]
     for lung in LUNGS:
         line = f"{lung.label + ':':12}{INVOLVEMENT.text(findings, lung):>6} of {VOLUME.text(findings, lung)} involved"
@@ -90,7 +102,12 @@ def summary(findings: Findings) -> str:
     if findings.probabilities:
         lines.append("3D-CNN: " + ", ".join(f"{name} {value:.0%}" for name, value in findings.probabilities.items()))
         lines.append(f"  {findings.probabilities_provenance}")
-    return "\n".join([*lines, *(f"Warning: {warning}" for warning in findings.warnings)])
+    return "\n".join([*lines, *(f"Warning: {_with_names(warning)}" for warning in findings.warnings)])
+
+
+def _with_names(notice: str) -> str:
+    """The result names no file, so here is where the user learns which one is damaged."""
+    return Notice.from_json(notice).worded(Audience.SHELL)
 
 
 def _lobe_lines(findings: Findings) -> list[str]:

@@ -7,12 +7,18 @@ import scipy
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Notice
+from CovidScreenLib.core.resampling import resize
 from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Opacity, Side
 from CovidScreenLib.segmentation.accuracy import Accuracy
+from CovidScreenLib.segmentation.anatomy import coarse
 from CovidScreenLib.segmentation.learned import Learned
+from CovidScreenLib.segmentation.other_findings import AIRLESS_ABOVE_HU, SMALLEST_EFFUSION_ML
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, Lungs, Opacities, OpacityMethod
 
 LEAST_SHARE_OF_A_SIDE = 0.9
+"""Two labels that agree this well with our own sides are the two lungs, and not, say, lung and lesion."""
+FLUID_REACH_VOXELS = 2
+"""Of the anatomy's coarse grid, which misses an effusion's thin edges."""
 """Two labels are the two lungs if each lies nearly all on one side. Otherwise they mean something else."""
 AROUND_A_CHANGE = (3, 7, 7)
 """Working voxels. A deleted opacity must take with it the faint rim of chance that lay outside its outline."""
@@ -34,6 +40,45 @@ class GivenLungs:
             if max(on_right) >= LEAST_SHARE_OF_A_SIDE and min(on_right) <= 1 - LEAST_SHARE_OF_A_SIDE:
                 sides = lung * (np.uint8(Side.RIGHT) + (self.labels != values[np.argmax(on_right)]))
         return Lungs(sides, share, None)
+
+
+@dataclass(frozen=True, eq=False)
+class OtherToolsLungs:
+    """Some tools, lungmask among them, count an effusion as lung. It would then be marked as consolidation."""
+
+    labels: Labels
+    opacities: Labels | None = None
+    """If they were given too. What they mark stays lung."""
+    name = GivenLungs.name
+
+    def lungs(self, chest: Chest) -> Lungs:
+        given, anatomy, volume = GivenLungs(self.labels).lungs(chest), chest.anatomy, chest.volume
+        if anatomy is None or chest.anatomy_model is None:
+            return given
+        fluid = anatomy.effusion > np.maximum(anatomy.lung, 0.5 - anatomy.lung)
+        share_of_scan = np.mean(fluid * coarse(given.share, volume)) if fluid.any() else 0
+        if share_of_scan * volume.hu.size * volume.voxel_ml < SMALLEST_EFFUSION_ML:
+            return given
+
+        own = Learned(chest.anatomy_model).lungs(chest)
+        near_fluid = scipy.ndimage.maximum_filter(fluid, 2 * FLUID_REACH_VOXELS + 1)
+        taken = volume.enlarge(resize(near_fluid, volume.hu.shape), within=given.labels)
+        taken &= (own.labels == 0) & (chest.scan.hu > AIRLESS_ABOVE_HU)
+        if self.opacities is not None:
+            taken &= self.opacities == 0
+        volume_ml = np.count_nonzero(taken) * np.prod(chest.scan.spacing) / 1000
+        if volume_ml < SMALLEST_EFFUSION_ML:
+            return given
+        chest.warnings.append(
+            Notice(
+                "effusion_in_given_lungs",
+                "{volume_ml:.0f} mL of the given lung mask is pleural effusion, and does not count as lung.",
+                shell="If it is lung after all, mark it in a mask for --opacities.",
+                volume_ml=volume_ml,
+            )
+        )
+        labels = given.labels * ~taken
+        return Lungs(labels, volume.share_of(labels > 0), None, other_findings=own.other_findings)
 
 
 @dataclass(frozen=True, eq=False)

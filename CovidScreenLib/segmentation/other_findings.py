@@ -12,6 +12,7 @@ from CovidScreenLib.core.vocabulary import PLEURAL, Labels, Mask, OtherFinding, 
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.segmentation.anatomy import POSSIBLE, Anatomy, coarse
 from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities
+from CovidScreenLib.segmentation.sides import are_swapped
 
 AIRLESS_ABOVE_HU = -300
 """No lung finder misses what is darker."""
@@ -95,7 +96,7 @@ def volumes_by_side(labels: Labels, lungs: Labels, spacing: Spacing) -> VolumesM
         for z in levels:
             for side_counts, half in zip(counts, np.split(labels[z], [middle], axis=1), strict=True):
                 side_counts += np.bincount(half[half > 0], minlength=len(side_counts))
-    right, left = counts * np.prod(spacing) / 1000
+    right, left = counts[:: -1 if counts.any() and are_swapped(lungs) else 1] * np.prod(spacing) / 1000
     return {own: {Side.RIGHT: float(right[own]), Side.LEFT: float(left[own])} for own in OtherFinding}
 
 

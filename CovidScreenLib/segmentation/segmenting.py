@@ -1,14 +1,14 @@
 """A scan's masks, by whichever methods were chosen."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
-from CovidScreenLib.core.vocabulary import Labels, OtherFinding
+from CovidScreenLib.core.vocabulary import Labels, OtherFinding, Side
 from CovidScreenLib.networks.models import with_anatomy
 from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.networks.weights import ModelFile
@@ -19,6 +19,7 @@ from CovidScreenLib.segmentation.doubt import Doubt, doubt_of
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.other_findings import ReadersFindings, VolumesMl, draw, find_other_findings
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, OpacityMethod
+from CovidScreenLib.segmentation.sides import are_swapped, judge_sides, swapped
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,14 @@ class Segmentation(Masks):
     possible_lung: NDArray | None = None
     """As in `OtherFindings`."""
 
+    def with_sides_swapped(self) -> "Segmentation":
+        other_ml = {own: {Side.RIGHT: ml[Side.LEFT], Side.LEFT: ml[Side.RIGHT]} for own, ml in self.other_ml.items()}
+        return replace(self, lungs=swapped(self.lungs), other_ml=other_ml)
+
+    def with_the_headers_sides(self) -> "Segmentation":
+        """For the 3D-CNN, which finds the right lung by its place in the array."""
+        return self.with_sides_swapped() if are_swapped(self.lungs) else self
+
     def with_possible_lung_drawn(self) -> Labels:
         labels = self["other_findings"].copy()
         if self.possible_lung is not None:
@@ -85,7 +94,9 @@ def segment(scan: Scan, methods: Methods, device: str = "auto", progress: Progre
     with threads() as pool:
         doubt = pool.submit(doubt_of, lungs, opacities.chance, volume, scan.grid)
         other = find_other_findings(chest, lungs, opacities, methods.readers_findings)
-    return Segmentation(
+    flags = chest.anatomy.contradictions if chest.anatomy else ()
+    must_swap, of_the_sides = judge_sides(lungs.labels, flags, bool(scan.source.dicom_files))
+    by_header = Segmentation(
         lungs=lungs.labels,
         opacities=opacities.labels,
         accuracy=opacities.accuracy,
@@ -94,11 +105,12 @@ def segment(scan: Scan, methods: Methods, device: str = "auto", progress: Progre
         other_findings=other.labels,
         other_ml=other.volumes_ml,
         possible_lung=other.possible_lung,
-        contradictions=chest.anatomy.contradictions if chest.anatomy else (),
+        contradictions=flags,
         continuity=volume.continuity,
-        warnings=list(dict.fromkeys(chest.warnings)),
+        warnings=list(dict.fromkeys([*chest.warnings, *of_the_sides])),
         chances=Chances(
             volume, lungs.share, lungs.judged, opacities.chance, chest.anatomy.lung if chest.anatomy else None
         ),
         doubt=doubt.result(),
     )
+    return by_header.with_sides_swapped() if must_swap else by_header

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.analysis.coverage import check_coverage
-from Testing.phantoms import cropped, filled, phantom, positions_mm, with_true_masks
+from CovidScreenLib.scans.scan import Source
+from Testing.phantoms import ball, cropped, filled, phantom, positions_mm, with_true_masks
 
 
 def coverage(chest):
@@ -70,6 +71,38 @@ def test_an_impossible_size_names_the_spacing(spacing):
         f"{spacing[2]} x {spacing[1]} x {spacing[0]} mm"
         in coverage(replace(phantom(), spacing=spacing)).not_graded_because
     )
+
+
+@pytest.mark.parametrize(
+    ("scale", "is_minor", "code"), [(0.5, True, "child"), (0.5, False, "impossible_size"), (1, True, None)]
+)
+def test_a_small_child_is_not_told_that_the_spacing_is_wrong(scale, is_minor, code):
+    chest = phantom()
+    found = check_coverage(chest.hu, chest.lungs, np.multiply(chest.spacing, scale), Source(is_of_a_minor=is_minor))
+    assert getattr(found.not_graded_because, "code", None) == code
+    assert code is None or "child" in found.not_graded_because
+
+
+@pytest.mark.parametrize("taken_for_lung", ["nothing", "sinus", "brain"])
+def test_a_head_is_called_a_head_whatever_was_taken_for_lung(taken_for_lung):
+    chest = phantom()
+    brain, skull, skin = (ball(chest, (0, 0, 0), radius) for radius in (72, 78, 84))
+    sinus = ball(chest, (-50, -60, 0), 17)
+    hu = np.select([sinus, brain, skull, skin], [-950, 30, 1100, -20], -1000)
+    lungs = {"nothing": sinus & ~sinus, "sinus": sinus, "brain": brain}[taken_for_lung].astype(np.uint8)
+    assert check_coverage(hu, lungs, chest.spacing).not_graded_because.code == "head"
+
+
+@pytest.mark.parametrize(
+    ("every", "thickness_mm", "graded", "warned"),
+    [(2, None, True, False), (2, 1, True, True), (3, None, True, True), (4, None, False, False), (4, 5, False, False)],
+)
+def test_slices_far_apart_are_named(every, thickness_mm, graded, warned):
+    chest = phantom()
+    source = Source(slice_thickness_mm=thickness_mm)
+    found = check_coverage(chest.hu[::every], chest.lungs[::every], (5 * every, 2, 2), source)
+    assert ("sparse_slices" in [warning.code for warning in found.warnings]) == warned
+    assert found.not_graded_because is None if graded else "only every 20 mm" in found.not_graded_because
 
 
 def test_an_airless_lung_is_not_graded_even_if_it_is_outlined():

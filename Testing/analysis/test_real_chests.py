@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import CovidScreenLib
 from CovidScreenLib.analysis.grade import grade_of
@@ -72,17 +73,33 @@ def test_a_real_lung_filled_with_fluid_is_not_graded(chest):
 
 
 @pytest.mark.parametrize(
-    ("flip", "said"), [(np.s_[:, ::-1], "back to front"), (np.s_[::-1], "upside down"), (np.s_[..., ::-1], "mirrored")]
+    ("flip", "said"),
+    [(np.s_[:, ::-1, ::-1], "back to front"), (np.s_[::-1], "upside down"), (np.s_[..., ::-1], "mirrored")],
 )
-def test_a_real_chest_with_a_wrong_header(chest, flip, said):
+def test_a_real_chest_with_a_wrong_header_has_the_same_figures_for_the_true_sides(chest, flip, said):
     clean = chest("covid_ricord000082")
     result = CovidScreenLib.analyze(clean.scan.grid.image(clean.scan.hu[flip]))
     assert result.grade == clean.grade == "MiNCP"
-    right, left, _ = clean.involvement_percent.values()
-    expected = [left, right] if said == "mirrored" else [right, left]
-    assert list(result.involvement_percent.values())[:2] == pytest.approx(expected, abs=0.5)
+    assert np.mean((result.lungs[flip] == clean.lungs)[clean.lungs > 0]) > 0.97
+    assert np.mean((result.lobe_labels[flip] == clean.lobe_labels)[clean.lungs > 0]) > 0.93
+    for region, expected in zip(result.regions, clean.regions, strict=True):
+        within = 0.5 if region["region"] == "whole" else 2
+        assert region["involvement_percent"] == pytest.approx(expected["involvement_percent"], abs=within)
     assert any(said in warning for warning in result.warnings)
+    assert ("sides_swapped" in [notice["code"] for notice in result.notices]) == (said != "upside down")
     assert not any("swapped" in warning for warning in clean.warnings)
+
+
+def test_an_effusion_in_a_given_lung_mask_is_not_lung(chest):
+    clean = chest("covid_ricord000082")
+    hu, right = clean.scan.hu, clean.lungs == 1
+    low = np.arange(hu.shape[1])[:, None] > np.quantile(np.nonzero(right)[1], 0.75)
+    fluid = low & (right | (ndimage.binary_dilation(right & low, np.ones((1, 3, 3))) & (hu < -100)))
+    scan = clean.scan.grid.image(np.where(fluid, np.random.default_rng(0).normal(8, 12, hu.shape), hu).astype(np.int16))
+    result = CovidScreenLib.analyze(scan, lungs=clean.scan.grid.image(clean.lungs))
+    assert result.grade == "MiNCP" and result.involvement_percent["right"] < clean.involvement_percent["right"] + 2
+    assert result.effusion_ml["right"] == pytest.approx(fluid.sum() * np.prod(clean.scan.spacing) / 1000, rel=0.25)
+    assert "effusion_in_given_lungs" in [notice["code"] for notice in result.notices]
 
 
 @pytest.mark.parametrize(("low", "high", "grade"), [(0.07, 0.92, "MiNCP"), (0.5, 1, None), (0, 0.5, None)])

@@ -48,3 +48,9 @@ def test_a_hazy_lung_that_no_mask_marks_gets_a_warning():
     hazy = replace(healthy, hu=(healthy.hu + 90 * (healthy.lungs == 2)).astype(np.int16))
     assert any("unmarked of the left lung is unusually dense" in warning for warning in with_true_masks(hazy).warnings)
     assert not any("dense" in warning for warning in with_true_masks(healthy).warnings)
+
+
+def test_a_label_that_is_clear_lung_is_refused_before_the_analysis():
+    chest = phantom(30, 5)
+    with pytest.raises(Refusal, match="label 1 is clear lung"):
+        analyzed(chest, opacities=chest.grid.image((chest.lungs > 0) + chest.opacities))

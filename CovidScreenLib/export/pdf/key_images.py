@@ -15,6 +15,7 @@ from CovidScreenLib.export.overlays import OPACITY_COLOURS, SEGMENT_COLOURS, Ove
 from CovidScreenLib.export.pdf import charts as pdf_charts
 from CovidScreenLib.export.wording import MOST_NAMED, image_name, named_lesions
 from CovidScreenLib.scans.scan import Grid
+from CovidScreenLib.segmentation.sides import are_swapped
 
 ALIKE_WITHIN_MM = 12
 """Nearer slices look like one picture printed twice."""
@@ -96,7 +97,7 @@ def _reformatted(analysis: Analysis, overlay: Overlay) -> list[list[Flowable]]:
 
 def _through_lobes(lungs: Labels, side: Side) -> int | None:
     from_the_right = np.count_nonzero(lungs[::4, ::4] == side.value, axis=(0, 1)).cumsum()
-    share = LATERAL_SHARE if side is Side.RIGHT else 1 - LATERAL_SHARE
+    share = LATERAL_SHARE if (side is Side.RIGHT) != are_swapped(lungs) else 1 - LATERAL_SHARE
     return int(np.searchsorted(from_the_right, share * from_the_right[-1])) if from_the_right[-1] else None
 
 

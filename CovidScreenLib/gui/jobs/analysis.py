@@ -74,7 +74,8 @@ def attention(request: MapAttention, progress: Progress) -> NDArray:
     result, grader = restored(case), TrainedGrader(models.grader)
     masks = segment(result.scan, methods_behind(result, models)[0], options.device)
     prepared = grader_input(grader.spec, result.scan, masks)
-    heat = grader_attention(grader, prepared, result.lungs, options.device, reversed_axes(grader.spec, masks))
+    lungs = masks.with_the_headers_sides().lungs
+    heat = grader_attention(grader, prepared, lungs, options.device, reversed_axes(grader.spec, masks))
     return on_volume(heat, result.scan, case.volume)
 
 

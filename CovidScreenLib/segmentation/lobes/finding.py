@@ -17,6 +17,7 @@ from CovidScreenLib.segmentation.lobes.lost_lobe import LobeCalibration, clear_l
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.segmentation.lobes.ranges import LobeRange, lobe_ranges
 from CovidScreenLib.segmentation.lobes.tracing import trace_fissures
+from CovidScreenLib.segmentation.sides import are_swapped
 
 __all__ = ["FoundLobes", "LobesNotFound", "find_lobes"]
 
@@ -73,11 +74,12 @@ def find_lobes(
     folds: Sequence[int] | None = None,
 ) -> FoundLobes:
     """Without `hu`, from the lungs' shape alone. Raises LobesNotFound."""
-    if Output.MIRRORED in contradictions or Output.TURNED in contradictions:
+    is_mirrored = are_swapped(lungs)
+    if (Output.MIRRORED in contradictions and not is_mirrored) or Output.TURNED in contradictions:
         raise LobesNotFound(
             "sides_unknown", "The anatomy contradicts the scan's right and left, so the lobes cannot be named."
         )
-    axes = upright_axes(tuple(contradictions))
+    axes = upright_axes(tuple(contradictions)) + ((2,) if is_mirrored else ())
     upright = np.flip(lungs, axes)
     sample = LungSample.of(upright, spacing)
     _require_two_lungs(sample)
