@@ -32,7 +32,7 @@ from CovidScreenLib.core.notices import Notice, joined
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
 from CovidScreenLib.core.vocabulary import PLEURAL, Grade, Labels, OtherFinding, Side
-from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.anatomy import upright_axes

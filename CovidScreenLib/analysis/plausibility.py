@@ -8,7 +8,7 @@ from CovidScreenLib.analysis.grade import grade_of
 from CovidScreenLib.analysis.image_quality import breathing_blur
 from CovidScreenLib.core.notices import Notice, joined
 from CovidScreenLib.core.vocabulary import Grade, OtherFinding, Side
-from CovidScreenLib.networks.segmenter_spec import inflation_of
+from CovidScreenLib.networks.segmenter.spec import inflation_of
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.anatomy import upright_axes
 from CovidScreenLib.segmentation.segmenting import Segmentation

@@ -4,7 +4,7 @@ import numpy as np
 
 from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.vocabulary import Labels, Side
-from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.segmenter.spec import Output
 
 LEAST_SHARE_OF_OTHER_LUNG = 0.65
 """A lung that is smaller still may have drawn the heart over to its side, so the heart settles nothing."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.core.vocabulary import OtherFinding, Side
-from CovidScreenLib.networks.segmenter_spec import Output
+from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.segmentation.other_findings import volumes_by_side
 from CovidScreenLib.segmentation.sides import are_swapped, judge_sides, swapped
 
