@@ -26,7 +26,7 @@ AROUND_THE_MIDLINE_MM = 30
 EDGE_REACH_MM, EDGE_SAMPLE_MM, EDGE_STEP_MM = 24, 5, 3
 FEWEST_EDGE_SAMPLES = 50
 MOST_BLUR_MM = 4.5
-"""By which the lung's edge may be wider than a slice. Our chests reach 3.1, and a smear over 12 to 15 mm gives 5 to 9."""
+"""By which the lung's edge may be wider than a slice. Our chests reach 3.1, and a smear of 12 to 15 mm 5 to 9."""
 
 
 def emphysema_void_because(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> Notice | None:
