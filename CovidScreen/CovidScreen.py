@@ -19,8 +19,6 @@ from slicer.ScriptedLoadableModule import (
 if (Path(__file__).resolve().parents[1] / "CovidScreenLib").is_dir():
     sys.path.append(str(Path(__file__).resolve().parents[1]))
 
-from CovidScreenLib.core.notices import Refusal
-
 OLDEST_SLICER = (5, 12)
 """The first with `slicer.packaging`, and with child processes that do not block."""
 THIS_SLICER = (slicer.app.majorVersion, slicer.app.minorVersion)
@@ -29,7 +27,6 @@ TOO_OLD = "CovidScreen needs 3D Slicer {}.{} or newer, and this is {}.{}.".forma
 
 if IS_SUPPORTED:
     from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE
-    from CovidScreenLib.gui.logic import Logic
 
     HELP = (
         "Load a chest CT and click Analyze, to see both lungs, their opacities and a severity grade. "
@@ -38,9 +35,16 @@ if IS_SUPPORTED:
 else:
     HELP = TOO_OLD
 
-    class Logic:  # type: ignore[no-redef]
-        def __init__(self) -> None:
-            raise Refusal("slicer_too_old", TOO_OLD)
+
+def __getattr__(name: str) -> Any:
+    """`CovidScreenLogic` needs SimpleITK and scipy, so it is imported when it is first asked for."""
+    if name != "CovidScreenLogic":
+        raise AttributeError(name)
+    if not IS_SUPPORTED:
+        raise RuntimeError(TOO_OLD)
+    from CovidScreenLib.gui.logic import CovidScreenLogic
+
+    return CovidScreenLogic
 
 
 class CovidScreen(ScriptedLoadableModule):
@@ -52,10 +56,6 @@ class CovidScreen(ScriptedLoadableModule):
         parent.contributors = ["The CovidScreen contributors"]
         parent.helpText = HELP
         parent.acknowledgementText = "The trained models are for non-commercial use. Their cards credit their data."
-
-
-class CovidScreenLogic(Logic):
-    """Slicer finds a module's logic, and names its parameter node, by this name."""
 
 
 class CovidScreenWidget(ScriptedLoadableModuleWidget):
@@ -70,6 +70,7 @@ class CovidScreenWidget(ScriptedLoadableModuleWidget):
             self.layout.addStretch()
 
     def _add_panel(self) -> None:
+        from CovidScreenLib.gui.logic import CovidScreenLogic
         from CovidScreenLib.gui.panel.panel import Panel
         from CovidScreenLib.gui.scene.segmentations import load_terminology
 
@@ -107,9 +108,10 @@ class CovidScreenTest(ScriptedLoadableModuleTest):
         self.test_phantom_gets_its_known_involvement_and_grade()
 
     def test_phantom_gets_its_known_involvement_and_grade(self) -> None:
-        logic = CovidScreenLogic()
         from CovidScreenLib.gui.actions.loading import DEMO
+        from CovidScreenLib.gui.logic import CovidScreenLogic
 
+        logic = CovidScreenLogic()
         self.delayDisplay("Analyzing a generated chest phantom")
         result = logic.analyze(logic.load_demo())
         for lung, known in (("right", DEMO.right_percent), ("left", DEMO.left_percent)):

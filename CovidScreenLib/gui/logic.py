@@ -16,10 +16,11 @@ from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps, wait_for
 
 
-class Logic(ScriptedLoadableModuleLogic):
+class CovidScreenLogic(ScriptedLoadableModuleLogic):
     """Each call returns when its work is done, keeps Slicer responsive meanwhile, and raises `Refusal` for bad input.
 
     `options` are those of `CovidScreenLib.analyze`. A mask may also be a segmentation or label map node.
+    Slicer names the module's parameter node after this class.
     """
 
     def load(self, path: str | Path, series: str | None = None) -> Node:

@@ -75,9 +75,8 @@ def test_an_older_slicer_is_told_which_version_is_needed(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", IN_SLICER_5_10, tmp_path], cwd=CHECKOUT, text=True)
     *told, imported = printed.splitlines()
     assert told == 3 * ["CovidScreen needs 3D Slicer 5.12 or newer, and this is 5.10."]
-    assert imported == "CovidScreenLib.core.notices CovidScreenLib.core.installation"
-    for file in (MODULE, *(CHECKOUT / f"CovidScreenLib/{name}.py" for name in ("__init__", "errors", "version"))):
-        ast.parse(file.read_text(), feature_version=(3, 9))  # Slicer 5.8's Python.
+    assert imported == ""
+    ast.parse(MODULE.read_text(), feature_version=(3, 9))  # Slicer 5.8's Python.
 
 
 def test_the_module_describes_itself_as_the_catalog_does(app):
