@@ -12,10 +12,11 @@ from click.testing import CliRunner
 
 from CovidScreenLib import open_review
 from CovidScreenLib.cli.main import main
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.training.data import training_set
+from CovidScreenLib.training.data.cases import find_cases, has_seen
 from CovidScreenLib.training.segmenter import fitting
-from CovidScreenLib.training.segmenter.evaluate import has_seen
 from Testing.phantoms import phantom
 
 PAGE = Path(__file__).resolve().parents[1] / "docs/your-site.md"
@@ -72,8 +73,10 @@ def test_the_whole_path(tmp_path, monkeypatch, small_phantoms):
     )
     assert "p03" in [case.name for case in open_review("agreement").cases()]  # Its readers differ.
 
+    of_the_base = read_model(SHIPPED_SEGMENTER, "segmenter").provenance.get("trained_on", ())
     tuned = read_model("tuned/model.safetensors", "segmenter")
-    assert [has_seen(tuned, case) for case in ("p01", "p02", "p03")] == [True, True, False]
+    assert len(set(tuned.provenance["trained_on"]) - set(of_the_base)) == 2
+    assert [has_seen(tuned, case) for case in find_cases(Path("results"))] == [True, True]
     assert re.search(r"Opacity Dice: \S+ before, \S+ after", printed)
     assert json.loads(Path("new_results/p04/result.json").read_bytes())["models"]["segmenter"] == tuned.sha256
     assert Path("new_results/methods.txt").is_file()

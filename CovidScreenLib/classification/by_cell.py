@@ -58,7 +58,7 @@ class LungSlices:
         """
         segmenter = read_model(SHIPPED_SEGMENTER, "segmenter")
         chest = Chest(scan, segmenter, device, progress)
-        return cls(chest, Learned(segmenter).chances(chest)[0])
+        return cls(chest, Learned(segmenter).predict(chest)[0])
 
     @cached_property
     def levels(self) -> list[int]:

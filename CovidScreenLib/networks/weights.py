@@ -24,7 +24,8 @@ from CovidScreenLib.core.notices import Refusal
 if TYPE_CHECKING:
     from torch import nn
 
-FORMAT = 2
+FORMAT = 3
+"""2 named the segmenter's networks and their inputs. 3 lists a segmenter's images by fingerprint, and not by name."""
 METADATA_KEY = "covidscreen"
 Module = TypeVar("Module", bound="nn.Module")
 

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import CovidScreenLib
 from CovidScreenLib.analysis.grade import grade_of
-from CovidScreenLib.training.data.cases import Hardship, find_cases, subjects_of
+from CovidScreenLib.training.data.cases import Perturbation, find_cases, subjects_of
 from CovidScreenLib.training.simulation.hard_cases import hard_cases
 from CovidScreenLib.training.simulation.implanting import Pattern, implant
 from Testing.phantoms import LEARNED, UNSUPERVISED
@@ -137,7 +137,7 @@ def test_airless_or_hazy_lung_never_lowers_the_grade(hard, variant, methods):
     result = CovidScreenLib.analyze(subject.scan.grid.image(subject.scan.hu), **methods)
     assert result.grade in (grade_of(true_percent, True), None)
     assert not any("swapped" in warning for warning in result.warnings)
-    if methods is LEARNED and subject.hardship is Hardship.AIRLESS:
+    if methods is LEARNED and subject.perturbation is Perturbation.AIRLESS:
         assert max(result.involvement_percent.values()) == pytest.approx(true_percent, abs=8)
 
 

@@ -15,13 +15,12 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import sem
 
-from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.segmenter.spec import Network
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.data.cases import find_cases, subjects_of
+from CovidScreenLib.training.data.cases import find_cases, has_seen, subjects_of
 from CovidScreenLib.training.data.training_set import TrainingSet
 from CovidScreenLib.training.engine.process_group import join_process_group
-from CovidScreenLib.training.segmenter.evaluate import has_seen
+from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.segmenter.fine_tuning import EPOCHS, FIGURES, fine_tune_segmenter
 from CovidScreenLib.training.segmenter.fitting import stored_tensors, tune_opacity_network
 from CovidScreenLib.training.segmenter.scoring import Method, score
@@ -51,7 +50,7 @@ def base_in(data, work):
 
 def unseen_by(model, folders):
     for case in (case for folder in folders for case in find_cases(folder) if case.is_labelled):
-        yield from (subject for subject in subjects_of(case) if not has_seen(model, subject.patient))
+        yield from (subject for subject in subjects_of(case) if not has_seen(model, subject))
 
 
 def compare(subjects, first, second):
@@ -78,10 +77,10 @@ def report(pairs):
 
 
 def with_another_seed(base, fold, data, run):
-    cases = TrainingSet.of(data / NEW_COLLECTION, run / "cache", silent, print)
-    left_out = {patient for patient in cases.labelled_patients if not has_seen(fold, patient)}
+    cases = TrainingSet.of(data / NEW_COLLECTION, Run(run, join_process_group(), notify=print))
+    left_out = cases.labelled_patients - cases.seen_by(fold)
     folder, group = run.with_name("another seed"), join_process_group()
-    network = tune_opacity_network(base, cases.stacks, left_out, EPOCHS, 1, folder, group, silent)
+    network = tune_opacity_network(base, cases.stacks, left_out, EPOCHS, 1, Run(folder, group))
     return replace(fold, tensors=fold.tensors | stored_tensors(Network.OPACITY, network), sha256="")
 
 

@@ -19,13 +19,12 @@ from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.segmenting import segment
 from CovidScreenLib.training.data.cache import Entry, code_digest, digest, store
-from CovidScreenLib.training.data.cases import Hardship, find_cases, subjects_of
+from CovidScreenLib.training.data.cases import Perturbation, find_cases, has_seen, subjects_of
 from CovidScreenLib.training.evaluation.scores import auc
 from CovidScreenLib.training.grader.preparing import prepared_study
 from CovidScreenLib.training.grader.progressive import GraderSettings
 from CovidScreenLib.training.grader.simulated_chests import worse_percent
 from CovidScreenLib.training.grader.simulated_cohort import inputs_with
-from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.simulation.hard_cases import hard_cases
 
 MOSMED, MODEL, GRADES = "MosMed", "model.safetensors", list(Grade)
@@ -46,12 +45,12 @@ def entries_of(path, data, mosmed, folder):
     for case in find_cases(mosmed):
         yield entry_of(next(subjects_of(case)), MOSMED, Grade.MILD, segmenter, folder)
     for case in find_cases(data):
-        if case.healthy and not has_seen(segmenter, case.patient):
+        if case.healthy and not has_seen(segmenter, case):
             for subject in hard_cases(next(subjects_of(case))):
-                if subject.hardship is Hardship.THICKNESS:
+                if subject.perturbation is Perturbation.THICKNESS:
                     break
                 percent = 0 if subject.lungs is None else worse_percent(subject.lungs, subject.opacities > 0)
-                yield entry_of(subject, subject.hardship, grade_of(percent, percent > 0), segmenter, folder)
+                yield entry_of(subject, subject.perturbation, grade_of(percent, percent > 0), segmenter, folder)
 
 
 def report(run, folds, final):
@@ -70,7 +69,7 @@ def report(run, folds, final):
     entries = [entry for own in folds.values() for entry in own]
     rows = np.concatenate([chances(place, own) for place, own in folds.items()])
     kinds = np.array([str(entry.source) for entry in entries])
-    pair = np.isin(kinds, [MOSMED, Hardship.COARSENED.value])
+    pair = np.isin(kinds, [MOSMED, Perturbation.COARSENED.value])
     percents = np.array([entry.facts["worse_percent"] for entry in entries])
     for name, scores in (("3D-CNN", 1 - rows[:, 0]), ("involvement", percents)):
         print(f"MosMed against coarsened clear chests, {name}: AUC {auc(kinds[pair] == MOSMED, scores[pair]):.3f}")

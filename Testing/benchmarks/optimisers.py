@@ -11,12 +11,12 @@ from pathlib import Path
 
 import click
 
-from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.segmenter.spec import SPECS, Network
 from CovidScreenLib.training.data.training_set import TrainingSet
 from CovidScreenLib.training.engine.loop import fit
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.recipe import Optimiser, Recipe
+from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.segmenter import fitting
 from CovidScreenLib.training.segmenter.train import PARTS_OF_ONE_SPLIT
 from Testing.benchmarks.fine_tuning import BASE_EPOCHS, NEW_COLLECTION, base_in, compare, unseen_by
@@ -25,7 +25,7 @@ KIND = Network.OPACITY
 
 
 def with_adamw(base, work, rate, folder):
-    cases = TrainingSet.of(work / "data", base.path.parent / "cache", silent, print)
+    cases = TrainingSet.of(work / "data", Run(base.path.parent, join_process_group(), notify=print))
     left_out = cases.parts(PARTS_OF_ONE_SPLIT, each_is_scored=False)[0]
     network = fitting.new_network(KIND, seed=0)
     task = fitting.task_of(KIND, SPECS[KIND], cases.stacks, left_out, asdict(SPECS[KIND]))

@@ -23,8 +23,7 @@ from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.segmenting import Methods
 from CovidScreenLib.storage.results import findings_as_json, findings_from_json
-from CovidScreenLib.training.data.cases import find_cases, subjects_of
-from CovidScreenLib.training.segmenter.evaluate import has_seen
+from CovidScreenLib.training.data.cases import find_cases, has_seen, subjects_of
 from CovidScreenLib.training.segmenter.scoring import dice
 from CovidScreenLib.training.simulation.hard_cases import hard_cases
 
@@ -76,7 +75,7 @@ class Judged:
 def chests(folder, models, turns):
     """Each whole chest as it is and degraded one way, and half the hard cases of each clear one. With a fair model."""
     for case in find_cases(folder):
-        model = next((model for model in models if not has_seen(model, case.patient)), None)
+        model = next((model for model in models if not has_seen(model, case)), None)
         if model is None or not (case.opacities or case.healthy):
             continue
         subject = next(subjects_of(case))

@@ -8,9 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from CovidScreenLib import Refusal, classify
-from CovidScreenLib.training.data.cases import Hardship, Known, find_cases, subjects_of
+from CovidScreenLib.training.data.cases import Known, Perturbation, find_cases, has_seen, subjects_of
 from CovidScreenLib.training.engine.run import models_in
-from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.simulation.hard_cases import hard_cases
 
 EVERY_NTH_PICTURE = 4
@@ -21,11 +20,11 @@ def images_of(case):
     """Each with its group and name."""
     if case.healthy:
         for hard in hard_cases(next(subjects_of(case))):
-            if hard.hardship is not Hardship.COARSENED and case.name not in AIRLESS_AND_HAZY_HOSTS:
+            if hard.perturbation is not Perturbation.COARSENED and case.name not in AIRLESS_AND_HAZY_HOSTS:
                 return
-            if hard.hardship is Hardship.EFFUSION:
+            if hard.perturbation is Perturbation.EFFUSION:
                 return
-            yield f"clear, but {hard.hardship}", f"{case.name} {hard.variant}", hard.scan.grid.image(hard.scan.hu)
+            yield f"clear, but {hard.perturbation}", f"{case.name} {hard.variant}", hard.scan.grid.image(hard.scan.hu)
     elif case.known is Known.MASS:
         yield "tumour or mass", case.name, case.ct
     elif "covid" in case.name or "pneumonia" in case.name:
@@ -39,7 +38,7 @@ def main(data, run):
         pictures = sorted((data / "ct_slices" / label).iterdir())[::EVERY_NTH_PICTURE]
         trials += [(f"pictures, {label}", None, picture, models[0]) for picture in pictures]
     for case in find_cases(data):
-        if fair := [model for model in models if not has_seen(model, case.patient)]:
+        if fair := [model for model in models if not has_seen(model, case)]:
             trials += [(*trial, fair[0]) for trial in images_of(case)]
     for group, name, image, model in trials:
         try:

@@ -46,7 +46,7 @@ def test_a_bad_file_is_refused_by_name(path, damage):
     [
         (rb"inputs\": 2", rb"inputs\": 3"),
         (b"summary", b"summery"),
-        (rb"format\": 2", rb"format\": 1"),
+        (rb"format\": 3", rb"format\": 1"),
         (b"[1,2]", b"[2,1]"),
     ],
     ids=["setting", "provenance", "format", "shape"],

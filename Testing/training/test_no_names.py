@@ -17,10 +17,10 @@ MARKER = "zq7marker"
 QUICK = {"epochs": 1, "device": "cpu", "notify": lambda _: None}
 
 
-def leaks(files, names):
-    """The files that hold the marker, or the start of a digest by which a guess at one of `names` is confirmed."""
+def leaks(files, names, markers=(MARKER,)):
+    """The files that hold a marker, or the start of a digest by which a guess at one of `names` is confirmed."""
     spellings = [spelling for name in map(str, names) for spelling in (name, json.dumps(name))]
-    signs = [MARKER, *(hashlib.sha256(spelling.encode()).hexdigest()[:12] for spelling in spellings)]
+    signs = [*markers, *(hashlib.sha256(spelling.encode()).hexdigest()[:12] for spelling in spellings)]
     contents = {file: (file.name.encode() + file.read_bytes()).lower() for file in files if file.is_file()}
     assert contents
     return [file.name for file, content in contents.items() if any(sign.encode() in content for sign in signs)]

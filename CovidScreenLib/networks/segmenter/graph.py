@@ -1,4 +1,4 @@
-"""The networks of `segmenter.py` for ONNX Runtime. They end in probabilities."""
+"""The networks of `modules.py` for ONNX Runtime. They end in probabilities."""
 
 from numpy.typing import NDArray
 

@@ -33,7 +33,7 @@ class Input(StrEnum):
     """NEIGHBOUR_MM towards the feet; the slice itself where it has no neighbours."""
     HU_ABOVE = "hu above"
     ANATOMY = "anatomy"
-    """The anatomy network's vote: 1 for lung, -1 against, and 0 where it has not run."""
+    """The anatomy network's prior: 1 for lung, -1 against, and 0 where it has not run."""
     INFLATION = "inflation"
     """See `inflation_input`; 0 where it is not known."""
     INFLATION_KNOWN = "inflation known"
@@ -97,13 +97,18 @@ def spec_of(model: ModelFile, name: Network) -> NetworkSpec:
         inputs, outputs = map(Input, settings["inputs"]), map(Output, settings["outputs"])
         return NetworkSpec(tuple(settings["widths"]), tuple(inputs), tuple(outputs))
     except (KeyError, TypeError, ValueError) as error:
-        raise Refusal(f"{model.path} is damaged: its settings describe no {name} network.") from error
+        raise Refusal(
+            "damaged_model",
+            "{model} is damaged: its settings describe no {network} network.",
+            model=model.path,
+            network=name,
+        ) from error
 
 
 def inflation_of(lung: Mask, spacing: Spacing) -> float:
     """The lungs' volume over the root of their footprint, in square centimetres.
 
-    It falls with a shallow breath. Of all that we tried, it tells the density of a clear lung best: volume alone
+    It falls with low inspiration. Of all that we tried, it tells the density of a clear lung best: volume alone
     depends too much on the patient's build, and height alone too little.
     """
     footprint_mm2 = max(1, int(np.count_nonzero(lung.any(0)))) * spacing[1] * spacing[2]

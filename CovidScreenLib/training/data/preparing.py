@@ -1,4 +1,4 @@
-"""A case, prepared once into the cache for both networks."""
+"""A labelled case, prepared once into the cache as a stack of slices and as a coarse chest."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from CovidScreenLib.core.fingerprints import fingerprint
+from CovidScreenLib.core.fingerprints import digest, fingerprint
 from CovidScreenLib.core.resampling import blur_within, resize
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Spacing
 from CovidScreenLib.networks.segmenter.spec import inflation_of
@@ -17,8 +17,8 @@ from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.body import find_body
-from CovidScreenLib.training.data.cache import Prepared, code_digest, digest, signature_of, store
-from CovidScreenLib.training.data.cases import Case, Known, has_unrelated_slices, slice_patient
+from CovidScreenLib.training.data.cache import Prepared, code_digest, signature_of, store
+from CovidScreenLib.training.data.cases import Known, LabelledCase, has_unrelated_slices, slice_patient
 from CovidScreenLib.training.data.stacks import CHEST_VOXEL_MM, Layer, Stack
 from CovidScreenLib.training.data.targets import Labelled, perhaps_an_airless_lobe, targets_of
 from CovidScreenLib.training.simulation.implanting import TILE, cut_tiles
@@ -30,20 +30,26 @@ SHORTEST_WHOLE_LUNGS_MM = 150
 THUMBNAIL = (4, 4, 4)
 
 # How often each kind of case is drawn, against an annotated chest.
-COARSE_WORTH = 0.6
-UNRELATED_SLICE_WORTH = 0.08
-MOST_WORTH = 4.5
-HEALTHY_WORTH = 0.85
-NO_PNEUMONIA_WORTH = 0.85
-MODEL_LABELLED_WORTH = 0.6
+COARSE_SAMPLING_WEIGHT = 0.6
+UNRELATED_SLICE_SAMPLING_WEIGHT = 0.08
+MOST_SAMPLING_WEIGHT = 4.5
+HEALTHY_SAMPLING_WEIGHT = 0.85
+NO_PNEUMONIA_SAMPLING_WEIGHT = 0.85
+MODEL_LABELLED_SAMPLING_WEIGHT = 0.6
 """Those with nothing known of their opacities teach little but the outline, and get a third of this."""
-PHANTOM_WORTH = 0.2
-TRUE_HU_CHEST_WORTH = 1.6
+PHANTOM_SAMPLING_WEIGHT = 0.2
+TRUE_HU_CHEST_SAMPLING_WEIGHT = 1.6
 """Fluid and airless lung differ by a few HU, which chests recovered from pictures do not keep."""
-PART_CHEST_WORTH = 0.4
+PART_CHEST_SAMPLING_WEIGHT = 0.4
+RIM_MM = 3.5
+"""How far the image's blur mixes lung into the wall, within a slice."""
+WALL_HU = (-110, 90)
+"""From fat to enhanced liver. Bone is cut off, so that it does not spread into the lung."""
+DENSEST_AERATED_HU = -650
+REACH_MM = 4
 
 
-def prepare_case(case: Case, cache: Path) -> Stack:
+def prepare_case(case: LabelledCase, cache: Path) -> Stack:
     def prepared() -> Prepared:
         scan, lungs, opacities = case.read()
         return _prepared(
@@ -62,7 +68,10 @@ def prepare_phantom(seed: int, cache: Path) -> Stack:
         phantom = make_phantom(right, left, random.uniform(0, 0.5), seed % 3 == 2, (5, pixel, pixel), 100 + seed)
         arrays, facts = _prepared(phantom.scan, Labelled(phantom.lungs, phantom.opacities, None, Known.NOTHING))
         no_tiles = {"tiles": arrays["tiles"][:0], "tile_slices": arrays["tile_slices"][:0]}
-        return arrays | no_tiles, facts | {"worth": PHANTOM_WORTH, "chest_worth": 1.5 * PHANTOM_WORTH}
+        return arrays | no_tiles, facts | {
+            "sampling_weight": PHANTOM_SAMPLING_WEIGHT,
+            "chest_sampling_weight": 1.5 * PHANTOM_SAMPLING_WEIGHT,
+        }
 
     return _stack(["phantom", seed], prepared, cache, "phantoms", "phantom")
 
@@ -94,26 +103,34 @@ def _prepared(scan: Scan, labels: Labelled) -> Prepared:
     }
     arrays |= _tiles(hu, opaque & (not coarse))
     content = digest([fingerprint(array) for array in arrays.values()])
-    is_volume = volume.continuity is Continuity.VOLUME
+    is_volume, unrelated = volume.continuity is Continuity.VOLUME, volume.continuity is Continuity.UNRELATED
     whole = is_volume and np.count_nonzero(lung.any((1, 2))) * volume.slice_mm >= SHORTEST_WHOLE_LUNGS_MM
-    chest_worth = 0.0
+    chest_sampling_weight = 0.0
     if is_volume:
         known = targets[Layer.LUNG_WEIGHT] > 0
         if whole:
             known &= ~perhaps_an_airless_lobe(volume, uncropped_lung, labels)[:, rows, columns]
         known |= targets[Layer.EFFUSION] > 0.5
         arrays["chest"] = chest_of(hu, targets[Layer.LUNG], known, targets[Layer.EFFUSION], volume.spacing)
-        chest_worth = PART_CHEST_WORTH if not whole else 1 if labels.opacities is not None else TRUE_HU_CHEST_WORTH
+        chest_sampling_weight = (
+            PART_CHEST_SAMPLING_WEIGHT
+            if not whole
+            else 1
+            if labels.opacities is not None
+            else TRUE_HU_CHEST_SAMPLING_WEIGHT
+        )
+    images = [fingerprint(scan.hu[z]) for z in volume.levels] if unrelated else [fingerprint(scan.hu)] * len(hu)
     return arrays, {
         "lung_pixels": lung.sum((1, 2)).tolist(),
         "opacity_pixels": opaque.sum((1, 2)).tolist(),
         "effusion_pixels": (targets[Layer.EFFUSION] > 0.5).sum((1, 2)).tolist(),
-        "unrelated": volume.continuity is Continuity.UNRELATED,
+        "unrelated": unrelated,
         "slice_mm": volume.slice_mm if is_volume else None,
         "inflation_cm2": inflation_of(lung, volume.spacing) if whole else None,
-        "worth": _worth(volume, labels, targets) * (COARSE_WORTH if coarse else 1),
-        "chest_worth": chest_worth,
+        "sampling_weight": _sampling_weight(volume, labels, targets) * (COARSE_SAMPLING_WEIGHT if coarse else 1),
+        "chest_sampling_weight": chest_sampling_weight,
         "fingerprint": content,
+        "images": images,
         "thumbnail": resize(volume.hu, THUMBNAIL).round().astype(int).ravel().tolist(),
     }
 
@@ -127,28 +144,20 @@ def _tiles(hu: NDArray, opaque: NDArray) -> dict[str, NDArray]:
     }
 
 
-def _worth(volume: WorkingVolume, labels: Labelled, targets: NDArray) -> float:
+def _sampling_weight(volume: WorkingVolume, labels: Labelled, targets: NDArray) -> float:
     if volume.continuity is Continuity.UNRELATED:
-        return min(MOST_WORTH, UNRELATED_SLICE_WORTH * len(volume.hu))
+        return min(MOST_SAMPLING_WEIGHT, UNRELATED_SLICE_SAMPLING_WEIGHT * len(volume.hu))
     if labels.known in (Known.CLEAR, Known.NODULES):
-        return HEALTHY_WORTH
+        return HEALTHY_SAMPLING_WEIGHT
     if labels.known is Known.NO_PNEUMONIA or labels.effusions is not None:
-        return NO_PNEUMONIA_WORTH
+        return NO_PNEUMONIA_SAMPLING_WEIGHT
     if labels.lungs is not None or labels.opacities is not None:
         return 1
-    return MODEL_LABELLED_WORTH if targets[Layer.OPACITY_WEIGHT].any() else MODEL_LABELLED_WORTH / 3
-
-
-RIM_MM = 3.5
-"""How far the image's blur mixes lung into the wall, within a slice."""
-WALL_HU = (-110, 90)
-"""From fat to enhanced liver. Bone is cut off, so that it does not spread into the lung."""
-DENSEST_AERATED_HU = -650
-REACH_MM = 4
+    return MODEL_LABELLED_SAMPLING_WEIGHT if targets[Layer.OPACITY_WEIGHT].any() else MODEL_LABELLED_SAMPLING_WEIGHT / 3
 
 
 def flooding_of(hu: NDArray, lung: NDArray, spacing: Spacing) -> tuple[NDArray, NDArray]:
-    """`Field.FLOODING` and `Field.CONTENT`.
+    """`Field.FLOODING` and `Field.CONTENT`, by which any part of the lungs can be made airless with no seam.
 
     A voxel on the pleura is a mixture of the lung beside it and the wall beside it. Only the lung's part is replaced.
     """

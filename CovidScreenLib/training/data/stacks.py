@@ -1,5 +1,6 @@
 """Prepared cases: stacks of slices on the working grid, read a part at a time from the cache."""
 
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
@@ -56,11 +57,14 @@ class Stack:
     """None where the slices are not known to be neighbours."""
     inflation_cm2: float | None
     """None unless the lungs are whole."""
-    worth: float
+    sampling_weight: float
     """How often to draw a slice from it, against other stacks."""
-    chest_worth: float
+    chest_sampling_weight: float
     """Likewise for the whole chest; 0 if there is none."""
     fingerprint: str
+    """Of all that was prepared."""
+    images: tuple[str, ...]
+    """For each slice, the fingerprint of the scan that it is from; among unrelated slices, its own."""
     thumbnail: tuple[int, ...]
     """A few mean HU, by which two reconstructions of one scan are known."""
 
@@ -74,6 +78,16 @@ class Stack:
 
     def tiles(self, slices: list[int]) -> NDArray:
         return _mapped(self.file, "tiles")[np.isin(_mapped(self.file, "tile_slices"), slices)]
+
+
+def identity_of(stacks: Sequence[Stack], left_out: Collection[str]) -> dict[str, list[str]]:
+    """What a checkpoint must know of its data, with no names."""
+    return {"stacks": [stack.fingerprint for stack in stacks], "left out": images_of(stacks, left_out)}
+
+
+def images_of(stacks: Iterable[Stack], patients: Collection[str]) -> list[str]:
+    pairs = (pair for stack in stacks for pair in zip(stack.images, stack.patients, strict=True))
+    return sorted({image for image, patient in pairs if patient in patients})
 
 
 @lru_cache(maxsize=256)

@@ -7,37 +7,39 @@ from pathlib import Path
 import numpy as np
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.training.data.cache import Notify, digest
-from CovidScreenLib.training.data.cases import Case, find_cases
+from CovidScreenLib.training.data.cases import LabelledCase, find_cases, was_trained_on
 from CovidScreenLib.training.data.preparing import prepare_case, prepare_phantom
-from CovidScreenLib.training.data.stacks import Stack
-from CovidScreenLib.training.segmenter.validation import Fold
+from CovidScreenLib.training.data.stacks import Stack, images_of
+from CovidScreenLib.training.engine.run import Run
 
 PHANTOMS = 6
+TWINS_WITHIN_HU = 40
+"""Two kernels of one scan differ by up to 13 HU in a part of the thumbnail, and two patients by over 150."""
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
-    prepared: dict[Case, Stack]
+    prepared: dict[LabelledCase, Stack]
     phantoms: list[Stack]
 
     @classmethod
-    def of(
-        cls, data: Path, cache: Path, progress: Progress, notify: Notify, scans: str | Path | None = None
-    ) -> "TrainingSet":
+    def of(cls, data: Path, run: Run, scans: str | Path | None = None) -> "TrainingSet":
         cases, prepared = find_cases(data, scans), {}
         for done, case in enumerate(cases):
-            progress(done / len(cases), f"Preparing {case.name}")
+            run.progress(done / len(cases), f"Preparing {case.name}")
             try:
-                prepared[case] = prepare_case(case, cache)
+                prepared[case] = prepare_case(case, run.cache)
             except Refusal as refusal:
-                notify(f"Skipped {case.name}: {refusal}")
+                run.notify(f"Skipped {case.name}: {refusal}")
         if not any(case.is_labelled for case in prepared):
-            raise Refusal(f"{data} has no usable scan with a mask of the same name in lungs/ or opacities/.")
+            raise Refusal(
+                "no_labelled_scans",
+                "{data} has no usable scan with a mask of the same name in lungs/ or opacities/.",
+                data=data,
+            )
         joined = dict(zip(prepared, with_twins_joined(list(prepared.values())), strict=True))
-        return cls(joined, [prepare_phantom(number, cache) for number in range(PHANTOMS)])
+        return cls(joined, [prepare_phantom(number, run.cache) for number in range(PHANTOMS)])
 
     @property
     def stacks(self) -> list[Stack]:
@@ -53,24 +55,24 @@ class TrainingSet:
         parts = folds_by_patient([self.prepared[case] for case in labelled_first], count)
         labelled = self.labelled_patients
         if len(labelled) < 2 or (each_is_scored and not all(part & labelled for part in parts)):
-            raise Refusal(f"The data has too few labelled patients ({len(labelled)}) to leave some out for validation.")
+            raise Refusal(
+                "too_few_patients",
+                "The data has too few labelled patients ({patients}) to leave some out for validation.",
+                patients=len(labelled),
+            )
         return parts
 
-    def fold(self, model: ModelFile, left_out: Collection[str]) -> Fold:
-        cases = [case for case, stack in self.prepared.items() if any(own in left_out for own in stack.patients)]
-        return Fold(model, cases, left_out)
+    @property
+    def patients(self) -> set[str]:
+        return {patient for stack in self.prepared.values() for patient in stack.patients}
 
     def provenance(self, left_out: Collection[str]) -> dict[str, list[str]]:
-        seen = {patient for stack in self.prepared.values() for patient in stack.patients if patient not in left_out}
-        seen |= {case.patient for case, stack in self.prepared.items() if stack.slice_mm and stack.patients[0] in seen}
-        return {
-            "collections": sorted({case.collection for case in self.prepared}),
-            "patient_digests": sorted(map(digest, seen)),
-        }
+        return {"trained_on": images_of(self.prepared.values(), self.patients - set(left_out))}
 
-
-TWINS_WITHIN_HU = 40
-"""Two kernels of one scan differ by up to 13 HU in a part of the thumbnail, and two patients by over 150."""
+    def seen_by(self, model: ModelFile) -> set[str]:
+        """The patients of whom it has learnt."""
+        stacks = self.prepared.values()
+        return {patient for patient in self.patients if was_trained_on(model, patient, images_of(stacks, {patient}))}
 
 
 def with_twins_joined(stacks: Sequence[Stack]) -> list[Stack]:

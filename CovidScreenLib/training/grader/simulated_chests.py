@@ -206,7 +206,7 @@ def _make_ill(
     if extent is Extent.SEVERE and happens("even haze", EVEN_HAZE):
         lesions.even_haze(chest, random)
     elif happens("low inspiration", LOW_INSPIRATION):
-        mimics.shallow_breath(chest, random)
+        mimics.low_inspiration(chest, random)
     if happens("nodules", NODULES):
         _in_a_slab(chest, lesions.nodule, 1, random)
     if host.has_true_hu and happens("effusion", EFFUSION):

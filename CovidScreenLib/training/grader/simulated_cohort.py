@@ -23,8 +23,16 @@ from CovidScreenLib.segmentation.classical.methods import Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.segmenting import Methods, segment
 from CovidScreenLib.training.data.cache import Entry, Prepared, code_digest, signature_of, store
-from CovidScreenLib.training.data.cases import Case, Known, find_cases, has_unrelated_slices
+from CovidScreenLib.training.data.cases import (
+    Known,
+    LabelledCase,
+    find_cases,
+    has_seen,
+    has_unrelated_slices,
+    was_trained_on,
+)
 from CovidScreenLib.training.data.preparing import prepare_case
+from CovidScreenLib.training.data.stacks import Stack
 from CovidScreenLib.training.grader.preparing import prepared_study
 from CovidScreenLib.training.grader.simulated_chests import (
     NEGLIGIBLE_PERCENT,
@@ -62,7 +70,7 @@ class Simulation:
             )
         entries: list[list[Entry]] = [[] for _ in folds]
         for number, case in enumerate(cases):
-            homes = [index for index, fold in enumerate(folds) if fold.left_out(case.patient)]
+            homes = [index for index, fold in enumerate(folds) if not has_seen(fold.segmenter, case)]
             if len(homes) == 1:
                 chest = _CaseCopies(case, folds[homes[0]], self)
                 for done, entry in enumerate(chest.entries()):
@@ -82,11 +90,8 @@ class Simulation:
 @dataclass(frozen=True, eq=False)
 class _SegmenterFold:
     segmenter: ModelFile
-    cases: Sequence[Case]
+    cases: Sequence[LabelledCase]
     cache: Path
-
-    def left_out(self, patient: str) -> bool:
-        return digest(patient) not in self.segmenter.provenance["patient_digests"]
 
     @cached_property
     def weights_digest(self) -> str:
@@ -95,9 +100,11 @@ class _SegmenterFold:
     @cached_property
     def tiles(self) -> NDArray:
         stacks = [
-            prepare_case(case, self.cache) for case in self.cases if case.opacities and self.left_out(case.patient)
+            prepare_case(case, self.cache)
+            for case in self.cases
+            if case.opacities and not has_seen(self.segmenter, case)
         ]
-        tiles = [s.tiles([z for z, patient in enumerate(s.patients) if self.left_out(patient)]) for s in stacks]
+        tiles = [stack.tiles(self._unseen_slices(stack)) for stack in stacks]
         if not sum(map(len, tiles)):
             raise Refusal(
                 "no_lesion_texture",
@@ -106,10 +113,14 @@ class _SegmenterFold:
             )
         return np.concatenate(tiles)
 
+    def _unseen_slices(self, stack: Stack) -> list[int]:
+        slices = enumerate(zip(stack.patients, stack.images, strict=True))
+        return [z for z, (patient, image) in slices if not was_trained_on(self.segmenter, patient, [image])]
+
 
 @dataclass(frozen=True, eq=False)
 class _CaseCopies:
-    case: Case
+    case: LabelledCase
     fold: _SegmenterFold
     simulation: Simulation
 
@@ -175,7 +186,7 @@ class _CaseCopies:
         return arrays, facts | {"whole": True, "true_percent": true_percent, "traits": chest.traits}
 
 
-def _is_unoutlined(case: Case) -> bool:
+def _is_unoutlined(case: LabelledCase) -> bool:
     """A pneumonia with no mask. Its opacities are model-labelled, and it cannot be healed to host other disease."""
     return case.known is Known.PNEUMONIA and case.opacities is None
 

@@ -20,7 +20,7 @@ from CovidScreenLib.segmentation.protocol import Chest
 from CovidScreenLib.training.data.cases import Known, Subject
 from CovidScreenLib.training.data.targets import nodules_in
 from CovidScreenLib.training.segmenter.scoring import Score
-from CovidScreenLib.training.simulation.hard_cases import Host, with_round_lesions
+from CovidScreenLib.training.simulation.hard_cases import ClearChest, with_round_lesions
 
 SAFETY_FACTOR = 1.5
 """A few healthy chests understate the false positives of the next one."""
@@ -56,12 +56,12 @@ def candidates_in(subject: Subject, model: ModelFile, device: str) -> Candidates
         subject.opacities is None and not subject.case.has_no_pneumonia
     ):
         return None
-    lung, pieces, evidence = _marked(chest, model)
+    lung, components, evidence = _marked(chest, model)
     truth = chest.volume.share_of(subject.opacities > 0) if subject.opacities is not None else np.zeros(lung.shape)
     kept = evidence[:, 0] >= math.log(SMALLEST_ML)
     if subject.case.known in (Known.NODULES, Known.NO_PNEUMONIA):
-        kept &= _means(nodules_in(chest.volume, lung), pieces) < LEAST_OVERLAP
-    return Candidates(evidence[kept], (_means(truth, pieces) >= LEAST_OVERLAP)[kept])
+        kept &= _means(nodules_in(chest.volume, lung), components) < LEAST_OVERLAP
+    return Candidates(evidence[kept], (_means(truth, components) >= LEAST_OVERLAP)[kept])
 
 
 def fitted_calibration(candidates: Sequence[Candidates]) -> tuple[float, ...] | None:
@@ -81,15 +81,15 @@ def detection_rates(
     kinds: list[tuple[float, float]] = list(product(DIAMETERS_MM, CONTRASTS_HU))
     found = []
     for subject, model in clear_chests:
-        host = Host.of(subject)
+        host = ClearChest.of(subject)
         random = host.random()
         for _ in range(TRIALS_A_CHEST if host.is_whole else 0):
             scan, balls = with_round_lesions(host, kinds, random)
             chest = Chest(scan, with_anatomy(model), device)
-            _, pieces, evidence = _marked(chest, model)
+            _, components, evidence = _marked(chest, model)
             sure = np.concatenate([[False], accuracy.confidence_in(evidence) >= CONFIDENT])
             found.append(
-                [sure[pieces[chest.volume.nearest(np.argwhere(ball))]].mean() >= LEAST_OVERLAP for ball in balls]
+                [sure[components[chest.volume.nearest(np.argwhere(ball))]].mean() >= LEAST_OVERLAP for ball in balls]
             )
     return dict(zip(kinds, np.mean(found, 0).tolist(), strict=True)) if found else {}
 
@@ -106,7 +106,7 @@ def smallest_lesions(rates: dict[tuple[float, float], float]) -> tuple[FoundLesi
 
 def measured_accuracy(scores: Sequence[Score]) -> Accuracy:
     """The error scale, and the detection limit of a method that has no calibration."""
-    scores = [score for score in scores if score.hardship is None]
+    scores = [score for score in scores if score.perturbation is None]
     limit, scale = UNMEASURED.detection_limit_percent, UNMEASURED.error_scale
     if false_positives := [max(score.involvement) for score in scores if score.healthy]:
         limit = max(LOWEST_LIMIT_PERCENT, math.ceil(10 * SAFETY_FACTOR * max(false_positives)) / 10)
@@ -153,12 +153,12 @@ def _scaled_errors(scores: Sequence[Score], least_percent: float) -> list[float]
 
 
 def _marked(chest: Chest, model: ModelFile) -> tuple[NDArray, NDArray, NDArray]:
-    share, chances, _ = Learned(model).predict(chest)
-    return share > 0.5, *evidence_of(nodules_apart(chances, share, chest.volume)[0], share, chest.volume)
+    share, probabilities, _ = Learned(model).predict(chest)
+    return share > 0.5, *evidence_of(nodules_apart(probabilities, share, chest.volume)[0], share, chest.volume)
 
 
-def _means(values: NDArray, pieces: NDArray) -> NDArray:
-    inside = pieces > 0
+def _means(values: NDArray, components: NDArray) -> NDArray:
+    inside = components > 0
     return np.array(
-        ndimage.mean(values[inside], pieces[inside], np.arange(1, pieces.max() + 1)) if inside.any() else []
+        ndimage.mean(values[inside], components[inside], np.arange(1, components.max() + 1)) if inside.any() else []
     )

@@ -1,23 +1,21 @@
-"""Whether fine-tuning helped, by the scores of both models on left-out cases."""
+"""Teaching a segmenter a site's own cases without the data that it first learnt from, and judging whether it helped."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
-from CovidScreenLib.core.installation import SHIPPED_SEGMENTER, __version__
-from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.networks.segmenter.spec import Network
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
-from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.data.training_set import TrainingSet
-from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
-from CovidScreenLib.training.engine.run_folder import MODEL, TRAINING_FILES, run_folder
+from CovidScreenLib.training.engine.run import Notify, Run, training_run
+from CovidScreenLib.training.engine.run_folder import MODEL, TRAINING_FILES
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy, without_false_precision
-from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.segmenter.fitting import stored_tensors, tune_opacity_network
 from CovidScreenLib.training.segmenter.score_table import write_scores
 from CovidScreenLib.training.segmenter.scoring import Score
@@ -25,6 +23,10 @@ from CovidScreenLib.training.segmenter.validation import Fold, left_out_scores, 
 
 OWN_MASKS_DICE = 0.9995
 """A reference that the first model matches so well is its own drawing, accepted."""
+EPOCHS, FOLDS = 4, 3
+"""Four runs of four epochs are what fits in ten minutes of one core, with the scoring of ten cases."""
+PREPARING_SHARE, SCORING_SHARE = 0.1, 0.15
+BEFORE = "validation_before.csv"
 
 
 @dataclass(frozen=True)
@@ -127,12 +129,6 @@ def _cases(count: int) -> str:
     return f"{count} case{'s' * (count != 1)}"
 
 
-EPOCHS, FOLDS = 4, 3
-"""Four runs of four epochs are what fits in ten minutes of one core, with the scoring of ten cases."""
-PREPARING_SHARE, SCORING_SHARE = 0.1, 0.15
-BEFORE = "validation_before.csv"
-
-
 @dataclass(frozen=True)
 class FineTuned:
     model: Path
@@ -159,73 +155,43 @@ def fine_tune_segmenter(
 ) -> FineTuned:
     """Fine-tune once for each fold, to compare with `start_from` on left-out patients, and then once on everyone."""
     base = read_model(SHIPPED_SEGMENTER if start_from == "shipped" else start_from, "segmenter")
-    group, verdict = join_process_group(device, workers), Verdict(False, [])
-    with run_folder(out, overwrite, [data, base.path], (*TRAINING_FILES, BEFORE)) as folder:
-        cases = TrainingSet.of(Path(data), folder / "cache", portion(progress, 0, PREPARING_SHARE), notify, scans)
+    inputs, names, verdict = [data, base.path], (*TRAINING_FILES, BEFORE), Verdict(False, [])
+    with training_run(out, inputs, device, overwrite, progress, notify, workers, names) as run:
+        cases = TrainingSet.of(Path(data), run.during(0, PREPARING_SHARE), scans)
         parts = cases.parts(folds or max(2, min(FOLDS, len(cases.labelled_patients))), each_is_scored=bool(folds))
-        plan = {folder / f"fold{number}": part for number, part in enumerate(parts) if part}
-        plan[folder] = set()
-        tuning = _Tuning(base, cases, epochs, seed, licence, group)
-        training, tuned = portion(progress, PREPARING_SHARE, 1 - SCORING_SHARE), []
-        for done, (own_folder, left_out) in enumerate(plan.items()):
-            tuned.append(tuning.fit(own_folder, left_out, portion(training, done / len(plan), (done + 1) / len(plan))))
-        if group.is_main:
-            verdict = tuning.judge(tuned, folder, portion(progress, 1 - SCORING_SHARE, 1))
+        licences = dict.fromkeys(terms for terms in (base.provenance.get("licence"), licence) if terms)
+        recipe = {"started_from": base.sha256, "epochs": epochs, "seed": seed, "licence": "; ".join(licences) or None}
+        tuning, known, tuned = run.during(PREPARING_SHARE, 1 - SCORING_SHARE), cases.seen_by(base), []
+        for fold, left_out in tuning.folds([part for part in parts if part], final=set(), first=0):
+            network = tune_opacity_network(base, cases.stacks, left_out, epochs, seed, fold)
+            tensors = base.tensors | stored_tensors(Network.OPACITY, network)
+            # An older base's digests of names are not handed on.
+            images = {*base.provenance.get("trained_on", ()), *cases.provenance(left_out - known)["trained_on"]}
+            model = fold.model(base.kind, tensors, base.settings, {"trained_on": sorted(images)} | recipe)
+            tuned.append(Fold.of(model, cases, left_out))
+        if run.group.is_main:
+            verdict = _judge(base, tuned, known, run.during(1 - SCORING_SHARE))
             notify("\n".join(verdict.sentences))
-        group.barrier()
-    return FineTuned(folder / MODEL, verdict.helped, "\n".join(verdict.sentences))
+        run.group.barrier()
+    return FineTuned(run.folder / MODEL, verdict.helped, "\n".join(verdict.sentences))
 
 
-@dataclass(frozen=True)
-class _Tuning:
-    base: ModelFile
-    cases: TrainingSet
-    epochs: int
-    seed: int
-    licence: str | None
-    group: ProcessGroup
-
-    def fit(self, folder: Path, left_out: Collection[str], progress: Progress) -> Fold:
-        stacks = self.cases.stacks
-        network = tune_opacity_network(
-            self.base, stacks, left_out, self.epochs, self.seed, folder, self.group, progress
-        )
-        tensors = self.base.tensors | stored_tensors(Network.OPACITY, network)
-        model = replace(
-            self.base, path=folder / MODEL, provenance=self._provenance(left_out), tensors=tensors, sha256=""
-        )
-        return self.cases.fold(model, left_out)
-
-    def judge(self, tuned: list[Fold], out: Path, progress: Progress) -> Verdict:
-        """Scores the folds, and writes every model with the accuracy that follows."""
-        folds, accuracy = [fold for fold in tuned if fold.left_out], Learned(self.base).accuracy
-        progress(0, "Scoring the left-out patients, before")
-        before = left_out_scores([replace(fold, model=self.base) for fold in folds], accuracy, self.group.device.type)
-        progress(0.5, "Scoring the left-out patients, after")
-        after = left_out_scores(folds, accuracy, self.group.device.type)
-        write_scores(out / BEFORE, before)
-        write_scores(out / "validation.csv", after)
-        accuracy, verdict = _tuned_accuracy(accuracy, after), verdict_of(before, after)
-        for fold in tuned:
-            fold.write(accuracy)
-        notes = [f"Every result will say: {accuracy.caution}"] if accuracy.caution else []
-        if any(has_seen(self.base, score.patient) for score in before):
-            notes.append(
-                "The first model was trained on patients of the same names. If they are these, it is flattered."
-            )
-        return replace(verdict, sentences=[*notes, *verdict.sentences])
-
-    def _provenance(self, left_out: Collection[str]) -> dict[str, object]:
-        earlier = self.base.provenance
-        learnt = {key: sorted({*earlier.get(key, ()), *own}) for key, own in self.cases.provenance(left_out).items()}
-        licences = dict.fromkeys(terms for terms in (earlier.get("licence"), self.licence) if terms)
-        return learnt | {
-            "started_from": self.base.sha256,
-            "epochs": self.epochs,
-            "seed": self.seed,
-            "licence": "; ".join(licences) or None,
-            "version": __version__,
-        }
+def _judge(base: ModelFile, tuned: list[Fold], known: set[str], run: Run) -> Verdict:
+    """Scores the folds, and writes every model with the accuracy that follows. `known` patients taught the base."""
+    folds, accuracy = [fold for fold in tuned if fold.left_out], Learned(base).accuracy
+    run.progress(0, "Scoring the left-out patients, before")
+    before = left_out_scores([replace(fold, model=base) for fold in folds], accuracy, run.device)
+    run.progress(0.5, "Scoring the left-out patients, after")
+    after = left_out_scores(folds, accuracy, run.device)
+    write_scores(run.folder / BEFORE, before)
+    write_scores(run.folder / "validation.csv", after)
+    accuracy, verdict = _tuned_accuracy(accuracy, after), verdict_of(before, after)
+    for fold in tuned:
+        fold.write(accuracy)
+    notes = [f"Every result will say: {accuracy.caution}"] if accuracy.caution else []
+    if known:
+        notes.append("The first model seems to have learnt from some of these patients, which flatters it.")
+    return replace(verdict, sentences=[*notes, *verdict.sentences])
 
 
 def _tuned_accuracy(base: Accuracy, scores: list[Score]) -> Accuracy:

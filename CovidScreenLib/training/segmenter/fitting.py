@@ -1,9 +1,9 @@
 """One of the segmenter's networks, trained on prepared stacks. Needs only torch, numpy and safetensors."""
 
 from collections.abc import Collection, Sequence
+from copy import deepcopy
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.networks.segmenter.modules import AnatomyNetwork, OpacityNetwork
 from CovidScreenLib.networks.segmenter.spec import SPECS, Network, NetworkSpec, spec_of
-from CovidScreenLib.networks.weights import ModelFile, tensors_of
-from CovidScreenLib.training.data.stacks import Layer, Stack
-from CovidScreenLib.training.engine.loop import Task, fit, generators
-from CovidScreenLib.training.engine.process_group import ProcessGroup
+from CovidScreenLib.networks.weights import ModelFile, halved, tensors_of
+from CovidScreenLib.training.data.stacks import Layer, Stack, identity_of
+from CovidScreenLib.training.engine.loop import Task, generators
 from CovidScreenLib.training.engine.recipe import Recipe
+from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.simulation.batches import batch_of_chests, batch_of_patches, batch_of_views
 from CovidScreenLib.training.simulation.chests.sampling import ChestSampler
 from CovidScreenLib.training.simulation.patches.sampling import PatchSampler
@@ -28,6 +27,12 @@ BATCHES_AN_EPOCH = {Network.OPACITY: 100, Network.ANATOMY: 52, Network.ORIENTATI
 RATE = 8e-3
 TUNING_RATE, SHARE_TAKEN_BACK = 1e-3, 0.4
 """Weights between a base's and its fine-tuned ones keep most of what each knows (Wortsman et al. 2022)."""
+OPAQUE_LUNG_EMPHASIS = 1
+DENSE_ABOVE_HU = -150
+DENSE_EMPHASIS = 3
+"""Dense voxels count more whatever their label, so the anatomy network's probabilities stay true."""
+FEW_VOTERS = 1500
+"""Voxels of the orientation network, a third of two lungs. A view that shows less of them counts for less."""
 
 
 def fit_network(
@@ -36,24 +41,18 @@ def fit_network(
     left_out: Collection[str],
     epochs: int,
     seed: int,
-    folder: Path,
-    group: ProcessGroup,
-    progress: Progress,
+    run: Run,
+    start: nn.Module | None = None,
 ) -> nn.Module:
-    network, task = new_network(kind, seed), task_of(kind, SPECS[kind], stacks, left_out, asdict(SPECS[kind]))
-    fit(network, task, Recipe.with_muon(epochs, RATE, seed), folder, group, progress)
+    """From nothing, or from a copy of `start`."""
+    network = new_network(kind, seed) if start is None else deepcopy(start)
+    task = task_of(kind, SPECS[kind], stacks, left_out, asdict(SPECS[kind]))
+    run.fit(network, task, Recipe.with_muon(epochs, RATE, seed))
     return network
 
 
 def tune_opacity_network(
-    base: ModelFile,
-    stacks: Sequence[Stack],
-    left_out: Collection[str],
-    epochs: int,
-    seed: int,
-    folder: Path,
-    group: ProcessGroup,
-    progress: Progress,
+    base: ModelFile, stacks: Sequence[Stack], left_out: Collection[str], epochs: int, seed: int, run: Run
 ) -> nn.Module:
     """The base's opacity network, trained a little further and then taken part of the way back."""
     spec = spec_of(base, Network.OPACITY)
@@ -63,7 +62,7 @@ def tune_opacity_network(
     task = task_of(Network.OPACITY, spec, stacks, left_out, {"start": base.sha256})
     # The normalisation keeps the statistics of the base's many scanners.
     task = replace(task, loss=lambda tuned, batch: loss_on_patches(tuned.eval(), batch))
-    fit(network, task, Recipe.with_muon(epochs, TUNING_RATE, seed, weight_decay=0), folder, group, progress)
+    run.fit(network, task, Recipe.with_muon(epochs, TUNING_RATE, seed, weight_decay=0))
     with torch.no_grad():
         for weight, first in zip(network.parameters(), start, strict=True):
             weight.lerp_(first.to(weight.device), SHARE_TAKEN_BACK)
@@ -71,9 +70,7 @@ def tune_opacity_network(
 
 
 def stored_tensors(kind: Network, network: nn.Module) -> dict[str, np.ndarray]:
-    """Kernels lose nothing at half precision, and all three networks then fit in a model's 5 MB."""
-    tensors = tensors_of(network).items()
-    return {f"{kind}.{name}": array.astype(np.float16) if array.ndim > 1 else array for name, array in tensors}
+    return {f"{kind}.{name}": array for name, array in halved(tensors_of(network)).items()}
 
 
 def new_network(kind: Network, seed: int) -> nn.Module:
@@ -93,16 +90,8 @@ def task_of(
         make, loss = partial(batch_of_chests, ChestSampler(stacks, left_out), CHESTS_A_BATCH), loss_on_chests
     else:
         make, loss = partial(batch_of_views, ChestSampler(stacks, left_out), CHESTS_A_BATCH), loss_on_views
-    identity = {"stacks": [stack.fingerprint for stack in stacks], "left out": sorted(left_out)} | settings
+    identity = identity_of(stacks, left_out) | settings
     return Task(generators(BATCHES_AN_EPOCH[kind]), BATCHES_AN_EPOCH[kind], loss, identity, make=make)
-
-
-OPAQUE_LUNG_EMPHASIS = 1
-DENSE_ABOVE_HU = -150
-DENSE_EMPHASIS = 3
-"""Dense voxels count more whatever their label, so the anatomy network's chances stay true."""
-FEW_VOTERS = 1500
-"""Voxels of the orientation network, a third of two lungs. A view that shows less of them counts for less."""
 
 
 def loss_on_chests(network: nn.Module, batch: Sequence[torch.Tensor]) -> torch.Tensor:
@@ -170,6 +159,6 @@ def _entropy(logits: torch.Tensor, target: torch.Tensor, weight: torch.Tensor) -
 
 def _dice_loss(logits: torch.Tensor, target: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """The mean over the first axis. The pixels added to both sides keep a speck from counting as a whole failure."""
-    chance = logits.sigmoid()
-    overlap = (2 * (weight * chance * target).sum(1) + 100) / ((weight * (chance + target)).sum(1) + 100)
+    probability = logits.sigmoid()
+    overlap = (2 * (weight * probability * target).sum(1) + 100) / ((weight * (probability + target)).sum(1) + 100)
     return 1 - overlap.mean()

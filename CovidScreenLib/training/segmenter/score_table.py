@@ -1,4 +1,4 @@
-"""Scores as rows, a case each, and their means."""
+"""Scores as rows, a case each, with their means; and what they say, in sentences."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
@@ -7,7 +7,7 @@ from statistics import fmean
 
 from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.export.tables import write_table
-from CovidScreenLib.training.data.cases import Hardship
+from CovidScreenLib.training.data.cases import Perturbation
 from CovidScreenLib.training.segmenter.scoring import Score
 
 LEAST_PERCENT_FOR_DICE = 2
@@ -19,6 +19,8 @@ COLUMNS = (
     *("grade", "seen_in_training"),
     *("true_grade", "confident_opacities_ml", "effusion_ml", "true_effusion_ml", "tumour_marked"),
 )
+NEAR_POINTS = 8
+NEAR_VOLUME_SHARE = 0.3
 
 
 def write_scores(path: Path, scores: Sequence[Score]) -> None:
@@ -28,9 +30,9 @@ def write_scores(path: Path, scores: Sequence[Score]) -> None:
 def case_rows(scores: Sequence[Score]) -> list[Row]:
     """A stack of unrelated slices is one row, with the means of its slices. Hard cases are collections of their own."""
     rows = []
-    for group in _groups(scores, lambda s: (s.hardship or "", s.collection, s.case, s.variant, s.seen_in_training)):
+    for group in _groups(scores, lambda s: (s.perturbation or "", s.collection, s.case, s.variant, s.seen_in_training)):
         first = group[0]
-        collection = f"simulated: {first.hardship}" if first.hardship else first.collection
+        collection = f"simulated: {first.perturbation}" if first.perturbation else first.collection
         case = f"{first.case}: {first.variant}" if first.variant else first.case
         rows.append(_means(group, group) | {"collection": collection, "case": case} | _of_one(first))
     return rows
@@ -41,7 +43,8 @@ def mean_rows(scores: Sequence[Score]) -> list[Row]:
     labelled = [
         s
         for s in scores
-        if not (s.single_slice or s.seen_in_training or s.hardship) and (s.lung_dice, s.opacity_dice) != (None, None)
+        if not (s.single_slice or s.seen_in_training or s.perturbation)
+        and (s.lung_dice, s.opacity_dice) != (None, None)
     ]
     groups = [(group[0].collection, group) for group in _groups(labelled, lambda s: (s.collection,))]
     with_both = [s for s in labelled if s.true_involvement]
@@ -99,32 +102,28 @@ def _mean(values: Iterable[float | None], digits: int) -> float | None:
     return round(fmean(known), digits) if known else None
 
 
-NEAR_POINTS = 8
-NEAR_VOLUME_SHARE = 0.3
-
-
 def summary_of(scores: Sequence[Score]) -> Iterator[str]:
-    def of(hardship: Hardship | None) -> list[Score]:
-        return [score for score in scores if score.hardship is hardship and not score.single_slice]
+    def of(perturbation: Perturbation | None) -> list[Score]:
+        return [score for score in scores if score.perturbation is perturbation and not score.single_slice]
 
     if diseased := [score for score in of(None) if score.diseased and score.grade]:
         found = sum(score.grade != Grade.NOR for score in diseased)
         yield f"diseased chests that were graded: {found} of {len(diseased)} are not NOR"
-    for name, hardship in (("as they are", None), ("coarsened", Hardship.COARSENED)):
-        if clear := [score for score in of(hardship) if score.healthy]:
+    for name, perturbation in (("as they are", None), ("coarsened", Perturbation.COARSENED)):
+        if clear := [score for score in of(perturbation) if score.healthy]:
             others = [f"{score.case} {score.grade or 'not graded'}" for score in clear if score.grade != Grade.NOR]
             yield "; ".join([f"clear chests, {name}: {len(clear) - len(others)} of {len(clear)} are NOR", *others])
-    for hardship in (Hardship.AIRLESS, Hardship.HAZE):
-        if cases := of(hardship):
-            yield f"simulated {hardship}: {_of_grades(cases)}"
-    if effusions := of(Hardship.EFFUSION):
+    for perturbation in (Perturbation.AIRLESS, Perturbation.HAZE):
+        if cases := of(perturbation):
+            yield f"simulated {perturbation}: {_of_grades(cases)}"
+    if effusions := of(Perturbation.EFFUSION):
         errors = [abs((s.effusion_ml or 0) / s.true_effusion_ml - 1) for s in effusions if s.true_effusion_ml]
         near, marked = sum(error <= NEAR_VOLUME_SHARE for error in errors), max(max(s.involvement) for s in effusions)
         yield (
             f"simulated effusion: {near} of {len(effusions)} within {NEAR_VOLUME_SHARE:.0%} of the volume; "
             f"up to {marked:.1f}% of a lung is marked as opacity"
         )
-    if resliced := of(Hardship.THICKNESS):
+    if resliced := of(Perturbation.THICKNESS):
         yield f"simulated slice thickness: {_of_thicknesses(resliced)}"
 
 

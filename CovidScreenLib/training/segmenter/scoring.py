@@ -15,7 +15,7 @@ from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.segmentation.classical.methods import Paper, Spcnn, Unsupervised
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.segmenting import Methods, segment
-from CovidScreenLib.training.data.cases import Hardship, Subject
+from CovidScreenLib.training.data.cases import Perturbation, Subject
 
 BAND_HU = (-750, 0)
 NEGLIGIBLE_ML = 0.5
@@ -54,7 +54,7 @@ class Score:
     effusion_ml: float | None = None
     true_effusion_ml: float | None = None
     tumour_kept: float | None = None
-    hardship: Hardship | None = None
+    perturbation: Perturbation | None = None
     variant: str = ""
     patient: str = ""
 
@@ -72,17 +72,17 @@ def score(subject: Subject, method: Method, model: ModelFile | None, seen: bool 
     true_involvement = None
     if true_lungs is not None and true_opacities is not None:
         sides = true_lungs
-        if subject.hardship is None:
+        if subject.perturbation is None:
             sides = segment(scan, Methods(GivenLungs(true_lungs), GivenOpacities(true_opacities))).lungs
         true_involvement = _involvement(sides, true_opacities > 0)
     truly_opaque = true_opacities > 0 if true_opacities is not None and true_opacities.any() else None
-    tumours = None if subject.hardship else subject.case.read_tumours(scan)
+    tumours = None if subject.perturbation else subject.case.read_tumours(scan)
     return Score(
         collection=subject.case.collection,
         case=subject.case.name,
         method=method,
         single_slice=subject.single_slice,
-        healthy=subject.case.healthy and subject.hardship in (None, Hardship.COARSENED),
+        healthy=subject.case.healthy and subject.perturbation in (None, Perturbation.COARSENED),
         seen_in_training=seen,
         grade=None if method is Method.BAND else found.grade,
         lung_dice=None if true_lungs is None else dice(lung, true_lungs > 0),
@@ -95,7 +95,7 @@ def score(subject: Subject, method: Method, model: ModelFile | None, seen: bool 
         effusion_ml=sum(found.effusion_ml.values()) if found.effusion_ml else None,
         true_effusion_ml=subject.effusion_ml,
         tumour_kept=float(opaque[tumours].mean()) if tumours is not None and tumours.any() else None,
-        hardship=subject.hardship,
+        perturbation=subject.perturbation,
         variant=subject.variant,
         patient=subject.patient,
     )

@@ -1,20 +1,17 @@
 """Training a segmenter on a data folder, and measuring it on left-out patients."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
+from torch import nn
 
-from CovidScreenLib.core.installation import __version__
-from CovidScreenLib.core.progress import Progress, portion, silent
+from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.export.tables import write_table
 from CovidScreenLib.networks.segmenter.spec import SPECS, Network
-from CovidScreenLib.networks.weights import ModelFile
-from CovidScreenLib.training.data.cache import Notify
 from CovidScreenLib.training.data.training_set import TrainingSet
-from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
-from CovidScreenLib.training.engine.run_folder import MODEL, run_folder
+from CovidScreenLib.training.engine.run import Notify, Run, training_run
+from CovidScreenLib.training.engine.run_folder import MODEL
 from CovidScreenLib.training.segmenter.calibration import UNMEASURED
 from CovidScreenLib.training.segmenter.fitting import fit_network, stored_tensors
 from CovidScreenLib.training.segmenter.score_table import write_scores
@@ -46,32 +43,17 @@ def train_segmenter(
 
     The left-out patients set the model's confidence and error range. Returns the model file.
     """
-    group = join_process_group(device, workers)
-    with run_folder(out, overwrite, [data]) as folder:
-        cases = TrainingSet.of(Path(data), folder / "cache", portion(progress, 0, PREPARING_SHARE), notify, scans)
-        _train(_Run(cases, epochs, seed, licence, group), folds, folder, progress, notify)
-    return folder / MODEL
-
-
-def _train(run: "_Run", folds: int | None, out: Path, progress: Progress, notify: Notify) -> None:
-    group, parts = run.group, run.cases.parts(folds or PARTS_OF_ONE_SPLIT, each_is_scored=bool(folds))
-    if Network.ANATOMY not in run.networks:
-        notify(f"With under {FEWEST_CHESTS_FOR_ANATOMY} whole chests, the model will use the shipped anatomy network.")
-
-    plan = (
-        {out / f"fold{number}": part for number, part in enumerate(parts)} | {out: set()} if folds else {out: parts[0]}
-    )
-    share, trained = (1 - PREPARING_SHARE) / len(plan), []
-    for number, (folder, left_out) in enumerate(plan.items()):
-        start = PREPARING_SHARE + number * share
-        trained.append(run.fit(folder, left_out, portion(progress, start, start + share)))
-    if group.is_main:
-        progress(1, "Scoring the left-out patients")
-        validation = validate([fold for fold in trained if fold.left_out], group.device.type)
-        _report(validation, out, notify)
-        for fold in trained:
-            fold.write(validation.accuracy)
-    group.barrier()
+    with training_run(out, [data], device, overwrite, progress, notify, workers) as run:
+        cases = TrainingSet.of(Path(data), run.during(0, PREPARING_SHARE), scans)
+        trained = _train(cases, folds, epochs, seed, licence, run.during(PREPARING_SHARE))
+        if run.group.is_main:
+            progress(1, "Scoring the left-out patients")
+            validation = validate([fold for fold in trained if fold.left_out], run.device)
+            _report(validation, run.folder, notify)
+            for fold in trained:
+                fold.write(validation.accuracy)
+        run.group.barrier()
+    return run.folder / MODEL
 
 
 def _report(validation: Validation, out: Path, notify: Notify) -> None:
@@ -90,30 +72,28 @@ def _report(validation: Validation, out: Path, notify: Notify) -> None:
         notify(f"Every result will say: {accuracy.caution}")
 
 
-@dataclass(frozen=True)
-class _Run:
-    cases: TrainingSet
-    epochs: int
-    seed: int
-    licence: str | None
-    group: ProcessGroup
+def _networks_for(cases: TrainingSet) -> list[Network]:
+    whole = {stack.patients[0] for stack in cases.prepared.values() if stack.inflation_cm2}
+    return list(Network) if len(whole) >= FEWEST_CHESTS_FOR_ANATOMY else [Network.OPACITY]
 
-    @property
-    def networks(self) -> list[Network]:
-        whole = {stack.patients[0] for stack in self.cases.prepared.values() if stack.inflation_cm2}
-        return list(Network) if len(whole) >= FEWEST_CHESTS_FOR_ANATOMY else [Network.OPACITY]
 
-    def fit(self, folder: Path, left_out: Collection[str], progress: Progress) -> Fold:
-        stacks = self.cases.stacks
+def _train(cases: TrainingSet, folds: int | None, epochs: int, seed: int, licence: str | None, run: Run) -> list[Fold]:
+    parts, kinds = cases.parts(folds or PARTS_OF_ONE_SPLIT, each_is_scored=bool(folds)), _networks_for(cases)
+    if Network.ANATOMY not in kinds:
+        run.notify(f"With under {FEWEST_CHESTS_FOR_ANATOMY} whole chests, the shipped anatomy network will be used.")
+    settings = {"networks": {kind: asdict(SPECS[kind]) for kind in kinds}, "accuracy": asdict(UNMEASURED)}
+    trained: list[Fold] = []
+    first_networks: dict[Network, nn.Module] = {}
+    for fold, left_out in run.folds(parts, final=set(), first=0) if folds else [(run, parts[0])]:
+        # The model on everyone goes on from the first fold's networks, which doubles its training at no cost.
+        starts, own_seed = ({}, seed) if left_out else (first_networks, seed + 1)
         tensors: dict[str, np.ndarray] = {}
-        for number, kind in enumerate(self.networks):
-            own_folder = folder if kind is Network.OPACITY else folder / kind
-            own_progress = portion(progress, number / len(self.networks), (number + 1) / len(self.networks))
-            network = fit_network(kind, stacks, left_out, self.epochs, self.seed, own_folder, self.group, own_progress)
+        for kind, own in zip(
+            kinds, fold.in_turn(["" if kind is Network.OPACITY else kind for kind in kinds]), strict=True
+        ):
+            network = fit_network(kind, cases.stacks, left_out, epochs, own_seed, own, starts.get(kind))
+            first_networks.setdefault(kind, network)
             tensors |= stored_tensors(kind, network)
-        settings = {"networks": {kind: asdict(SPECS[kind]) for kind in self.networks}, "accuracy": asdict(UNMEASURED)}
-        recipe = {"epochs": self.epochs, "seed": self.seed, "licence": self.licence, "version": __version__}
-        provenance = self.cases.provenance(left_out) | recipe
-        return self.cases.fold(
-            ModelFile(folder / MODEL, "segmenter", settings, provenance, tensors, sha256=""), left_out
-        )
+        provenance = cases.provenance(left_out) | {"epochs": epochs, "seed": seed, "licence": licence}
+        trained.append(Fold.of(fold.model("segmenter", tensors, settings, provenance), cases, left_out))
+    return trained

@@ -4,11 +4,13 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
-from CovidScreenLib.networks.weights import ModelFile, read_model, write_model
+from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.scans.working_grid import SHORTEST_VOLUME_MM
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
-from CovidScreenLib.training.data.cases import Case, Subject, subjects_of
+from CovidScreenLib.training.data.cases import LabelledCase, Subject, subjects_of
+from CovidScreenLib.training.data.training_set import TrainingSet
+from CovidScreenLib.training.engine.run import save_model
 from CovidScreenLib.training.segmenter import calibration
 from CovidScreenLib.training.segmenter.scoring import Method, Score, score
 from CovidScreenLib.training.simulation.hard_cases import COARSE_SHAPE, coarsened
@@ -17,17 +19,21 @@ from CovidScreenLib.training.simulation.hard_cases import COARSE_SHAPE, coarsene
 @dataclass(frozen=True, eq=False)
 class Fold:
     model: ModelFile
-    cases: Sequence[Case]
+    cases: Sequence[LabelledCase]
     """Those with anything left out."""
     left_out: Collection[str]
+
+    @classmethod
+    def of(cls, model: ModelFile, cases: TrainingSet, left_out: Collection[str]) -> "Fold":
+        touched = [case for case, stack in cases.prepared.items() if any(own in left_out for own in stack.patients)]
+        return cls(model, touched, left_out)
 
     def subjects(self) -> Iterator[Subject]:
         for case in self.cases:
             yield from (own for own in subjects_of(case) if not own.single_slice or own.patient in self.left_out)
 
     def write(self, accuracy: Accuracy) -> None:
-        model = with_accuracy(self.model, accuracy)
-        write_model(model.path, model.kind, model.tensors, model.settings, model.provenance)
+        save_model(with_accuracy(self.model, accuracy))
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ from CovidScreenLib.training.simulation.chests.sampling import ChestSampler, vie
 from CovidScreenLib.training.simulation.patches.cutting import vary_intensities
 from CovidScreenLib.training.simulation.patches.sampling import PatchSampler
 
-MIRRORED_CHANCE = 0.08
+MIRRORED_PROBABILITY = 0.08
 """A mirrored scan is turned round before the anatomy network sees it, so that it knows the aorta's side. It must
 still cope when the orientation network misses one."""
 
 
 def batch_of_chests(sampler: ChestSampler, count: int, random: np.random.Generator) -> list[torch.Tensor]:
-    chests = [sampler.draw(random, mirrored=random.random() < MIRRORED_CHANCE) for _ in range(count)]
+    chests = [sampler.draw(random, mirrored=random.random() < MIRRORED_PROBABILITY) for _ in range(count)]
     return [
         _stacked(getattr(chest, name) for chest in chests)
         for name in ("hu", "space", "effusion", "pleural_air", "weight")

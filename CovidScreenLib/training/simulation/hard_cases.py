@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from CovidScreenLib.analysis.coverage import check_coverage
+from CovidScreenLib.core.fingerprints import digest
 from CovidScreenLib.core.resampling import blur, blur_within, smooth_noise
 from CovidScreenLib.core.vocabulary import AIR_HU, Labels, Mask, Opacity, Side, Spacing
 from CovidScreenLib.scans.scan import Grid, Scan
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.body import side_map
 from CovidScreenLib.segmentation.protocol import Chest
-from CovidScreenLib.training.data.cache import digest
-from CovidScreenLib.training.data.cases import Hardship, Subject
+from CovidScreenLib.training.data.cases import Perturbation, Subject
 from CovidScreenLib.training.data.targets import model_labelled_lungs
 
 AIRLESS = (
@@ -37,7 +37,7 @@ MOST_RIM_HU = -150
 
 
 @dataclass(frozen=True, eq=False)
-class Host:
+class ClearChest:
     """A clear chest on the working grid, with model-labelled lungs."""
 
     subject: Subject
@@ -46,7 +46,7 @@ class Host:
     spacing: Spacing
 
     @classmethod
-    def of(cls, subject: Subject) -> "Host":
+    def of(cls, subject: Subject) -> "ClearChest":
         chest = Chest(subject.scan)
         volume = chest.volume
         lung = model_labelled_lungs(volume, chest.body)[0] > 0.5
@@ -77,34 +77,40 @@ class Host:
 
 
 def hard_cases(subject: Subject) -> Iterator[Subject]:
-    host = Host.of(subject)
+    host = ClearChest.of(subject)
     if not host.is_whole:
         return
     random, nothing = host.random(), np.zeros(host.hu.shape, np.uint8)
     z, y, _ = np.ix_(*(np.arange(n, dtype=np.float32) * mm for n, mm in zip(host.hu.shape, host.spacing, strict=True)))
 
-    def case(hardship: Hardship, variant: str, hu: NDArray, opacities: Labels) -> Subject:
+    def case(perturbation: Perturbation, variant: str, hu: NDArray, opacities: Labels) -> Subject:
         scan = scan_of(hu, host.spacing)
-        return replace(subject, scan=scan, lungs=host.lungs, opacities=opacities, hardship=hardship, variant=variant)
+        return replace(
+            subject, scan=scan, lungs=host.lungs, opacities=opacities, perturbation=perturbation, variant=variant
+        )
 
     yield coarsened(subject)
     for name, (up, back), sides, hu, noise in AIRLESS:
         percent = random.uniform(*AIRLESS_PERCENT)
         part = np.any([host.highest(up * z + back * y, side, percent) for side in sides], 0)
-        yield case(Hardship.AIRLESS, name, host.filled(part, hu, noise, random), part * np.uint8(Opacity.CONSOLIDATION))
+        yield case(
+            Perturbation.AIRLESS, name, host.filled(part, hu, noise, random), part * np.uint8(Opacity.CONSOLIDATION)
+        )
     for rise in HAZE_HU:
-        yield case(Hardship.HAZE, f"+{rise} HU", host.hazier(rise), np.minimum(host.lungs, 1))
+        yield case(Perturbation.HAZE, f"+{rise} HU", host.hazier(rise), np.minimum(host.lungs, 1))
     above_diaphragm = blur_within(np.cumsum(host.lungs > 0, 0) * host.spacing[0], host.lungs > 0, host.spacing, 5)
     for (name, side), level in zip(EFFUSIONS, (y, 0.3 * y - 0.5 * z - above_diaphragm), strict=True):
         part = host.highest(level, side, random.uniform(*EFFUSION_PERCENT))
-        fluid = case(Hardship.EFFUSION, name, host.filled(part, random.uniform(*EFFUSION_HU), 15, random), nothing)
+        fluid = case(Perturbation.EFFUSION, name, host.filled(part, random.uniform(*EFFUSION_HU), 15, random), nothing)
         yield replace(fluid, lungs=host.lungs * ~part, effusion_ml=part.sum() * np.prod(host.spacing) / 1000)
     patches = np.clip(3 * (smooth_noise(host.hu.shape, host.spacing, 30, random) - 1), 0, 1)
     for state, whole in (("clear", host.hu), ("with patches", host.hazier(300 * patches))):
         for thickness in THICKNESSES_MM:
             scan = scan_of(_resliced(whole, host.spacing[0], thickness), (thickness, *host.spacing[1:]))
             variant = f"{state}, {thickness:g} mm"
-            yield replace(subject, scan=scan, lungs=None, opacities=None, hardship=Hardship.THICKNESS, variant=variant)
+            yield replace(
+                subject, scan=scan, lungs=None, opacities=None, perturbation=Perturbation.THICKNESS, variant=variant
+            )
 
 
 def coarsened(subject: Subject) -> Subject:
@@ -121,11 +127,11 @@ def coarsened(subject: Subject) -> Subject:
         None if subject.opacities is None else (zoomed((subject.opacities > 0).view(np.uint8)) > 0.5).view(np.uint8)
     )
     scan = scan_of(zoomed(scan.hu).clip(*COARSE_HU), (z, y, x))
-    return replace(subject, scan=scan, lungs=None, opacities=opacities, hardship=Hardship.COARSENED)
+    return replace(subject, scan=scan, lungs=None, opacities=opacities, perturbation=Perturbation.COARSENED)
 
 
 def with_round_lesions(
-    host: Host, kinds: list[tuple[float, float]], random: np.random.Generator
+    host: ClearChest, kinds: list[tuple[float, float]], random: np.random.Generator
 ) -> tuple[Scan, list[Mask]]:
     """A ball of ground glass for each (diameter, contrast), apart from the others and mostly inside the lung."""
     lung = host.lungs > 0

@@ -1,4 +1,4 @@
-"""Tiles of real lesions, and fields of texture quilted from them."""
+"""Disease of a known extent, with the texture of real lesions, implanted in a chest or in a volume of one slice."""
 
 from collections.abc import Sequence
 from enum import Enum, auto
@@ -15,6 +15,14 @@ TILE = 12
 LEAST_OPAQUE_SHARE = 0.9
 MOST_TILES_A_CASE = 200
 SIMILAR_SHARE = 0.3
+FLUID_HU = 35
+FAT_HU = -90
+FAINTEST_RISE_HU = 75
+"""The faintest lesions that radiologists outline rise this far above their surroundings."""
+DENSEST_HEALTHY_HU = -780
+FLAT_PROBABILITY = 0.1
+DARK_FAT_PROBABILITY, DARKEST_FAT_SHIFT_HU = 0.3, 100
+"""Low tube voltages, shading and a slice that grazes the lung all darken fat towards the density of consolidation."""
 
 
 def cut_tiles(hu: NDArray, opaque: NDArray) -> NDArray[np.int16]:
@@ -46,16 +54,6 @@ def quilt(tiles: NDArray, mean_hu: float, shape: Sequence[int], random: np.rando
             layer = residuals[random.integers(len(residuals), size=(depth, down, across))].swapaxes(2, 3)
             field += layer.reshape(depth, down * TILE, across * TILE)[:, y : y + rows, x : x + columns]
     return field
-
-
-FLUID_HU = 35
-FAT_HU = -90
-FAINTEST_RISE_HU = 75
-"""The faintest lesions that radiologists outline rise this far above their surroundings."""
-DENSEST_HEALTHY_HU = -780
-FLAT_CHANCE = 0.1
-DARK_FAT_CHANCE, DARKEST_FAT_SHIFT_HU = 0.3, 100
-"""Low tube voltages, shading and a slice that grazes the lung all darken fat towards the density of consolidation."""
 
 
 class Pattern(Enum):
@@ -96,7 +94,7 @@ def implant(
     if density_hu is None:
         density_hu = _random_density(pattern, healthy_hu, airless, random)
     # An even lesion at the density of fat would teach a network that fat is disease.
-    flat = random.random() < FLAT_CHANCE and not 2.2 * FAT_HU < density_hu < 0
+    flat = random.random() < FLAT_PROBABILITY and not 2.2 * FAT_HU < density_hu < 0
     unevenness = 0 if flat else 10 if airless else random.uniform(20, 130)
     density = density_hu + unevenness * smooth_noise(lung.shape, spacing, random.uniform(12, 40), random)
     density = np.clip(density, healthy_hu + FAINTEST_RISE_HU, 2 * FLUID_HU)

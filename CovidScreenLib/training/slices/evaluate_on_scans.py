@@ -15,12 +15,11 @@ from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.file_kinds import is_image_file
 from CovidScreenLib.storage.batch_index import is_batch_output
-from CovidScreenLib.training.data.cases import Case, Subject, find_cases, readable_subjects
+from CovidScreenLib.training.data.cases import LabelledCase, Subject, find_cases, has_seen, readable_subjects
 from CovidScreenLib.training.engine.run import Run, models_in
 from CovidScreenLib.training.evaluation.metrics import Predictions, pooled
 from CovidScreenLib.training.evaluation.scorecard import Scorecard
 from CovidScreenLib.training.evaluation.scores import auc
-from CovidScreenLib.training.segmenter.evaluate import has_seen
 
 HEIGHTS = 10
 """Bands from the base to the apex, of about 2 cm."""
@@ -30,7 +29,7 @@ HEIGHTS = 10
 class Scored:
     """The arrays have a value for each working slice that shows lung, from the feet."""
 
-    case: Case
+    case: LabelledCase
     patient: str
     classifier: CellClassifier
     evidence: NDArray
@@ -52,12 +51,12 @@ def holds_scans(data: Path) -> bool:
     return data.is_dir() and (is_batch_output(data) or any(map(is_collection, (data, *data.iterdir()))))
 
 
-def score_unseen(cases: Sequence[Case], models: Sequence[ModelFile], run: Run) -> tuple[list[Scored], set[str]]:
+def score_unseen(cases: Sequence[LabelledCase], models: Sequence[ModelFile], run: Run) -> tuple[list[Scored], set[str]]:
     """Each patient by the first of `models` that never saw them; and the patients that all have seen."""
     labelled, scans, seen = [case for case in cases if case.opacities or case.healthy], [], set()
     for subjects in readable_subjects(labelled, run.progress, run.notify):
         for subject in subjects:
-            if not (fair := [model for model in models if not has_seen(model, subject.patient)]):
+            if not (fair := [model for model in models if not has_seen(model, subject)]):
                 seen.add(subject.patient)
             elif (slices := LungSlices.of(subject.scan, run.device)).levels:
                 scans.append(_scored(subject, slices, CellClassifier(fair[0])))

@@ -29,7 +29,7 @@ from CovidScreenLib.networks.slices.spec import (
 )
 from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile, tensors_of
-from CovidScreenLib.training.data.stacks import Layer, Stack
+from CovidScreenLib.training.data.stacks import Layer, Stack, identity_of
 from CovidScreenLib.training.data.training_set import TrainingSet
 from CovidScreenLib.training.engine.loop import Task, generators
 from CovidScreenLib.training.engine.recipe import Recipe
@@ -74,7 +74,7 @@ def train_on_scans(data: Path, chosen: SliceSettings, folds: int | None, licence
             "{data} holds CT scans, from which only Algarni's network learns. The others take pictures.",
             data=data,
         )
-    cases = TrainingSet.of(data, run.cache, run.during(0, PREPARED).progress, run.notify)
+    cases = TrainingSet.of(data, run.during(0, PREPARED))
     if not any(case.opacities for case in cases.prepared):
         raise Refusal(
             "no_labelled_scans",
@@ -114,7 +114,7 @@ def fit_cell_network(stacks: Sequence[Stack], left_out: Collection[str], epochs:
     make = partial(batch_of_cells, PatchSampler(stacks, left_out))
     torch.manual_seed(seed)
     network = build_slice_network(NETWORK).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    identity = {"stacks": [stack.fingerprint for stack in stacks], "left out": sorted(left_out)} | NETWORK
+    identity = identity_of(stacks, left_out) | NETWORK
     task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss_on_cells, identity, make=make)
     run.fit(network, task, Recipe.with_muon(epochs, RATE, seed))
     return network

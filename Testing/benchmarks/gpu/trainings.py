@@ -56,12 +56,12 @@ class Trainings:
     def segmenter(self, kind, folder, progress, workers=None):
         with self._segmenter_sized():
             group = join_process_group(self.device, workers)
-            segmenter.fit_network(kind, self.stacks, (), EPOCHS, 0, folder, group, progress)
+            segmenter.fit_network(kind, self.stacks, (), EPOCHS, 0, Run(folder, group, progress))
 
     def fine_tuning(self, folder, progress):
         base, group = read_model(SHIPPED_SEGMENTER, "segmenter"), join_process_group(self.device)
         with self._segmenter_sized():
-            segmenter.tune_opacity_network(base, self.stacks, (), EPOCHS, 0, folder, group, progress)
+            segmenter.tune_opacity_network(base, self.stacks, (), EPOCHS, 0, Run(folder, group, progress))
 
     def lobes(self, folder, progress):
         with mock.patch.multiple(lobes, BATCHES_AN_EPOCH=self.size.steps, CHESTS_A_BATCH=self.size.chests):

@@ -4,10 +4,10 @@ import SimpleITK as sitk
 from click.testing import CliRunner
 
 from CovidScreenLib.cli.main import main
+from CovidScreenLib.core.fingerprints import fingerprint
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import read_model, write_model
 from CovidScreenLib.scans.phantom import make_phantom
-from CovidScreenLib.training.data.cache import digest
 from CovidScreenLib.training.grader.simulated_chests import Extent, HealedChest, simulate, worse_percent
 
 pytestmark = pytest.mark.usefixtures("no_plots")
@@ -41,13 +41,16 @@ def test_a_simulated_chest_has_the_extent_asked_for_and_shows_it(host, extent, l
 
 def test_each_host_is_scored_outside_its_fold(tmp_path, monkeypatch):
     segmenter = read_model(SHIPPED_SEGMENTER, "segmenter")
-    for seed, (name, other) in enumerate(("ab", "ba")):
-        phantom = make_phantom(35, 10, spacing=(12, 2, 2), seed=seed)
+    chests = {name: make_phantom(35, 10, spacing=(12, 2, 2), seed=seed) for seed, name in enumerate("ab")}
+    for name, other in ("ab", "ba"):
+        phantom = chests[name]
         for kind, array in (("ct", phantom.hu), ("lungs", phantom.lungs), ("opacities", phantom.opacities)):
             (tmp_path / "data" / kind).mkdir(parents=True, exist_ok=True)
             sitk.WriteImage(phantom.scan.grid.image(array), tmp_path / "data" / kind / f"{name}.nii")
         path = tmp_path / "folds" / name / "model.safetensors"
-        write_model(path, "segmenter", segmenter.tensors, segmenter.settings, {"patient_digests": [digest(other)]})
+        write_model(
+            path, "segmenter", segmenter.tensors, segmenter.settings, {"trained_on": [fingerprint(chests[other].hu)]}
+        )
     options = [
         "--simulate",
         "1",

@@ -11,10 +11,9 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.segmentation.accuracy import Accuracy
-from CovidScreenLib.training.data.cases import find_cases
+from CovidScreenLib.training.data.cases import find_cases, has_seen
 from CovidScreenLib.training.segmenter import fitting
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy, without_false_precision
-from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.segmenter.fine_tuning import fine_tune_segmenter, verdict_of
 from CovidScreenLib.training.segmenter.scoring import Method, Score
 from CovidScreenLib.training.segmenter.validation import shipped_accuracy
@@ -47,7 +46,8 @@ def test_it_learns_a_sites_way_of_outlining_and_changes_only_the_opacity_network
     shipped, model = (read_model(path, "segmenter") for path in (SHIPPED_SEGMENTER, tuned.model))
     changed = [name for name, array in shipped.tensors.items() if not np.array_equal(array, model.tensors[name])]
     assert changed and all(name.startswith("opacity.") and "running" not in name for name in changed)
-    assert has_seen(model, "a") and has_seen(model, "normal_001")
+    assert all(has_seen(model, case) for case in find_cases(tmp_path / "data"))
+    assert set(model.provenance["trained_on"]) > set(shipped.provenance.get("trained_on", ()))
     assert model.provenance["licence"] == "CC BY-NC-SA 4.0; Ours"
     assert model.provenance["started_from"] == shipped.sha256
     accuracy = Accuracy.of(model.settings["accuracy"])
@@ -65,6 +65,8 @@ def test_the_command_fine_tunes_a_model_of_format_1_and_never_replaces_it(data, 
     assert outcome.stdout.strip() == str(tmp_path / "run/model.safetensors")
     assert "Opacity Dice: " in outcome.stderr and "Fine-tuning " in outcome.stderr
     assert read_model(outcome.stdout.strip(), "segmenter").settings["networks"]["opacity"]["inputs"] == ["hu"]
+    assert read_model(base, "segmenter").provenance["patient_digests"]
+    assert not {"patient_digests", "collections"} & read_model(outcome.stdout.strip(), "segmenter").provenance.keys()
 
 
 @pytest.mark.parametrize(

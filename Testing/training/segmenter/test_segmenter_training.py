@@ -1,5 +1,7 @@
 import csv
 import io
+import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,21 +12,23 @@ from threadpoolctl import threadpool_limits
 
 import CovidScreenLib
 from CovidScreenLib.cli.main import main
+from CovidScreenLib.core.fingerprints import digest
 from CovidScreenLib.networks.segmenter.spec import SPECS, Network
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.training.data.cases import find_cases, has_unrelated_slices
+from CovidScreenLib.training.data.cases import find_cases, has_seen, has_unrelated_slices, subjects_of
 from CovidScreenLib.training.data.preparing import prepare_case, prepare_phantom
 from CovidScreenLib.training.data.stacks import Layer
-from CovidScreenLib.training.data.training_set import folds_by_patient
+from CovidScreenLib.training.data.training_set import TrainingSet, folds_by_patient
 from CovidScreenLib.training.engine.loading import Step, made
 from CovidScreenLib.training.engine.process_group import join_process_group
+from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.segmenter import fitting, train
 from CovidScreenLib.training.segmenter.calibration import measured_accuracy
-from CovidScreenLib.training.segmenter.evaluate import has_seen
 from CovidScreenLib.training.segmenter.fitting import partial_label_loss
 from CovidScreenLib.training.segmenter.scoring import Method, Score
 from CovidScreenLib.training.simulation.patches.sampling import PatchSampler
 from Testing.phantoms import cropped, phantom
+from Testing.training.test_no_names import leaks
 
 
 def test_a_patients_scans_stay_in_one_fold_and_out_of_its_training(data, tmp_path):
@@ -68,8 +72,9 @@ def test_unrelated_slices_are_told_from_a_chest():
 
 def test_cross_validation_scores_unseen_patients_and_gives_a_usable_model(data, tmp_path, quick):
     model = read_model(CovidScreenLib.train_segmenter(data, tmp_path / "first", epochs=1, folds=2), "segmenter")
-    assert has_seen(model, "b") and b"ann lee" not in model.path.read_bytes()
-    assert not has_seen(read_model(tmp_path / "first/fold1/model.safetensors", "segmenter"), "b")
+    fold = read_model(tmp_path / "first/fold1/model.safetensors", "segmenter")
+    assert [has_seen(fold, case) for case in find_cases(data)] == [True, True, False, True]
+    assert leaks((tmp_path / "first").rglob("*.safetensors"), ["ann lee", "b", "c"], ["ann lee", data.name]) == []
     assert (tmp_path / "first/history.csv").exists() and (tmp_path / "first/validation.csv").exists()
 
     scores = CovidScreenLib.evaluate_segmenter(data, tmp_path / "first", methods=["learned"])
@@ -80,6 +85,27 @@ def test_cross_validation_scores_unseen_patients_and_gives_a_usable_model(data, 
     assert result.models == {"segmenter": model.sha256}
     assert result.detection_limit_percent == max(1, measured_accuracy(scores).detection_limit_percent)
     assert any("validated badly on 2 left-out patients" in warning for warning in result.warnings)
+
+
+def test_the_final_model_goes_on_from_the_first_folds_network(data, tmp_path, quick, monkeypatch):
+    monkeypatch.setattr(Run, "fit", lambda run, network, task, recipe: next(network.parameters()).data.add_(1))
+    cases = TrainingSet.of(data, run := Run(tmp_path, join_process_group("cpu"), notify=print))
+    first, second, final = (
+        fold.model.tensors["opacity.stem.0.0.weight"] for fold in train._train(cases, 2, 1, 0, None, run)
+    )
+    assert np.array_equal(first, second) and np.allclose(final, first + 1, atol=0.01)
+
+
+def test_a_patient_is_known_by_any_of_their_images_whatever_the_names(data, tmp_path):
+    (tmp_path / "ct").mkdir()
+    for old, new in (("b", "renamed"), ("c", "later visit"), ("a1", "b")):
+        shutil.copy(data / f"ct/{old}.nii.gz", tmp_path / f"ct/{new}.nii.gz")
+    (tmp_path / "cases.csv").write_text("case,patient\nrenamed,one\nlater visit,one\nb,B")
+    model = SimpleNamespace(provenance={"trained_on": prepare_case(find_cases(data)[2], tmp_path).images})
+    cases = find_cases(tmp_path)
+    assert [has_seen(model, case) for case in cases] == [False, True, True]
+    assert [has_seen(model, next(subjects_of(case))) for case in cases] == [False, True, True]
+    assert has_seen(SimpleNamespace(provenance={"patient_digests": [digest("b")]}), cases[0])
 
 
 def test_with_enough_whole_chests_the_model_has_an_anatomy_network_of_its_own(tmp_path, quick, monkeypatch):

@@ -62,7 +62,7 @@ def test_two_reconstructions_of_one_scan_are_one_patient(clear):
 def test_the_cache_is_not_reused_by_other_code(clear, tmp_path, monkeypatch):
     package = tmp_path / "training"
     package.mkdir()
-    monkeypatch.setattr(cache, "__file__", str(package / "cache.py"))
+    monkeypatch.setattr(cache, "__file__", str(package / "data/cache.py"))
     digests = []
     for source in ("MARGIN = 12", "MARGIN = 13"):
         (package / "preparing.py").write_text(source)
@@ -71,7 +71,7 @@ def test_the_cache_is_not_reused_by_other_code(clear, tmp_path, monkeypatch):
     assert clear.file.stem == cache.digest([cache.code_digest(), ["phantom", 0]])
 
 
-def test_the_calibration_recovers_known_chances():
+def test_the_calibration_recovers_known_probabilities():
     random = np.random.default_rng(0)
     evidence = random.normal((0, 2), 1.5, (4000, 2))
     real = random.random(4000) < 1 / (1 + np.exp(3 - 0.8 * evidence[:, 0] - 1.2 * evidence[:, 1]))

@@ -15,6 +15,7 @@ from CovidScreenLib.training.data.stacks import Layer
 from CovidScreenLib.training.slices import train_on_scans as fitting
 from CovidScreenLib.training.slices.evaluate_on_scans import Scored, holds_scans, scorecard_of
 from Testing.phantoms import cropped, phantom
+from Testing.training.test_no_names import MARKER, leaks
 
 pytestmark = pytest.mark.usefixtures("no_plots")
 
@@ -22,12 +23,12 @@ pytestmark = pytest.mark.usefixtures("no_plots")
 @pytest.fixture
 def data(tmp_path):
     for part in ("ct", "opacities"):
-        (tmp_path / "data" / part).mkdir(parents=True)
-    for name, percent in (("a", 30), ("b", 0)):
+        (tmp_path / MARKER / part).mkdir(parents=True)
+    for name, percent in ((f"{MARKER}a", 30), (f"{MARKER}b", 0)):
         chest = cropped(phantom(percent, 0), np.s_[22:24])
-        sitk.WriteImage(chest.image, tmp_path / f"data/ct/{name}.nii")
-        sitk.WriteImage(chest.grid.image(chest.opacities), tmp_path / f"data/opacities/{name}.nii")
-    return tmp_path / "data"
+        sitk.WriteImage(chest.image, tmp_path / f"{MARKER}/ct/{name}.nii")
+        sitk.WriteImage(chest.grid.image(chest.opacities), tmp_path / f"{MARKER}/opacities/{name}.nii")
+    return tmp_path / MARKER
 
 
 def test_each_patient_is_scored_by_the_fold_that_left_them_out(data, tmp_path, monkeypatch):
@@ -37,9 +38,10 @@ def test_each_patient_is_scored_by_the_fold_that_left_them_out(data, tmp_path, m
     arguments = ["train", "slices", data, "--out", tmp_path / "run", "--folds", 2, "--epochs", 1]
     assert CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
     reported = json.loads((tmp_path / "run/evaluation.json").read_text())["sections"]["Slices"]
+    assert leaks((tmp_path / "run").rglob("*.safetensors"), [f"{MARKER}a", f"{MARKER}b"]) == []
     again = evaluate_slices(data, tmp_path / "run")
     assert (reported["cases"], reported["brier"]) == (4, pytest.approx(again.figures["Slices"]["brier"]))
-    by_user = classify(data / "ct/a.nii", tmp_path / "run/fold0/model.safetensors")
+    by_user = classify(data / f"ct/{MARKER}a.nii", tmp_path / "run/fold0/model.safetensors")
     assert [score.suspicion for score in by_user.curve] == pytest.approx(again.predictions["Slices"].scores[:2, 1])
     with pytest.raises(Refusal, match="trained on every one"):
         evaluate_slices(data, tmp_path / "run/model.safetensors")

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Whole chests on a coarse grid, from which the anatomy and orientation networks learn."""

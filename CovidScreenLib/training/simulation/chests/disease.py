@@ -12,15 +12,15 @@ from CovidScreenLib.networks.segmenter.spec import ANATOMY_VOXEL_MM
 
 SPACING = (ANATOMY_VOXEL_MM,) * 3
 SMALLEST_LUNG_VOXELS = 1500
-HAZE_CHANCE, PATCHES_CHANCE = 0.25, 0.25
-AIRLESS_CHANCE, EFFUSION_CHANCE, PNEUMOTHORAX_CHANCE = 0.5, 0.3, 0.18
-BULLA_CHANCE, EMPHYSEMA_CHANCE = 0.14, 0.1
-NECROTIC_MASS_CHANCE, NECROTIC_HU = 0.1, (8, 32)
+HAZE_PROBABILITY, PATCHES_PROBABILITY = 0.25, 0.25
+AIRLESS_PROBABILITY, EFFUSION_PROBABILITY, PNEUMOTHORAX_PROBABILITY = 0.5, 0.3, 0.18
+BULLA_PROBABILITY, EMPHYSEMA_PROBABILITY = 0.14, 0.1
+NECROTIC_MASS_PROBABILITY, NECROTIC_HU = 0.1, (8, 32)
 """A round mass that is as dark as fluid. Only its shape tells it from an effusion."""
-BOTH_SIDES_CHANCE = 0.4
+BOTH_SIDES_PROBABILITY = 0.4
 EFFUSION_HU = (-3, 25)
 AIRLESS_HU = ((10, 25), (25, 55), (55, 125), (-300, 10))
-AIRLESS_HU_CHANCES = (0.05, 0.55, 0.22, 0.18)
+AIRLESS_HU_PROBABILITIES = (0.05, 0.55, 0.22, 0.18)
 """Oedematous, and as dark as fluid; plain; enhanced; partly aerated."""
 LOBE_DIRECTIONS = (
     (-0.6, 0.8, 0),
@@ -31,13 +31,13 @@ LOBE_DIRECTIONS = (
     (0.4, -0.5, -0.75),
     (-0.2, 1, -0.25),
 )
-LOBE_CHANCES = (0.34, 0.18, 0.12, 0.09, 0.06, 0.06, 0.15)
+LOBE_PROBABILITIES = (0.34, 0.18, 0.12, 0.09, 0.06, 0.06, 0.15)
 """As (up, back, outwards): lower lobe, base, left upper, right upper, middle, collapse onto the mediastinum, and the
 dependent lung of ARDS, which surrounds the aorta."""
 
 
 @dataclass(eq=False)
-class Chest:
+class CoarseChest:
     """Fields `[z, y, x]`. Those that are not HU or millimetres are shares of a voxel."""
 
     hu: NDArray
@@ -95,44 +95,44 @@ class Lung:
         return up * self.offsets_mm[0] + back * self.offsets_mm[1] + out * self.offsets_mm[2]
 
 
-def make_ill(chest: Chest, low_inspiration: bool, random: np.random.Generator) -> None:
+def make_ill(chest: CoarseChest, low_inspiration: bool, random: np.random.Generator) -> None:
     lungs = [lung for side in (-1, 1) if (lung := lung_on(side, chest))]
     if not lungs:
         return
 
-    def affected(chance: float) -> list[Lung]:
-        if random.random() > chance:
+    def affected(probability: float) -> list[Lung]:
+        if random.random() > probability:
             return []
-        return lungs if random.random() < BOTH_SIDES_CHANCE else [lungs[random.integers(len(lungs))]]
+        return lungs if random.random() < BOTH_SIDES_PROBABILITY else [lungs[random.integers(len(lungs))]]
 
-    if low_inspiration or random.random() < HAZE_CHANCE:
+    if low_inspiration or random.random() < HAZE_PROBABILITY:
         _haze(chest, random)
-    elif random.random() < EMPHYSEMA_CHANCE:
+    elif random.random() < EMPHYSEMA_PROBABILITY:
         chest.fill(
             np.clip(random.uniform(0.3, 0.9) + 0.3 * chest.noise(random.uniform(15, 60), random), 0, 0.92), -1000
         )
-    if random.random() < PATCHES_CHANCE:
+    if random.random() < PATCHES_PROBABILITY:
         _patches(chest, random)
     density = _airless_density(chest, random)
     filled = np.zeros_like(chest.hu)
-    direction = LOBE_DIRECTIONS[random.choice(len(LOBE_DIRECTIONS), p=LOBE_CHANCES)]
-    for lung in affected(AIRLESS_CHANCE):
+    direction = LOBE_DIRECTIONS[random.choice(len(LOBE_DIRECTIONS), p=LOBE_PROBABILITIES)]
+    for lung in affected(AIRLESS_PROBABILITY):
         filled += _airless_part(chest, lung, direction, random)
     chest.fill(filled, density)
-    for lung in affected(NECROTIC_MASS_CHANCE)[:1]:
+    for lung in affected(NECROTIC_MASS_PROBABILITY)[:1]:
         _necrotic_mass(chest, lung, random)
-    for lung in affected(EFFUSION_CHANCE):
+    for lung in affected(EFFUSION_PROBABILITY):
         filled = np.maximum(filled, _effusion(chest, lung, density, random))
-    for lung in affected(BULLA_CHANCE):
+    for lung in affected(BULLA_PROBABILITY):
         _bulla(chest, lung, random)
-    for lung in affected(PNEUMOTHORAX_CHANCE)[:1]:
+    for lung in affected(PNEUMOTHORAX_PROBABILITY)[:1]:
         _pneumothorax(chest, lung, random)
     if random.random() < 0.5:
         # A fat plane or a kernel's overshoot lies along some real pleurae and not others, so it must prove nothing.
         chest.hu += random.uniform(-70, 25) * filled * 4 * chest.content * (1 - chest.content)
 
 
-def lung_on(side: int, chest: Chest) -> Lung | None:
+def lung_on(side: int, chest: CoarseChest) -> Lung | None:
     half = side * chest.across_mm > 0
     voxels = half & (chest.space > 0.5)
     if np.count_nonzero(voxels) < SMALLEST_LUNG_VOXELS:
@@ -142,13 +142,13 @@ def lung_on(side: int, chest: Chest) -> Lung | None:
     return Lung(half, voxels, (offsets[0], offsets[1], offsets[2]))
 
 
-def _haze(chest: Chest, random: np.random.Generator) -> None:
-    """From a shallow breath to dense ground glass, and denser at the back. It stays darker than any fat."""
-    backness = np.linspace(0, 1, chest.hu.shape[1], dtype=np.float32)[:, None]
-    chest.fill(np.clip(0.7 * random.random() ** 2 + random.uniform(0, 0.4) * backness**2, 0, 0.7), 30)
+def _haze(chest: CoarseChest, random: np.random.Generator) -> None:
+    """From low inspiration to dense ground glass, and denser at the back. It stays darker than any fat."""
+    posteriority = np.linspace(0, 1, chest.hu.shape[1], dtype=np.float32)[:, None]
+    chest.fill(np.clip(0.7 * random.random() ** 2 + random.uniform(0, 0.4) * posteriority**2, 0, 0.7), 30)
 
 
-def _patches(chest: Chest, random: np.random.Generator) -> None:
+def _patches(chest: CoarseChest, random: np.random.Generator) -> None:
     pleural = 1 - blur(chest.space, SPACING, 12)
     field = chest.noise(random.uniform(15, 50), random) + random.uniform(0, 3) * pleural
     if random.random() < 0.4:  # Around the domes of the diaphragm, which are then hard to see.
@@ -157,8 +157,8 @@ def _patches(chest: Chest, random: np.random.Generator) -> None:
     chest.fill(presence * np.clip(random.uniform(0.3, 1.1) + 0.12 * chest.noise(12, random), 0, 1), 35)
 
 
-def _airless_density(chest: Chest, random: np.random.Generator) -> NDArray:
-    mean = random.uniform(*AIRLESS_HU[random.choice(len(AIRLESS_HU), p=AIRLESS_HU_CHANCES)])
+def _airless_density(chest: CoarseChest, random: np.random.Generator) -> NDArray:
+    mean = random.uniform(*AIRLESS_HU[random.choice(len(AIRLESS_HU), p=AIRLESS_HU_PROBABILITIES)])
     unevenness = 14 * random.random() ** 2 + 0.4 * max(0, -mean)
     density = np.minimum(mean + unevenness * chest.noise(random.uniform(8, 30), random), max(mean, 30) + 30)
     if random.random() < 0.4:
@@ -168,7 +168,7 @@ def _airless_density(chest: Chest, random: np.random.Generator) -> NDArray:
     return density
 
 
-def _airless_part(chest: Chest, lung: Lung, direction: Sequence[float], random: np.random.Generator) -> NDArray:
+def _airless_part(chest: CoarseChest, lung: Lung, direction: Sequence[float], random: np.random.Generator) -> NDArray:
     up, back, out = lung.offsets_mm
     kind, uneven = random.random(), 12 * random.random() ** 2 * chest.noise(random.uniform(25, 70), random)
     edge_mm = ANATOMY_VOXEL_MM if random.random() < 0.7 else random.uniform(5, 35)
@@ -189,7 +189,7 @@ def _airless_part(chest: Chest, lung: Lung, direction: Sequence[float], random: 
     return lung.highest(uneven - distance, random.uniform(0.01, 0.25), edge_mm)
 
 
-def _necrotic_mass(chest: Chest, lung: Lung, random: np.random.Generator) -> None:
+def _necrotic_mass(chest: CoarseChest, lung: Lung, random: np.random.Generator) -> None:
     centre = (random.choice(np.argwhere(lung.voxels)) * SPACING).astype(np.float32)
     distance = np.sqrt(sum((axis - at) ** 2 for axis, at in zip(chest.positions_mm(), centre, strict=True)))
     lobulated = distance + random.uniform(0, 5) * chest.noise(30, random)
@@ -197,7 +197,7 @@ def _necrotic_mass(chest: Chest, lung: Lung, random: np.random.Generator) -> Non
     chest.fill(presence, random.uniform(*NECROTIC_HU))
 
 
-def _effusion(chest: Chest, lung: Lung, airless_hu: NDArray, random: np.random.Generator) -> NDArray:
+def _effusion(chest: CoarseChest, lung: Lung, airless_hu: NDArray, random: np.random.Generator) -> NDArray:
     """Fluid lies level, climbs the walls, or lifts the lung off the diaphragm. The lung beside it may collapse."""
     own = chest.space * lung.half * np.float32(ANATOMY_VOXEL_MM)
     level = lung.along((-0.35 * random.random() ** 2, 1, random.normal(0, 0.08)))
@@ -219,7 +219,7 @@ def _effusion(chest: Chest, lung: Lung, airless_hu: NDArray, random: np.random.G
     return filled
 
 
-def _bulla(chest: Chest, lung: Lung, random: np.random.Generator) -> None:
+def _bulla(chest: CoarseChest, lung: Lung, random: np.random.Generator) -> None:
     """As empty as a pneumothorax, but round, so that its wall curves the other way. It is lung."""
     centre = random.choice(np.argwhere(lung.voxels & (lung.offsets_mm[0] > -random.uniform(0, 60)))) * SPACING
     radius = random.uniform(15, 65)
@@ -230,7 +230,7 @@ def _bulla(chest: Chest, lung: Lung, random: np.random.Generator) -> None:
     chest.fill(half * np.clip(0.5 - outside_mm / ANATOMY_VOXEL_MM, 0, 1), random.uniform(-1000, -985))
 
 
-def _pneumothorax(chest: Chest, lung: Lung, random: np.random.Generator) -> None:
+def _pneumothorax(chest: CoarseChest, lung: Lung, random: np.random.Generator) -> None:
     """Air rises to the front, and the lung falls away from the wall. What is left of it grows denser."""
     if random.random() < 0.6:
         on_the_wall = 1 - blur(chest.space, SPACING, random.uniform(10, 22))

@@ -1,4 +1,4 @@
-"""What the anatomy network must not take for disease: other bodies, other scanners and cut-off scans."""
+"""What the anatomy network must not take for lung or disease: its neighbours, other builds, scanners and cut scans."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,26 +6,34 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.resampling import blur
 from CovidScreenLib.core.vocabulary import AIR_HU, Mask
 from CovidScreenLib.networks.segmenter.spec import ANATOMY_VOXEL_MM
-from CovidScreenLib.training.simulation.chests.disease import SPACING, Chest, Lung, lung_on
-from CovidScreenLib.training.simulation.implanting import DARK_FAT_CHANCE, darker_fat
+from CovidScreenLib.training.simulation.chests.disease import SPACING, CoarseChest, Lung, lung_on
+from CovidScreenLib.training.simulation.implanting import DARK_FAT_PROBABILITY, darker_fat
 
 ORGAN_HU = (0, 40)
 """Fat keeps its density, and from here up tissue takes on contrast or, in a fatty liver, loses it."""
-STOMACH_CHANCE = 0.3
-OBESE_CHANCE, FAT_HU = 0.25, (-150, -75)
-LEAN_CHANCE = 0.2
-TRUNCATED_CHANCE = 0.12
+STOMACH_PROBABILITY = 0.3
+OBESE_PROBABILITY, FAT_HU = 0.25, (-150, -75)
+LEAN_PROBABILITY = 0.2
+TRUNCATED_PROBABILITY = 0.12
 NOISIEST_HU = 24
 """In a voxel of the coarse grid, which a low dose with coarse pixels reaches."""
-CUT_CHANCE = 0.12
+CUT_PROBABILITY = 0.12
 """For each end. Padding in a reformat cuts at any angle."""
 LUNG_LEFT_IN_A_PART_SCAN = 0.2
 """At most, of the lungs' height in the crop."""
 LEAST_AERATED_SHARE = 0.15
 """Of what a cut leaves of a lung. With less, no reader could tell it from the liver."""
+# Far more often than in a clinic: each must be seen about as often as the airless lung that it resembles.
+AORTA_PROBABILITY, HERNIA_PROBABILITY, FAT_PAD_PROBABILITY = 0.35, 0.15, 0.12
+AORTA_RADIUS_MM, WIDEST_ANEURYSM_MM = (11, 17), 16
+"""The second adds to the radius. Beyond some 60 mm across, an aneurysm is operated on."""
+BLOOD_HU = (30, 350)
+"""From anaemic blood to an angiogram."""
+BONE_ABOVE_HU = 170
+LEFT = 1
 
 
-def vary_abdomen(chest: Chest, random: np.random.Generator) -> None:
+def vary_abdomen(chest: CoarseChest, random: np.random.Generator) -> None:
     lung = chest.space > 0.5
     under_lung = np.logical_or.accumulate(lung[::-1])[::-1] & ~np.logical_or.accumulate(lung)
     if not under_lung.any():
@@ -36,7 +44,7 @@ def vary_abdomen(chest: Chest, random: np.random.Generator) -> None:
         shift = random.uniform(-28, 10) if random.random() < 0.5 else random.uniform(10, 70)
         reach = np.clip(3 * blur(under_lung, SPACING, 10), 0, 1) if shift < 10 else 1 + 0.3 * chest.noise(60, random)
         change += shift * organs * reach * (1 - chest.content)
-    if random.random() < STOMACH_CHANCE:
+    if random.random() < STOMACH_PROBABILITY:
         places = np.argwhere(under_lung & (blur(chest.space, SPACING, 15) > 0.1) & (np.abs(chest.across_mm) < 95))
         if len(places):
             centre = (random.choice(places) * SPACING - (random.uniform(5, 35), 0, 0)).astype(np.float32)
@@ -50,16 +58,16 @@ def vary_abdomen(chest: Chest, random: np.random.Generator) -> None:
     chest.flooded += change
 
 
-def vary_build(chest: Chest, random: np.random.Generator) -> None:
+def vary_build(chest: CoarseChest, random: np.random.Generator) -> None:
     """Thick fat is as even and as dark as a hazy lung, and has a bright rim where it overfills the scanner."""
     in_plane = (1e3, *SPACING[1:])
-    if random.random() < DARK_FAT_CHANCE:
+    if random.random() < DARK_FAT_PROBABILITY:
         change = darker_fat(chest.flooded, random) * (1 - chest.content)
         chest.hu += change
         chest.flooded += change
-    if random.random() < LEAN_CHANCE:
+    if random.random() < LEAN_PROBABILITY:
         _take_fat_away(chest, random)
-    elif random.random() < OBESE_CHANCE:
+    elif random.random() < OBESE_PROBABILITY:
         tissue = chest.flooded > -300
         outside = (blur(tissue, in_plane, 9) < 0.8) & (chest.content < 0.01)
         fat = np.clip(30 * (blur(tissue, in_plane, 40) - random.uniform(0.02, 0.3)), 0, 1) * outside
@@ -67,7 +75,7 @@ def vary_build(chest: Chest, random: np.random.Generator) -> None:
         change = fat * np.maximum(density - chest.hu, 0)
         chest.hu += change
         chest.flooded += change
-    if random.random() < TRUNCATED_CHANCE:
+    if random.random() < TRUNCATED_PROBABILITY:
         y = chest.positions_mm()[1]
         radius = np.hypot(y - y.mean(), chest.across_mm + np.float32(random.normal(0, 20)))
         beyond = np.minimum(radius - np.float32(random.uniform(165, 240)), 0)
@@ -77,7 +85,7 @@ def vary_build(chest: Chest, random: np.random.Generator) -> None:
         chest.flooded += change
 
 
-def _take_fat_away(chest: Chest, random: np.random.Generator) -> None:
+def _take_fat_away(chest: CoarseChest, random: np.random.Generator) -> None:
     """In wasting, oedema and ascites, no fat parts the organs, and the trunk is as even as an airless lobe."""
     soft = np.clip((chest.flooded + 260) / 100, 0, 1) * np.clip((130 - chest.flooded) / 50, 0, 1)
     evenness = min(1, random.uniform(0.4, 1.3))
@@ -86,7 +94,7 @@ def _take_fat_away(chest: Chest, random: np.random.Generator) -> None:
     chest.flooded += change
 
 
-def vary_scanner(chest: Chest, random: np.random.Generator) -> None:
+def vary_scanner(chest: CoarseChest, random: np.random.Generator) -> None:
     """Calibration varies little here, since fluid is told from airless lung by its density."""
     noise = random.standard_normal(chest.hu.shape, np.float32)
     # Simulated tissue has no noise of its own, and it must be neither the smoother nor the grainier for that.
@@ -99,16 +107,16 @@ def vary_scanner(chest: Chest, random: np.random.Generator) -> None:
     chest.hu = np.clip(hu, AIR_HU, random.uniform(95, 400) if random.random() < 0.12 else None).astype(np.float32)
 
 
-def cut_off(chest: Chest, random: np.random.Generator) -> None:
+def cut_off(chest: CoarseChest, random: np.random.Generator) -> None:
     z, y, x = (axis - axis.mean() for axis in chest.positions_mm())
     for up, back, across in ((1, 0, 0), (-1, 0, 0), random.normal(0, 1, 3)):
-        if random.random() < CUT_CHANCE:
+        if random.random() < CUT_PROBABILITY:
             _cut(
                 chest, (up * z + back * y + across * x) / np.linalg.norm((up, back, across)) > random.uniform(-40, 120)
             )
 
 
-def keep_one_end(chest: Chest, up: int, random: np.random.Generator) -> None:
+def keep_one_end(chest: CoarseChest, up: int, random: np.random.Generator) -> None:
     """A scan of the neck (`up` is 1) or the abdomen (-1), which shows only the tips of the lungs."""
     z, y, x = chest.positions_mm()
     height = -up * z + np.float32(random.normal(0, 0.1)) * y + np.float32(random.normal(0, 0.1)) * x
@@ -117,7 +125,7 @@ def keep_one_end(chest: Chest, up: int, random: np.random.Generator) -> None:
         _cut(chest, height > tip + random.uniform(0, LUNG_LEFT_IN_A_PART_SCAN) * (far - tip) + random.uniform(0, 50))
 
 
-def _cut(chest: Chest, beyond: Mask) -> None:
+def _cut(chest: CoarseChest, beyond: Mask) -> None:
     chest.hu[beyond], chest.space[beyond] = AIR_HU, 0
     for half in (chest.across_mm < 0, chest.across_mm >= 0):
         lung = half & (chest.space > 0.5)
@@ -125,28 +133,18 @@ def _cut(chest: Chest, beyond: Mask) -> None:
             chest.weight[lung] = 0
 
 
-# Far more often than in a clinic: each must be seen about as often as the airless lung that it resembles.
-AORTA_CHANCE, HERNIA_CHANCE, FAT_PAD_CHANCE = 0.35, 0.15, 0.12
-AORTA_RADIUS_MM, WIDEST_ANEURYSM_MM = (11, 17), 16
-"""The second adds to the radius. Beyond some 60 mm across, an aneurysm is operated on."""
-BLOOD_HU = (30, 350)
-"""From anaemic blood to an angiogram."""
-BONE_ABOVE_HU = 170
-LEFT = 1
-
-
-def add_neighbours(chest: Chest, random: np.random.Generator) -> None:
+def add_neighbours(chest: CoarseChest, random: np.random.Generator) -> None:
     if (left := lung_on(LEFT, chest)) is None:
         return
-    if random.random() < AORTA_CHANCE:
+    if random.random() < AORTA_PROBABILITY:
         _tortuous_aorta(chest, left, random)
-    if random.random() < HERNIA_CHANCE:
+    if random.random() < HERNIA_PROBABILITY:
         _hiatus_hernia(chest, left, random)
-    if random.random() < FAT_PAD_CHANCE:
+    if random.random() < FAT_PAD_PROBABILITY:
         _fat_pad(chest, left, random)
 
 
-def add_head(chest: Chest, random: np.random.Generator) -> None:
+def add_head(chest: CoarseChest, random: np.random.Generator) -> None:
     """A neck and a head above the lungs' tips. The brain in its skull is as even as an airless lung in its ribs."""
     z, y, x = chest.positions_mm()
     lung = np.argwhere(chest.space > 0.5) * ANATOMY_VOXEL_MM
@@ -174,7 +172,7 @@ def add_head(chest: Chest, random: np.random.Generator) -> None:
         paint((-50, 15, 55 * side), random.uniform(6, 14, 3), -600)
 
 
-def _tortuous_aorta(chest: Chest, left: Lung, random: np.random.Generator) -> None:
+def _tortuous_aorta(chest: CoarseChest, left: Lung, random: np.random.Generator) -> None:
     """The descending aorta, wide or swung out from the spine into the left lung, with lung on up to three sides."""
     up, back, _ = left.offsets_mm
     apex, posterior = (np.percentile(np.broadcast_to(axis, left.half.shape)[left.voxels], 99) for axis in (up, back))
@@ -199,14 +197,14 @@ def _tortuous_aorta(chest: Chest, left: Lung, random: np.random.Generator) -> No
     chest.intrude(_presence(wall_mm) * soft, blood + plaque)
 
 
-def _blood_hu(chest: Chest, left: Lung) -> float:
+def _blood_hu(chest: CoarseChest, left: Lung) -> float:
     """Of the heart, which has the same contrast agent."""
     up, back, _ = left.offsets_mm
     heart = chest.hu[(np.abs(up + 10) < 25) & (np.abs(back + 30) < 25) & (np.abs(chest.across_mm - 10) < 25)]
     return float(np.clip(np.percentile(heart, 65) if heart.size else 0, *BLOOD_HU))
 
 
-def _hiatus_hernia(chest: Chest, left: Lung, random: np.random.Generator) -> None:
+def _hiatus_hernia(chest: CoarseChest, left: Lung, random: np.random.Generator) -> None:
     """Stomach and fat behind the heart, which run on into the abdomen."""
     up, back, _ = left.offsets_mm
     base = float(np.percentile(np.broadcast_to(up, left.half.shape)[left.voxels], 8))
@@ -224,7 +222,7 @@ def _hiatus_hernia(chest: Chest, left: Lung, random: np.random.Generator) -> Non
     chest.intrude(inside * soft, np.where(y < -random.uniform(-0.2, 1.2), -980, food))
 
 
-def _fat_pad(chest: Chest, left: Lung, random: np.random.Generator) -> None:
+def _fat_pad(chest: CoarseChest, left: Lung, random: np.random.Generator) -> None:
     """In the angle between the heart and the diaphragm, on either side."""
     up, back, _ = left.offsets_mm
     across = chest.across_mm - random.choice((-1, 1)) * random.uniform(45, 90)

@@ -1,1 +1,1 @@
-"""TODO"""
+"""Slices with their neighbours, from which the opacity network and the slice classifier learn."""

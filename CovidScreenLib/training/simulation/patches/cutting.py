@@ -15,15 +15,17 @@ PATCH = 128
 ZOOM = 0.15
 """The deviation of the logarithm of the scale."""
 TILT_RADIANS = 0.17
-ALONE_CHANCE = 0.12
+ALONE_PROBABILITY = 0.12
 """Of a slice that has neighbours being shown without them, as in a slab."""
-SPARSE_CHANCE, SPARSE_MM = 0.3, (6, 10)
+SPARSE_PROBABILITY, SPARSE_MM = 0.3, (6, 10)
 """Some archives keep one thin slice in every eight or ten, and their users interpolate the rest."""
-THICK_CHANCE, THICK_MM = 0.42, (4, 12)
-GHOST_CHANCE, GHOST_MM, GHOST_SHARE = 0.1, (6, 22), (0.15, 0.5)
+THICK_PROBABILITY, THICK_MM = 0.42, (4, 12)
+GHOST_PROBABILITY, GHOST_MM, GHOST_SHARE = 0.1, (6, 22), (0.15, 0.5)
 """A breath during the rotation lays a lower slice over this one, and the diaphragm then looks like ground glass."""
-BACK_TO_FRONT_CHANCE = 0.08
+BACK_TO_FRONT_PROBABILITY = 0.08
 """A whole chest is turned round before it gets here; a slab is not."""
+CONTRAST_BAND_HU = (20, 90)
+COARSE_PIXEL_MM = (2, 4.6)
 
 
 @dataclass(eq=False)
@@ -36,7 +38,7 @@ class Patch:
     """`[Layer, y, x]`, for the slice that the network is asked about."""
     mixing: NDArray
     """`[3, plane]`: the slices below, here and above, as mixtures of the planes."""
-    backness: NDArray
+    posteriority: NDArray
     """`[y, x]`: 0 at the front of the lungs and 1 at their back."""
     across_mm: NDArray
     spacing: Spacing
@@ -87,7 +89,7 @@ def cut_patch(stack: Stack, z: int, random: np.random.Generator) -> Patch:
         lung=sampled[: len(weights)],
         targets=sampled[len(weights) :],
         mixing=mixing,
-        backness=np.clip((y - np.float32(front)) / np.float32(back - front), 0, 1),
+        posteriority=np.clip((y - np.float32(front)) / np.float32(back - front), 0, 1),
         across_mm=(x - np.float32(middle.shape[2] / 2)) * np.float32(PIXEL_MM),
         spacing=(apart_mm, PIXEL_MM, PIXEL_MM),
         inflation_cm2=stack.inflation_cm2 if len(weights) > 1 else None,
@@ -99,13 +101,13 @@ def cut_patch(stack: Stack, z: int, random: np.random.Generator) -> Patch:
 
 def _planes(stack: Stack, z: int, random: np.random.Generator) -> tuple[int, NDArray, NDArray, float]:
     """The first slice to read, each plane as a mixture of the slices, `Patch.mixing`, and the planes' distance."""
-    if stack.slice_mm is None or random.random() < ALONE_CHANCE:
+    if stack.slice_mm is None or random.random() < ALONE_PROBABILITY:
         return z, np.ones((1, 1), np.float32), np.ones((3, 1), np.float32), NEIGHBOUR_MM
     apart_mm, width, between_planes = NEIGHBOUR_MM, 1.0, 0.0
-    if random.random() < SPARSE_CHANCE:
+    if random.random() < SPARSE_PROBABILITY:
         apart_mm = max(1, round(random.uniform(*SPARSE_MM) / stack.slice_mm)) * stack.slice_mm
         between_planes = random.uniform(-0.5, 0.5)
-    elif random.random() < THICK_CHANCE:
+    elif random.random() < THICK_PROBABILITY:
         thickness_mm = random.uniform(*THICK_MM)
         apart_mm, width = max(NEIGHBOUR_MM, thickness_mm), max(1, thickness_mm / stack.slice_mm)
     steps = np.array([-1, 0, 1])
@@ -113,7 +115,7 @@ def _planes(stack: Stack, z: int, random: np.random.Generator) -> tuple[int, NDA
     mixing = np.maximum(0, 1 - np.abs(wanted[:, None] - steps))
     centres = z + steps * apart_mm / stack.slice_mm
     weights = _slabs(centres, width, len(stack.patients))
-    if random.random() < GHOST_CHANCE:
+    if random.random() < GHOST_PROBABILITY:
         lower = _slabs(centres - random.uniform(*GHOST_MM) / stack.slice_mm, width, len(stack.patients))
         weights += random.uniform(*GHOST_SHARE) * random.uniform((0, 1, 0), 1)[:, None] * (lower - weights)
     used = np.flatnonzero(weights.any(0))
@@ -138,7 +140,7 @@ def _placement(targets: NDArray, random: np.random.Generator) -> NDArray:
     reach = np.maximum(size / 2 - 0.42 * PATCH, 4)
     centre = size / 2 + np.clip(centre + random.normal(0, 20, 2) - size / 2, -reach, reach)
     angle = random.uniform(-np.pi, np.pi) if random.random() < 0.03 else random.normal(0, TILT_RADIANS)
-    flips = np.where(random.random(2) < (BACK_TO_FRONT_CHANCE, 0.5), -1, 1)
+    flips = np.where(random.random(2) < (BACK_TO_FRONT_PROBABILITY, 0.5), -1, 1)
     scale = np.exp(random.normal(0, ZOOM) + random.normal(0, 0.05, 2)) * flips
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     return np.column_stack([turn * scale * PATCH, centre])
@@ -152,14 +154,10 @@ def _crop_onto_canvas(
     patch: Patch, places: tuple[NDArray, NDArray], lung_lines: tuple[NDArray, NDArray], random: np.random.Generator
 ) -> None:
     """A field of view close around the lungs, on water or on air."""
-    outside = np.zeros(patch.backness.shape, bool)
+    outside = np.zeros(patch.posteriority.shape, bool)
     for axis, lines in zip(places, lung_lines, strict=True):
         outside |= (axis < lines[0] - random.integers(12)) | (axis > lines[-1] + 1 + random.integers(12))
     patch.hu[:, outside] = random.choice([0, AIR_HU])
-
-
-CONTRAST_BAND_HU = (20, 90)
-COARSE_PIXEL_MM = (2, 4.6)
 
 
 def with_coarse_pixels(hu: NDArray, random: np.random.Generator) -> NDArray:
@@ -177,9 +175,9 @@ def with_coarse_pixels(hu: NDArray, random: np.random.Generator) -> NDArray:
 def vary_intensities(hu: torch.Tensor) -> torch.Tensor:
     """For a batch `[patch, plane, y, x]`."""
 
-    def amount(low: float, high: float, chance: float = 1) -> torch.Tensor:
+    def amount(low: float, high: float, probability: float = 1) -> torch.Tensor:
         draws = torch.rand(2, len(hu), 1, 1, 1)
-        return (low + (high - low) * draws[0]) * (draws[1] < chance)
+        return (low + (high - low) * draws[0]) * (draws[1] < probability)
 
     soft = _soften(hu)
     vessels = ((soft - CONTRAST_BAND_HU[0]) / (CONTRAST_BAND_HU[1] - CONTRAST_BAND_HU[0])).clamp(0, 1)

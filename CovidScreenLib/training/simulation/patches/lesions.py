@@ -19,7 +19,7 @@ OUTLINED_FROM, FAINTEST_OUTLINED_HU = 0.45, 55
 """Readers outline a patch near its half height, and only as far as it stands out from uneven but healthy lung."""
 FAINTEST_HAZE_HU = 150
 FAINTEST_HAZE_OF_UNKNOWN_LUNGS_HU = 290
-"""Below this, only the lungs' size tells even haze from a shallow breath."""
+"""Below this, only the lungs' size tells even haze from low inspiration."""
 
 
 def spots(patch: Patch, random: np.random.Generator) -> None:
@@ -28,13 +28,13 @@ def spots(patch: Patch, random: np.random.Generator) -> None:
     middle = len(lung) // 2
     places = np.argwhere(lung[middle, ::2, ::2]) * 2
     pleural = 1.15 - blur(lung[middle][None], patch.spacing, 9)[0][*places.T]
-    chances = (pleural * (0.5 + patch.backness[*places.T])).astype(float) ** 2
+    probabilities = (pleural * (0.5 + patch.posteriority[*places.T])).astype(float) ** 2
     z, y, x = np.ix_(
         *(np.arange(n, dtype=np.float32) * np.float32(mm) for n, mm in zip(shape, patch.spacing, strict=True))
     )
     ragged = smooth_noise(shape, patch.spacing, random.uniform(5, 16), random) * random.uniform(0.05, 0.3)
     presence, rise = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
-    for row, column in places[random.choice(len(places), random.integers(1, 6), p=chances / chances.sum())]:
+    for row, column in places[random.choice(len(places), random.integers(1, 6), p=probabilities / probabilities.sum())]:
         radius = np.exp(random.uniform(*np.log(SPOT_RADIUS_MM)))
         radii = (radius * np.exp(random.normal(0, 0.25, 3))).astype(np.float32)
         height = z - z[middle] - np.float32(random.normal(0, 0.4 * radius))
@@ -87,7 +87,7 @@ def even_haze(patch: Patch, random: np.random.Generator) -> None:
     faintest = FAINTEST_HAZE_HU if patch.inflation_cm2 else FAINTEST_HAZE_OF_UNKNOWN_LUNGS_HU
     rise = random.triangular(faintest, faintest + 40, 500)
     unevenness = 0.2 * random.random() ** 2 * smooth_noise(patch.hu.shape, patch.spacing, random.uniform(6, 40), random)
-    gravity = 0.5 * random.random() ** 2 * (patch.backness - 0.5)
+    gravity = 0.5 * random.random() ** 2 * (patch.posteriority - 0.5)
     patch.hu = fill_air(patch.hu, patch.lung > 0.5, patch.spacing, rise / AIR_TO_FLUID_HU * (1 + unevenness + gravity))
     patch.mark(np.ones_like(patch.lung), 0)
 

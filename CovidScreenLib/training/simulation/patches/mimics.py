@@ -18,7 +18,7 @@ MOST_UNEVEN_HU = 60
 LARGEST_SHALLOW_INFLATION_CM2 = 200
 
 
-def shallow_breath(patch: Patch, random: np.random.Generator) -> None:
+def low_inspiration(patch: Patch, random: np.random.Generator) -> None:
     """Smaller and denser lungs: more so towards the back, behind a fissure, and in a mosaic where air is trapped."""
     lung = patch.lung > 0.5
     tissue = max(1000 + float(np.percentile(patch.hu[lung], 40)), 80)
@@ -27,14 +27,14 @@ def shallow_breath(patch: Patch, random: np.random.Generator) -> None:
     front, back = (depth * max(0, 1000 + densest - tissue) for densest in DENSEST_EXPIRATION_HU)
     front *= random.uniform(0.1, 1)
     back = front + (back - front) * min(1, random.uniform(0.1, 2))
-    gravity = patch.backness ** random.uniform(1, 3.5)
+    gravity = patch.posteriority ** random.uniform(1, 3.5)
     if random.random() < 0.5:
         fissure = (
-            patch.backness + 0.08 * smooth_noise(lung.shape, patch.spacing, 70, random) - random.uniform(0.35, 0.7)
+            patch.posteriority + 0.08 * smooth_noise(lung.shape, patch.spacing, 70, random) - random.uniform(0.35, 0.7)
         )
         gravity = gravity + random.uniform(0.1, 0.5) * (np.clip(40 * fissure, 0, 1) - gravity)
     mosaic = 0.2 * random.random() * smooth_noise(lung.shape, patch.spacing, random.uniform(10, 30), random)
-    rise = (front + (back - front) * gravity) * (1 + mosaic) + random.uniform(0, 70) * patch.backness**5
+    rise = (front + (back - front) * gravity) * (1 + mosaic) + random.uniform(0, 70) * patch.posteriority**5
     # The vessels crowd and fill, so they stand out no less than before.
     vessels = np.clip(patch.hu + 1000 - tissue, 0, 300) * lung * random.uniform(0, 1.2) * rise / 400
     patch.hu = fill_air(patch.hu, lung, patch.spacing, (rise + vessels) / (1035 - tissue))
@@ -53,14 +53,14 @@ def uneven_lung(patch: Patch, random: np.random.Generator) -> None:
 
 def breathing_motion(patch: Patch, random: np.random.Generator) -> None:
     """Vessels doubled."""
-    inner = blur(patch.lung, patch.spacing, 3) ** 4 * patch.backness
+    inner = blur(patch.lung, patch.spacing, 3) ** 4 * patch.posteriority
     patch.hu += 0.55 * inner * (np.roll(patch.hu, tuple(random.integers(-3, 4, 2)), (1, 2)) - patch.hu)
 
 
 def effusion(patch: Patch, random: np.random.Generator) -> None:
     """From a thin sickle up. It presses the air out of the lung that lies on it, which is no pneumonia."""
     lung = patch.lung > 0.5
-    fluid = _crescent(patch, patch.backness, random)
+    fluid = _crescent(patch, patch.posteriority, random)
     if random.random() < 0.5:
         pressed = 2 * blur(fluid * lung, patch.spacing, random.uniform(3, 11))
         uneven = 1 + 0.3 * smooth_noise(lung.shape, patch.spacing, random.uniform(8, 30), random)
@@ -72,7 +72,7 @@ def effusion(patch: Patch, random: np.random.Generator) -> None:
 
 
 def pneumothorax(patch: Patch, random: np.random.Generator) -> None:
-    gas = _crescent(patch, 1 - patch.backness, random)
+    gas = _crescent(patch, 1 - patch.posteriority, random)
     _empty(patch, gas, random)
     _take_from_lung(patch, gas, Layer.PLEURAL_AIR)
 
@@ -104,7 +104,7 @@ def full_stomach(patch: Patch, random: np.random.Generator) -> None:
     hu, spacing = patch.hu, patch.spacing
     away_from_lung = blur(patch.lung, spacing, random.uniform(1.2, 3)) < 0.04
     tissue = (np.abs(hu) < SOFT_TISSUE_HU) & away_from_lung & (patch.targets[Layer.LUNG_WEIGHT] > 0)
-    depth = blur(tissue[:1], spacing, 12)[0] * (patch.backness < 1) * (np.abs(patch.across_mm) < 110)
+    depth = blur(tissue[:1], spacing, 12)[0] * (patch.posteriority < 1) * (np.abs(patch.across_mm) < 110)
     centre = random.choice(np.argwhere(depth >= 0.9 * depth.max()))
     y, x = (np.ogrid[: len(depth), : depth.shape[1]][axis] - centre[axis] for axis in range(2))
     radii = random.uniform(18, 60) * random.uniform(0.7, 1.3, 2) / spacing[1:]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.resampling import blur, smooth_noise
 from CovidScreenLib.networks.segmenter.spec import inflation_input
 from CovidScreenLib.training.data.stacks import Layer, Stack
-from CovidScreenLib.training.simulation.implanting import DARK_FAT_CHANCE, TILE, darker_fat
+from CovidScreenLib.training.simulation.implanting import DARK_FAT_PROBABILITY, TILE, darker_fat
 from CovidScreenLib.training.simulation.patches import lesions, mimics
 from CovidScreenLib.training.simulation.patches.cutting import Patch, cut_patch, with_coarse_pixels
 
@@ -23,15 +23,15 @@ MOST_OPAQUE_HOST = 0.03
 MOST_TILES = 2000
 BASAL_SHARE = 0.7
 
-DISEASE_CHANCES = (0.29, 0.12, 0.09, 0.06)
+DISEASE_PROBABILITIES = (0.29, 0.12, 0.09, 0.06)
 """In the order of `Disease`, in a patch with next to no disease of its own."""
-# The chances in any patch.
+# The probabilities in any patch.
 CHANGED_DENSITY = 0.35
-SHALLOW_BREATH, MOTION, STOMACH, EFFUSION, PNEUMOTHORAX = 0.18, 0.05, 0.3, 0.07, 0.05
+LOW_INSPIRATION, MOTION, STOMACH, EFFUSION, PNEUMOTHORAX = 0.18, 0.05, 0.3, 0.07, 0.05
 NODULE, BULLA = 0.14, 0.035
 UNEVEN_LUNG, COARSE_PIXELS = 0.35, 0.25
 ANATOMY_FOR_A_LONE_SLICE = 0.4
-"""The real lesions are mostly in lone slices, and must be seen both with the anatomy's vote and without."""
+"""The real lesions are mostly in lone slices, and must be seen both with the anatomy's prior and without."""
 
 
 class Disease(Enum):
@@ -43,7 +43,7 @@ class Disease(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class PatchSample:
     hu: NDArray
     """`[3, y, x]`: below, here and above."""
     alone: bool
@@ -64,18 +64,18 @@ class PatchSampler:
                 own *= np.where(np.take(stack.effusion_pixels, kept), EFFUSION_WEIGHT, 1)
                 if stack.slice_mm:
                     own *= 1 + DOME_WEIGHT * _steepness(stack)[kept]
-                weights.append(stack.worth * own / own.sum())
+                weights.append(stack.sampling_weight * own / own.sum())
                 self.slices += [(stack, z) for z in kept]
                 tiles.append(stack.tiles(kept))
-        self.chances = np.concatenate(weights) / np.concatenate(weights).sum()
+        self.probabilities = np.concatenate(weights) / np.concatenate(weights).sum()
         self.tiles = np.concatenate(tiles)[:: sum(map(len, tiles)) // MOST_TILES + 1]
 
-    def draw(self, random: np.random.Generator) -> Sample:
-        stack, z = self.slices[random.choice(len(self.slices), p=self.chances)]
+    def draw(self, random: np.random.Generator) -> PatchSample:
+        stack, z = self.slices[random.choice(len(self.slices), p=self.probabilities)]
         patch = cut_patch(stack, z, random)
         alone = len(patch.hu) == 1
         with_anatomy = not alone or random.random() < ANATOMY_FOR_A_LONE_SLICE
-        if random.random() < DARK_FAT_CHANCE:
+        if random.random() < DARK_FAT_PROBABILITY:
             patch.hu += darker_fat(patch.hu, random) * (1 - patch.lung)
         if _is_below_the_dome(stack, z) and random.random() < STOMACH:
             mimics.full_stomach(patch, random)
@@ -89,19 +89,21 @@ class PatchSampler:
             hu = with_coarse_pixels(hu, random)
         anatomy = pleura = np.zeros_like(hu[0])
         if with_anatomy:
-            anatomy, pleura = _anatomy_vote(patch, airless, random), _pleural_prior(patch, airless, bulla, random)
+            anatomy, pleura = _anatomy_prior(patch, airless, random), _pleural_prior(patch, airless, bulla, random)
         inflation = inflation_input(patch.inflation_cm2 * random.lognormal(0, 0.1)) if patch.inflation_cm2 else None
-        return Sample(np.tensordot(patch.mixing, hu, 1), alone, anatomy, pleura, inflation, patch.targets)
+        return PatchSample(np.tensordot(patch.mixing, hu, 1), alone, anatomy, pleura, inflation, patch.targets)
 
     def _make_ill(self, patch: Patch, with_anatomy: bool, random: np.random.Generator) -> NDArray:
         """Returns where lung was made airless."""
         airless = np.zeros(patch.hu.shape, bool)
         clear = patch.targets[Layer.OPACITY].sum() < MOST_OPAQUE_HOST * patch.targets[Layer.LUNG].sum()
-        kind = list(Disease)[np.searchsorted(np.cumsum(DISEASE_CHANCES), random.random())] if clear else Disease.NONE
+        kind = (
+            list(Disease)[np.searchsorted(np.cumsum(DISEASE_PROBABILITIES), random.random())] if clear else Disease.NONE
+        )
         if kind is Disease.EVEN_HAZE:
             lesions.even_haze(patch, random)
-        elif random.random() < SHALLOW_BREATH:
-            mimics.shallow_breath(patch, random)
+        elif random.random() < LOW_INSPIRATION:
+            mimics.low_inspiration(patch, random)
         if kind is Disease.SPOTS:
             lesions.spots(patch, random)
         elif kind is Disease.EXTENSIVE:
@@ -125,30 +127,32 @@ class PatchSampler:
         return airless
 
 
-def _anatomy_vote(patch: Patch, airless: NDArray, random: np.random.Generator) -> NDArray:
+def _anatomy_prior(patch: Patch, airless: NDArray, random: np.random.Generator) -> NDArray:
     """What the anatomy network might say here: the true lung, blurred, with the errors that it makes."""
 
     def noise(smallest_mm: float, largest_mm: float) -> NDArray:
-        return smooth_noise(chance.shape, patch.spacing, random.uniform(smallest_mm, largest_mm), random)
+        return smooth_noise(probability.shape, patch.spacing, random.uniform(smallest_mm, largest_mm), random)
 
     along_z = random.dirichlet((1, 3, 1)).astype(np.float32) @ patch.mixing
-    chance = blur(np.tensordot(along_z, patch.lung, 1)[None], patch.spacing, random.uniform(2.2, 4.2))
-    chance += random.uniform(0.05, 0.3) * noise(15, 40) * 4 * chance * (1 - chance)
+    probability = blur(np.tensordot(along_z, patch.lung, 1)[None], patch.spacing, random.uniform(2.2, 4.2))
+    probability += random.uniform(0.05, 0.3) * noise(15, 40) * 4 * probability * (1 - probability)
     if airless.any():
-        chance *= 1 - blur(patch.here(airless)[None], patch.spacing, 5) * np.clip(0.1 + 0.15 * noise(30, 60), 0, 0.45)
+        probability *= 1 - blur(patch.here(airless)[None], patch.spacing, 5) * np.clip(
+            0.1 + 0.15 * noise(30, 60), 0, 0.45
+        )
     elif random.random() < 0.2:
         # It may miss part of what is visibly lung.
         opaque = blur(patch.targets[None, Layer.OPACITY], patch.spacing, 4)
-        chance *= 1 - opaque * np.clip(noise(20, 50), 0, 0.9)
+        probability *= 1 - opaque * np.clip(noise(20, 50), 0, 0.9)
     if random.random() < 0.4:
         # It may spill a little over the hilum, the diaphragm and the fat beside the heart.
-        spill = blur(chance, patch.spacing, random.uniform(4, 8)) * np.clip(1 + noise(20, 50), 0, 2.2)
-        chance = np.maximum(chance, np.minimum(spill, 0.8))
+        spill = blur(probability, patch.spacing, random.uniform(4, 8)) * np.clip(1 + noise(20, 50), 0, 2.2)
+        probability = np.maximum(probability, np.minimum(spill, 0.8))
     if random.random() < 0.25:
         # It may waver over the liver, the heart or an effusion.
-        near = np.clip(4 * blur(chance, patch.spacing, 15), 0, 1)
-        chance = np.maximum(chance, near * np.clip(0.3 * noise(30, 60), 0, 0.45))
-    return 2 * chance[0].clip(0, 1) - 1
+        near = np.clip(4 * blur(probability, patch.spacing, 15), 0, 1)
+        probability = np.maximum(probability, near * np.clip(0.3 * noise(30, 60), 0, 0.45))
+    return 2 * probability[0].clip(0, 1) - 1
 
 
 def _pleural_prior(patch: Patch, airless: NDArray, bulla: NDArray, random: np.random.Generator) -> NDArray:
@@ -160,7 +164,7 @@ def _pleural_prior(patch: Patch, airless: NDArray, bulla: NDArray, random: np.ra
         prior = np.sign(blurred) * np.maximum(np.abs(blurred) - missed, 0) / (1 - missed)
         prior *= min(1, random.uniform(0.2, 2.2))
     if random.random() < 0.3:
-        on_the_back = 4 * patch.lung.mean(0) * (1 - patch.lung.mean(0)) * (patch.backness > 0.8)
+        on_the_back = 4 * patch.lung.mean(0) * (1 - patch.lung.mean(0)) * (patch.posteriority > 0.8)
         mimic = blur((patch.here(airless - bulla) + on_the_back)[None], patch.spacing, 4)
         noise = smooth_noise(prior.shape, patch.spacing, random.uniform(25, 60), random)
         prior += mimic * np.clip(0.1 + 0.2 * noise, 0, 0.5)
