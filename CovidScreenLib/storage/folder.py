@@ -141,7 +141,7 @@ class OutputFolder:
         upwards = (self.path, *self.path.absolute().parents)
         nearest = next(folder for folder in upwards if folder.exists() or folder.is_symlink())
         if not nearest.is_dir():
-            raise NotADirectoryError(errno.ENOTDIR, "a file is in the folder's place")
+            raise NotADirectoryError(errno.ENOTDIR, f"{nearest.name} is not a folder")
         if not os.access(nearest, os.W_OK):
             raise OSError(errno.EROFS, "it is read-only")
         for name in self._present():

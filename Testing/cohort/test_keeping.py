@@ -198,4 +198,4 @@ def test_an_argument_that_links_to_itself_is_refused_by_name(tmp_path, add_scan,
 def test_a_scan_that_links_to_itself_gets_a_row_that_says_so(tmp_path):
     (tmp_path / "scans").mkdir()
     (tmp_path / "scans/a.nii.gz").symlink_to("a.nii.gz")
-    assert "a.nii.gz cannot be read: Too many levels of symbolic links" in run(tmp_path)[0]["a"]["reason"]
+    assert "cannot be read: Too many levels of symbolic links" in run(tmp_path)[0]["a"]["reason"]

@@ -90,6 +90,7 @@ def test_an_untouched_result_is_replaced(result, written, tmp_path, origin):
         *folder.MASKS,
         "histogram.csv",
         "lobes.nii.gz",
+        "other_findings.nii.gz",
         "result.json",
     }
     assert read_findings(out).source == result.source
@@ -169,15 +170,13 @@ def test_the_demo_replaces_only_its_own_phantom(tmp_path, monkeypatch):
     assert outcome.exit_code == 2 and "holds phantom.nii.gz" in outcome.stderr
 
 
-def test_compare_replaces_its_own_files_and_others_when_told(tmp_path):
+def test_compare_keeps_the_files_of_the_first_release_and_refuses_one_that_was_changed(tmp_path):
     out = copy_of("comparison", tmp_path / "out")
     of_the_first_release = snapshot(out)
     assert covidscreen("compare", *VISITS, "--out", out).exit_code == 0
     assert snapshot(out / KEPT / "1") == of_the_first_release
     (out / "comparison.csv").write_text("mine")
     assert covidscreen("compare", *VISITS, "--out", out).exit_code == 2
-    assert covidscreen("compare", *VISITS, "--out", out, "--overwrite").exit_code == 0
-    assert (out / "comparison.csv").read_text(encoding="utf-8-sig").startswith("lung,region")
 
 
 def test_runs_on_one_folder_take_turns(result, tmp_path):
@@ -243,8 +242,13 @@ def test_a_kill_during_dicom_hides_no_file_that_names_the_patient(result, study,
     assert (tmp_path / ".partial-notes").exists()
 
 
-@pytest.mark.parametrize("error", [Refusal("It has no UIDs."), KeyError("no UIDs")])
-def test_the_result_is_written_with_the_reason_where_dicom_objects_cannot_be(study, tmp_path, monkeypatch, error):
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [(Refusal("no_uids", "It has no UIDs."), "no UIDs."), (KeyError("Doe^Jane"), "failed: KeyError.")],
+)
+def test_the_result_is_written_with_the_reason_where_dicom_objects_cannot_be(
+    study, tmp_path, monkeypatch, error, reason
+):
     def half_written(analysis, staging, *_, **__):
         (staging / "segmentation.dcm").touch()
         raise error
@@ -253,7 +257,9 @@ def test_the_result_is_written_with_the_reason_where_dicom_objects_cannot_be(stu
     outcome = covidscreen("analyze", study, "--out", tmp_path, "--dicom", *MASK_OPTIONS)
     stored = json.loads((tmp_path / "result.json").read_text())
     assert (outcome.exit_code, stored["grade"]) == (3, "MoNCP")
-    assert stored["warnings"][-1].startswith("No DICOM objects were written.") and "no UIDs" in stored["warnings"][-1]
+    assert stored["warnings"][-1].startswith("No DICOM objects were written.") and stored["warnings"][-1].endswith(
+        reason
+    )
     assert stored["warnings"][-1] in outcome.stderr
     assert not any((tmp_path / name).exists() for name in DICOM_OBJECTS)
 

@@ -36,6 +36,7 @@ def test_the_folder_has_the_documented_files_and_reads_back(mild, tmp_path):
         "opacities.nii.gz",
         "segmentation.seg.nrrd",
         "lobes.nii.gz",
+        "other_findings.nii.gz",
         "histogram.csv",
         "report.pdf",
         ".covidscreen.json",
@@ -102,7 +103,7 @@ def test_a_full_disk_is_named_and_the_earlier_result_is_intact(mild, moderate, t
 
 def test_a_file_in_the_folders_place_is_named(mild, tmp_path):
     (tmp_path / "out").write_text("")
-    with pytest.raises(Refusal, match=r"out cannot be written: a file is in the folder's place\.$"):
+    with pytest.raises(Refusal, match=r"out cannot be written: out is not a folder\.$"):
         mild.save(tmp_path / "out")
 
 

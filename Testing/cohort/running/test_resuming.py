@@ -75,7 +75,7 @@ def test_a_result_that_was_put_there_by_hand_goes_into_the_table(tmp_path, add_s
     add_scan("b.nii.gz").write_text("bad")
     run(tmp_path)
     for name in "ab":
-        CovidScreenLib.analyze(scan, **METHODS, ground_glass_hu=-300).save(tmp_path / "out" / name, report=False)
+        CovidScreenLib.analyze(scan, **METHODS, ground_glass_hu=-620).save(tmp_path / "out" / name, report=False)
     rows, unchanged = run(tmp_path)
     percent = result(tmp_path / "out/a")["involvement_percent"]["total"]
     assert ([row["total_percent"] for row in rows.values()], unchanged) == ([percent] * 2, 2)

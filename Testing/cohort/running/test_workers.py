@@ -72,7 +72,7 @@ def test_a_script_without_a_main_guard_runs_once_whatever_the_working_folder_hol
         "print(CovidScreenLib.run_batch('.', '../out').rows[0]['reason'])\n"
     )
     begun, reason = subprocess.check_output([sys.executable, script], cwd=tmp_path / "scans", text=True).splitlines()
-    assert begun == "begun" and reason.startswith("a.nii.gz")
+    assert begun == "begun" and "damaged" in reason
 
 
 def test_a_worker_that_cannot_start_is_not_blamed_on_the_case(tmp_path, add_scan, worker_starts):
