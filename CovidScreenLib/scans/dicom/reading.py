@@ -56,7 +56,11 @@ def read_dicom(
     paths = tuple(dict.fromkeys(frame.file.path.absolute() for frame in series.frames))
     header = series.header
     source = Source(
-        f"DICOM {series.name.stand_in}", header.series_uid or None, paths, patient_check(*header.patient), wanted
+        f"DICOM {series.name.stand_in}",
+        header.series_uid or None,
+        paths,
+        patient_check(*header.patient),
+        series_option=wanted,
     )
     source = replace(source, other_series=choice.other_series, image_numbers=_image_numbers(series, stacking))
     source = with_acquisition(source, series)
