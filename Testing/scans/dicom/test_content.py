@@ -83,7 +83,9 @@ def test_the_conventional_series_of_a_dual_energy_study_is_chosen(tmp_path):
     write_dicom_series(PHANTOM.image + 9, tmp_path / "virtual", SeriesNumber=2, SeriesDescription="70 keV")
     write_dicom_series(PHANTOM.image, tmp_path / "plain", SeriesNumber=3)
     assert_is_phantom(read_scan(tmp_path))
-    np.testing.assert_array_equal(read_scan(tmp_path, "2").hu, PHANTOM.hu + 9)
+    chosen = read_scan(tmp_path, "2")
+    np.testing.assert_array_equal(chosen.hu, PHANTOM.hu + 9)
+    assert chosen.source.series_option == "2"
 
 
 @pytest.mark.parametrize(
