@@ -1,15 +1,15 @@
-"""The change in each lung and region, and whether it is more than the measurement's error."""
+"""The change in each lung, region and lobe, and whether it is more than the measurement's error."""
 
 import math
 from enum import StrEnum
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
 from CovidScreenLib.analysis.findings import Findings, Region
+from CovidScreenLib.analysis.measurements import LOBES
 from CovidScreenLib.analysis.regions import measure_regions
 from CovidScreenLib.core.vocabulary import Labels
-from CovidScreenLib.export.wording import regions_of
 from CovidScreenLib.follow_up.legend import Change
 from CovidScreenLib.follow_up.visit import Visit
 
@@ -29,6 +29,7 @@ class Trend(StrEnum):
 class RegionChange(TypedDict):
     lung: str
     region: str
+    """Such as whole, upper (a third of the lung) or upper lobe."""
     earlier_percent: float
     later_percent: float
     change_points: float
@@ -39,44 +40,95 @@ class RegionChange(TypedDict):
     new_ml: float
     persisting_ml: float
     resolved_ml: float
-    """The last three are volumes in the later visit's lungs."""
+    """These three are volumes in the later visit's lungs."""
+    earlier_ground_glass_ml: float | None
+    later_ground_glass_ml: float | None
+    earlier_consolidation_ml: float | None
+    later_consolidation_ml: float | None
+    earlier_score: int | None
+    later_score: int | None
+    """Of a lobe."""
+
+
+class Share(NamedTuple):
+    ml: float
+    percent: float
 
 
 def measure_changes(earlier: Findings, later: Visit, change_map: Labels, comparable: bool) -> list[RegionChange]:
     no_density = np.broadcast_to(np.int16(0), change_map.shape)
-    mapped = [
-        measure_regions(no_density, later.lungs, (change_map == change).view(np.uint8), later.spacing)
-        for change in Change
-    ]
-    before, after = regions_of(earlier), regions_of(later.findings)
+
+    def tallied(as_ground_glass: Change, as_consolidation: Change | None = None) -> list[Region]:
+        labels = np.array([0, *((own is as_ground_glass) + 2 * (own is as_consolidation) for own in Change)], np.uint8)
+        return measure_regions(no_density, later.lungs, labels[change_map], later.spacing)
+
     rows = []
-    for new, persisting, resolved in zip(*mapped, strict=True):
-        key = new["lung"], new["region"]
-        first, second = before[key]["involvement_percent"], after[key]["involvement_percent"]
-        # Unchanged disease takes up another share of a region that another breath has reshaped.
-        gained, kept, lost = (part["involvement_percent"] for part in (new, persisting, resolved))
-        by_breath = abs(kept + lost - first) + min(gained, lost, MISPLACED_SHARE * kept)
-        visits = ((earlier, before[key], second > first), (later.findings, after[key], first > second))
-        by_method = math.hypot(*(_range_error(*visit) for visit in visits))
-        undetectable = max(_least_error(findings, region) for findings, region, _ in visits)
-        change, error = round(second - first, 2), round(max(by_method, undetectable) + by_breath, 2)
-        rows.append(
-            RegionChange(
-                lung=key[0],
-                region=key[1],
-                earlier_percent=first,
-                later_percent=second,
-                change_points=change,
-                error_points=error,
-                trend=_trend(change, error) if comparable else Trend.NOT_COMPARABLE,
-                earlier_ml=before[key]["opacity_ml"],
-                later_ml=after[key]["opacity_ml"],
-                new_ml=new["opacity_ml"],
-                persisting_ml=persisting["opacity_ml"],
-                resolved_ml=resolved["opacity_ml"],
-            )
-        )
+    for now, gone in zip(tallied(Change.NEW, Change.PERSISTING), tallied(Change.RESOLVED), strict=True):
+        lung, region = now["lung"], now["region"]
+        parts = ((now, "ground_glass"), (now, "consolidation"), (gone, "ground_glass"))
+        shares = [Share(row[f"{label}_ml"], row[f"{label}_percent"]) for row, label in parts]
+        before, after = (visit.region(lung, region) for visit in (earlier, later.findings))
+        rows.append(_change(earlier, before, later.findings, after, shares, comparable))
     return rows
+
+
+def measure_lobe_changes(earlier: Findings, later: Visit, change_map: Labels, comparable: bool) -> list[RegionChange]:
+    """Of the lobes that both visits name."""
+    if later.lobes is None:
+        return []
+    before, after = _lobes_as_regions(earlier), _lobes_as_regions(later.findings)
+    changed = change_map > 0
+    lobes, changes, voxel_ml = later.lobes[changed], change_map[changed], math.prod(later.spacing) / 1000
+    rows = []
+    for part in LOBES:
+        if part in before and part in after:
+            volumes = np.bincount(changes[lobes == part.lobe], minlength=len(Change) + 1)[1:] * voxel_ml
+            shares = [Share(round(ml, 1), 100 * ml / after[part]["volume_ml"]) for ml in volumes.tolist()]
+            rows.append(_change(earlier, before[part], later.findings, after[part], shares, comparable))
+    return rows
+
+
+def _lobes_as_regions(findings: Findings) -> dict[str, Region]:
+    regions = {}
+    for row in findings.lobes["by_lobe"] if findings.lobes else []:
+        lung, level = row["lobe"].split()
+        if row["volume_ml"]:
+            regions[row["lobe"]] = row | {"lung": lung, "region": f"{level} lobe"}
+    return regions
+
+
+def _change(
+    earlier: Findings, before: Region, later: Findings, after: Region, shares: list[Share], comparable: bool
+) -> RegionChange:
+    """`shares` are the new, persisting and resolved parts of the later region."""
+    first, second = before["involvement_percent"], after["involvement_percent"]
+    new, persisting, resolved = shares
+    # Unchanged disease takes up another share of a region that another breath has reshaped.
+    rim = min(new.percent, resolved.percent, MISPLACED_SHARE * persisting.percent)
+    by_breath = abs(persisting.percent + resolved.percent - first) + rim
+    by_method = math.hypot(_range_error(earlier, before, second > first), _range_error(later, after, first > second))
+    undetectable = max(_least_error(earlier, before), _least_error(later, after))
+    change, error = round(second - first, 2), round(max(by_method, undetectable) + by_breath, 2)
+    return RegionChange(
+        lung=after["lung"],
+        region=after["region"],
+        earlier_percent=first,
+        later_percent=second,
+        change_points=change,
+        error_points=error,
+        trend=_trend(change, error) if comparable else Trend.NOT_COMPARABLE,
+        earlier_ml=before["opacity_ml"],
+        later_ml=after["opacity_ml"],
+        new_ml=new.ml,
+        persisting_ml=persisting.ml,
+        resolved_ml=resolved.ml,
+        earlier_ground_glass_ml=before["ground_glass_ml"],
+        later_ground_glass_ml=after["ground_glass_ml"],
+        earlier_consolidation_ml=before["consolidation_ml"],
+        later_consolidation_ml=after["consolidation_ml"],
+        earlier_score=before.get("score"),
+        later_score=after.get("score"),
+    )
 
 
 def _trend(change: float, error: float) -> Trend:
@@ -86,7 +138,12 @@ def _trend(change: float, error: float) -> Trend:
 
 
 def _range_error(findings: Findings, region: Region, upwards: bool) -> float:
-    """How far the lung's range reaches towards the other visit. Ranges grow with the root of the involvement."""
+    """How far the range reaches towards the other visit.
+
+    A lobe has its own. A region has its lung's, which grows with the root of the involvement.
+    """
+    if own := region.get("involvement_range_percent"):
+        return abs(own[upwards] - region["involvement_percent"])
     percent = findings.involvement_percent[region["lung"]]
     if not findings.involvement_range_percent or not percent:
         return 0.0

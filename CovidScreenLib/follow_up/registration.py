@@ -1,37 +1,97 @@
 """Carry one visit's masks onto another's. Only the lungs' shapes guide it, so a change in disease cannot."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 import SimpleITK as sitk
+from numpy.typing import ArrayLike
 
-from CovidScreenLib.core.vocabulary import Side
+from CovidScreenLib.core.vocabulary import Labels, Side
+from CovidScreenLib.follow_up.legend import Change
+from CovidScreenLib.follow_up.visit import Visit
 from CovidScreenLib.scans.scan import Grid
 
-STEP_MM = 4.0
+STEP_MM = 6.0
+"""Of the grid on which the lungs are registered. At 4 mm the benchmark's maps are no better, and cost three times more."""
 MARGIN_MM = 24
+"""Around the lungs, so that their surface has an outside to be pulled to."""
 SURFACE_BAND_MM = 20
+"""Further outside, the distance to a lung says little of its shape."""
 AFFINE_SAMPLES = 20_000
-DEMONS_LEVELS = ((2, 60), (1, 25))
-"""Shrink factor and iterations."""
-FIELD_SMOOTHING_VOXELS = 2.5
+DEMONS_LEVELS = ((2, 40), (1, 8))
+"""Shrink factor and iterations. More iterations do not improve the benchmark."""
+FIELD_SMOOTHING_MM = 10
+OVERLAP_STEP_MM = 3
+"""Litres of lung are counted as well from a sample."""
 
 
-def register_lungs(fixed: sitk.Image, moving: sitk.Image) -> dict[Side, sitk.Transform]:
-    """For each lung that both masks hold, the transform from points of `fixed` to points of `moving`.
+@dataclass(frozen=True, eq=False)
+class Registration:
+    change_map: Labels
+    """`Change` labels on the later visit's grid."""
+    lung_dice: float
+    to_earlier: dict[Side, sitk.Transform]
+    """From points of the later visit, for each lung that both visits have."""
 
-    One affine transform finds the position. Each lung then deforms alone, as its half of the diaphragm does.
-    """
-    sides = [side for side in Side if all((sitk.GetArrayViewFromImage(mask) == side).any() for mask in (fixed, moving))]
+
+def register(earlier: Visit, later: Visit) -> Registration:
+    lungs_then = earlier.grid.image(earlier.lungs)
+    transforms = _transforms(later.grid.image(later.lungs), lungs_then)
+    change_map = np.zeros_like(later.lungs)
+    for side, transform in transforms.items():
+        opaque = (earlier.lungs == side.value) & (earlier.opacities > 0)
+        if opaque.any():
+            lung = later.lungs == side.value
+            box = tuple(slice(min(own), max(own) + 1) for own in _filled_indices(lung))
+            was_opaque = _carried(earlier.grid.image(opaque.view(np.uint8)), transform, later.grid, box) > 0
+            change_map[box][was_opaque & lung[box]] = Change.RESOLVED
+    is_opaque = later.opacities > 0
+    change_map[is_opaque] = np.where(change_map[is_opaque], Change.PERSISTING, Change.NEW)
+    return Registration(change_map, _lung_dice(earlier, lungs_then, later, transforms), transforms)
+
+
+def _filled_indices(mask: np.ndarray) -> list[np.ndarray]:
+    flat = mask.any(axis=0)
+    return [np.flatnonzero(along) for along in (mask.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0))]
+
+
+def _carried(labels: sitk.Image, transform: sitk.Transform, grid: Grid, part: tuple[slice, ...]) -> Labels:
+    """Onto that part of `grid`. The transform is slow to evaluate, so the part is as small as will do."""
+    ranges = [range(*own.indices(length)) for own, length in zip(part[::-1], grid.size, strict=True)]
+    origin = grid.position(np.array([own.start for own in ranges[::-1]])).tolist()
+    size, spacing = [len(own) for own in ranges], np.multiply(grid.spacing, [own.step for own in ranges]).tolist()
+    moved = sitk.Resample(labels, size, transform, sitk.sitkNearestNeighbor, origin, spacing, grid.direction)
+    return sitk.GetArrayFromImage(moved)
+
+
+def _lung_dice(earlier: Visit, lungs_then: sitk.Image, later: Visit, transforms: dict[Side, sitk.Transform]) -> float:
+    strides = [max(1, round(OVERLAP_STEP_MM / step)) for step in later.spacing]
+    sample = tuple(slice(None, None, stride) for stride in strides)
+    now, shared, carried = later.lungs[sample], 0.0, 0.0
+    for side in Side:
+        if side in transforms:
+            then = _carried(lungs_then, transforms[side], later.grid, sample) == side.value
+            shared, carried = shared + np.count_nonzero(then & (now == side.value)), carried + np.count_nonzero(then)
+        else:
+            in_sampled_voxels = np.prod(earlier.spacing) / np.prod(later.spacing) / np.prod(strides)
+            carried += np.count_nonzero(earlier.lungs == side.value) * in_sampled_voxels
+    return float(2 * shared / max(1, carried + np.count_nonzero(now)))
+
+
+def _transforms(fixed: sitk.Image, moving: sitk.Image) -> dict[Side, sitk.Transform]:
+    """One affine transform finds the position. Each lung then deforms alone, as its half of the diaphragm does."""
+    fixed_maps, moving_maps = _distance_maps(fixed), _distance_maps(moving)
+    sides = [side for side in fixed_maps if side in moving_maps]
     if not sides:
         return {}
-    fixed_maps, moving_maps = _distance_maps(fixed, sides), _distance_maps(moving, sides)
-    affine = _affine(sitk.Minimum(fixed_maps[0], fixed_maps[-1]), sitk.Minimum(moving_maps[0], moving_maps[-1]))
+    affine = _affine(*(sitk.Minimum(maps[sides[0]], maps[sides[-1]]) for maps in (fixed_maps, moving_maps)))
     return {
-        side: sitk.CompositeTransform([affine, _deformation(target, source, affine)])
-        for side, target, source in zip(sides, fixed_maps, moving_maps, strict=True)
+        side: sitk.CompositeTransform([affine, _deformation(fixed_maps[side], moving_maps[side], affine)])
+        for side in sides
     }
 
 
-def _distance_maps(lungs: sitk.Image, sides: list[Side]) -> list[sitk.Image]:
+def _distance_maps(lungs: sitk.Image) -> dict[Side, sitk.Image]:
     """Millimetres from each lung's surface, negative inside, on one coarse grid around them."""
     shapes = sitk.LabelShapeStatisticsImageFilter()
     shapes.ComputePerimeterOff()
@@ -43,8 +103,12 @@ def _distance_maps(lungs: sitk.Image, sides: list[Side]) -> list[sitk.Image]:
     coarse = sitk.Resample(
         lungs, size, sitk.Transform(), sitk.sitkNearestNeighbor, corner, [STEP_MM] * 3, lungs.GetDirection()
     )
-    maps = [sitk.SignedMaurerDistanceMap(coarse == int(side), False, False, True) for side in sides]
-    return [sitk.SmoothingRecursiveGaussian(sitk.Minimum(each, 2 * MARGIN_MM), STEP_MM / 2) for each in maps]
+    sides = [side for side in Side if side.value in sitk.GetArrayViewFromImage(coarse)]
+    maps = {side: sitk.SignedMaurerDistanceMap(coarse == side.value, False, False, True) for side in sides}
+    return {
+        side: sitk.SmoothingRecursiveGaussian(sitk.Minimum(distance, 2 * MARGIN_MM), STEP_MM / 2)
+        for side, distance in maps.items()
+    }
 
 
 def _affine(fixed: sitk.Image, moving: sitk.Image) -> sitk.AffineTransform:
@@ -80,6 +144,6 @@ def _deformation(fixed: sitk.Image, moving: sitk.Image, affine: sitk.Transform) 
         target, source = (sitk.BinShrink(image, [shrink] * 3) for image in (fixed, moved))
         demons = sitk.FastSymmetricForcesDemonsRegistrationFilter()
         demons.SetNumberOfIterations(iterations)
-        demons.SetStandardDeviations(FIELD_SMOOTHING_VOXELS)
+        demons.SetStandardDeviations(FIELD_SMOOTHING_MM / STEP_MM)
         field = demons.Execute(target, source, sitk.Resample(field, target, useNearestNeighborExtrapolator=True))
     return sitk.DisplacementFieldTransform(field)
