@@ -147,6 +147,16 @@ class Findings:
     version: str
 
     @property
+    def impression(self) -> list[str]:
+        """The result in a few sentences, as a report leads with it."""
+        from CovidScreenLib.analysis.impression import impression
+
+        return impression(self)
+
+    def region(self, lung: str, region: str) -> Region:
+        return next(row for row in self.regions if (row["lung"], row["region"]) == (lung, region))
+
+    @property
     def notices(self) -> list[dict[str, Any]]:
         """The code and values of each of `warnings`."""
         return [Notice.from_json(warning).as_json() for warning in self.warnings]

@@ -135,8 +135,10 @@ def meaning_of(grade: Grade, accuracy: Accuracy) -> str:
 def sizes_in_words(lesions: Sequence[FoundLesion]) -> str:
     """The smallest of them and the faintest."""
     smallest = min(lesions, key=lambda own: own["diameter_mm"])
-    sizes = [f"{own['diameter_mm']:g} mm at +{own['contrast_hu']:g} HU" for own in (smallest, lesions[0])]
-    return " or ".join(dict.fromkeys(sizes))
+    sizes = [
+        f"{own['diameter_mm']:g} mm if {own['contrast_hu']:g} HU denser than lung" for own in (smallest, lesions[0])
+    ]
+    return ", or ".join(dict.fromkeys(sizes))
 
 
 def _is_indeterminate(opinion: Opinion, grade: Grade) -> bool:

@@ -274,7 +274,7 @@ MEASUREMENTS = (
     ),
     Measurement(
         "hyperinflated_percent",
-        "Hyperinflated",
+        "Below -900 HU",
         PERCENT,
         Group.DENSITY,
         "The share of the lung below -900 HU",

@@ -90,11 +90,11 @@ INVOLVEMENT, VOLUME, SCORE = (BY_KEY[key] for key in ("involvement_percent", "vo
 
 
 def summary(findings: Findings) -> str:
-    lines = [
-        f"Grade: {findings.grade} ({findings.grade_meaning})"
-        if findings.grade
-        else f"Not graded. {_with_names(findings.not_graded_because or '')}"
-    ]
+    lines = findings.impression
+    if findings.grade:
+        lines.append(f"Grade: {findings.grade} ({findings.grade_meaning})")
+    else:
+        lines[0] = f"Not graded. {_with_names(findings.not_graded_because or '')}"
     for lung in LUNGS:
         line = f"{lung.label + ':':12}{INVOLVEMENT.text(findings, lung):>6} of {VOLUME.text(findings, lung)} involved"
         lines.append(line + _in_brackets(INVOLVEMENT.range_text(findings, lung)))

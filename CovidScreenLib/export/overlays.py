@@ -11,20 +11,30 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from CovidScreenLib.analysis.findings import Analysis
-from CovidScreenLib.core.masks import SEGMENTS
-from CovidScreenLib.core.vocabulary import Labels, Lobe, Spacing
+from CovidScreenLib.core.masks import LUNG_SEGMENTS, OPACITY_SEGMENTS, OTHER_SEGMENTS, SEGMENTS, Segment
+from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, OtherFinding, Spacing
 
 Colour = tuple[int, ...]
 View = tuple[float, float, float, float]
 """Left, top, right and bottom, in voxels."""
 
-LUNG_WINDOW_HU = (-1350, 150)
+
+def colour_of(segment: Segment) -> Colour:
+    return tuple(round(255 * part) for part in segment.colour)
+
+
+def mark_of(label: int) -> int:
+    """An opacity's or other finding's value among an overlay's marks."""
+    return label + len(Opacity) * isinstance(label, OtherFinding)
+
+
+LUNG_WINDOW_HU, SOFT_TISSUE_WINDOW_HU = (-1350, 150), (-160, 240)
 MARGIN_MM = 22
 FILL_OPACITY = 0.28
 WIDTH_PIXELS, ASPECT = 640, 4 / 3
-SEGMENT_COLOURS = {segment.name: tuple(round(255 * part) for part in segment.colour) for segment in SEGMENTS}
-LUNG_COLOURS = {int(segment.label): SEGMENT_COLOURS[segment.name] for segment in SEGMENTS if segment.is_lung}
-OPACITY_COLOURS = {int(segment.label): SEGMENT_COLOURS[segment.name] for segment in SEGMENTS if not segment.is_lung}
+SEGMENT_COLOURS = {segment.name: colour_of(segment) for segment in SEGMENTS}
+LUNG_COLOURS = {int(segment.label): colour_of(segment) for segment in LUNG_SEGMENTS}
+OPACITY_COLOURS = {int(segment.label): colour_of(segment) for segment in OPACITY_SEGMENTS}
 _ABOVE_A_FISSURE = ((Lobe.RIGHT_UPPER,), (Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE), (Lobe.LEFT_UPPER,))
 """Outlining these draws each fissure once."""
 
@@ -53,11 +63,28 @@ class Overlay:
     fill_opacity: float = FILL_OPACITY
     lung_colours: Mapping[int, Colour] = field(default_factory=LUNG_COLOURS.copy)
     lobes: Labels | None = None
+    legend: Mapping[str, Colour] = field(default_factory=SEGMENT_COLOURS.copy)
 
     @classmethod
     def of(cls, analysis: Analysis) -> "Overlay":
-        scan = analysis.scan
-        return cls(scan.hu, analysis.lungs, analysis.opacities, scan.spacing, lobes=analysis.lobe_labels)
+        masks, segments = analysis.masks, analysis.masks.segments()
+        others = [segment for segment in segments if segment in OTHER_SEGMENTS]
+        marks = masks.opacities
+        if others:
+            marks = np.where(masks["other_findings"], masks["other_findings"] + np.uint8(len(Opacity)), marks)
+        colours = OPACITY_COLOURS | {mark_of(segment.label): colour_of(segment) for segment in others}
+        legend = {segment.name: colour_of(segment) for segment in segments}
+        return cls(
+            analysis.scan.hu, masks.lungs, marks, analysis.scan.spacing, colours, lobes=masks.lobes, legend=legend
+        )
+
+    def areas_of(self, mark: int) -> NDArray:
+        """Its voxels in each axial slice."""
+        is_marked = self._marked_by_slice[Plane.AXIAL] * (mark in self.mark_colours)
+        return np.array([own and np.count_nonzero(self.marks[z] == mark) for z, own in enumerate(is_marked)])
+
+    def below_apex_mm(self, z: int) -> float:
+        return (self._extent[Plane.AXIAL][1] - 1 - z) * self.spacing[Plane.AXIAL]
 
     def key_slices(self, plane: Plane, count: int, required: Sequence[int] = ()) -> list[int]:
         """`required` and others, from the head or the front. The others show lung, lie apart, and have most marked."""
@@ -89,6 +116,11 @@ class Overlay:
         """Zoomed to the lungs."""
         return self.draw_view(plane, index, self._view(plane), (width, round(width / ASPECT)))
 
+    def plain(self, plane: Plane, index: int, width: int, window: tuple[int, int] = LUNG_WINDOW_HU) -> Image.Image:
+        """The same picture with nothing drawn on it."""
+        size = width, round(width / ASPECT)
+        return _with_sides(_fitted(_grey(_cut(self.hu, plane, index), window), self._view(plane), size), plane)
+
     def point_of(self, plane: Plane, voxel: ArrayLike, width: int = WIDTH_PIXELS) -> tuple[float, float]:
         """Where `draw` shows the voxel: from the left, and from the top."""
         left, top, right, bottom = self._view(plane)
@@ -96,30 +128,25 @@ class Overlay:
         return (across - left) / (right - left) * width, (down - top) / (bottom - top) * width / ASPECT
 
     def draw_view(self, plane: Plane, index: int, view: View, size: tuple[int, int]) -> Image.Image:
-        def cut(volume: NDArray) -> NDArray:
-            return np.moveaxis(volume, plane, 0)[index]
-
-        picture = _fitted(np.interp(cut(self.hu), LUNG_WINDOW_HU, (0, 255)), view, size).convert("RGB")
+        picture = _fitted(_grey(_cut(self.hu, plane, index), LUNG_WINDOW_HU), view, size).convert("RGB")
 
         def paint(mask: NDArray, colour: Colour, rim_pixels: int, fill_opacity: float = 0) -> None:
-            if mask.any():
-                inside = np.asarray(_fitted(mask * np.uint8(255), view, size)) > 127
-                cover = inside * np.uint8(round(255 * fill_opacity))
-                cover[_rim(inside, rim_pixels)] = 255
-                picture.paste(colour, mask=Image.fromarray(cover))
+            fitted = _fitted(mask * np.uint8(255), view, size) if mask.any() else None
+            if fitted and (box := fitted.getbbox()):
+                inside = np.asarray(fitted.crop(box)) > 127
+                cover = np.maximum(inside * np.uint8(255 * fill_opacity), _rim(inside, rim_pixels) * np.uint8(255))
+                picture.paste(colour, box, Image.fromarray(cover))
 
+        outline_pixels = 1 + max(size) // 450
         if self.lobes is not None:
             for lobes in _ABOVE_A_FISSURE:
-                paint(np.isin(cut(self.lobes), lobes), self.lung_colours[lobes[0].side], 1 + max(size) // 450)
+                above = np.logical_or.reduce([_cut(self.lobes, plane, index) == lobe.value for lobe in lobes])
+                paint(above, self.lung_colours[lobes[0].side], outline_pixels)
         for label, colour in self.lung_colours.items():
-            paint(cut(self.lungs) == label, colour, 1 + max(size) // 450)
+            paint(_cut(self.lungs, plane, index) == int(label), colour, outline_pixels)
         for label, colour in self.mark_colours.items():
-            paint(cut(self.marks) == label, colour, 1, self.fill_opacity)
-        left, right = "AP" if plane == Plane.SAGITTAL else "RL"
-        letter_size = max(14, size[1] // 18)
-        write_on(picture, (6, 4), left, "la", letter_size)
-        write_on(picture, (size[0] - 6, 4), right, "ra", letter_size)
-        return picture
+            paint(_cut(self.marks, plane, index) == label, colour, 1, self.fill_opacity)
+        return _with_sides(picture, plane)
 
     @cached_property
     def _lung_by_slice(self) -> list[NDArray]:
@@ -131,10 +158,11 @@ class Overlay:
 
     @cached_property
     def _extent(self) -> list[tuple[int, int]]:
-        """The lungs' first and past-last index on each axis; the whole scan if there are none."""
+        """The first and past-last index of the lungs and marks on each axis; the whole scan if there are none."""
+        filled = map(np.flatnonzero, map(np.add, self._lung_by_slice, self._marked_by_slice))
         return [
             (int(indices[0]), int(indices[-1]) + 1) if len(indices) else (0, length)
-            for indices, length in zip(map(np.flatnonzero, self._lung_by_slice), self.lungs.shape, strict=True)
+            for indices, length in zip(filled, self.lungs.shape, strict=True)
         ]
 
     def _view(self, plane: Plane) -> View:
@@ -158,7 +186,35 @@ def write_on(
     ImageDraw.Draw(picture).text(place, words, colour, _font(size), anchor, stroke_width=2, stroke_fill="black")
 
 
+def point_at(picture: Image.Image, place: tuple[float, float], number: str) -> None:
+    """A number in a disc, on a line towards the picture's middle row, so that it hides little of what it names."""
+    (x, y), radius, pen = place, picture.height / 28, ImageDraw.Draw(picture)
+    level = y + math.copysign(4 * radius, picture.height / 2 - y)
+    pen.line((x, y, x, level), "black", 4)
+    pen.line((x, y, x, level), "white", 2)
+    pen.ellipse((x - radius, level - radius, x + radius, level + radius), "white", "black", 2)
+    pen.text((x, level), number, "black", _font(round(1.5 * radius)), "mm")
+
+
 _font = cache(ImageFont.load_default)
+
+
+def _cut(volume: NDArray, plane: Plane, index: int) -> NDArray:
+    return np.moveaxis(volume, plane, 0)[index]
+
+
+def _grey(hu: NDArray, window: tuple[int, int]) -> NDArray:
+    low, high = window
+    return (np.clip(hu.astype(np.float32), low, high) - low) * 255 / (high - low)
+
+
+def _with_sides(picture: Image.Image, plane: Plane) -> Image.Image:
+    picture = picture.convert("RGB")
+    left, right = "AP" if plane == Plane.SAGITTAL else "RL"
+    letter_size = max(14, picture.height // 18)
+    write_on(picture, (6, 4), left, "la", letter_size)
+    write_on(picture, (picture.width - 6, 4), right, "ra", letter_size)
+    return picture
 
 
 def _fitted(pixels: NDArray, view: View, size: tuple[int, int]) -> Image.Image:

@@ -1,6 +1,14 @@
-"""The change map's labels, as the PDF and Slicer colour and explain them."""
+"""What Slicer needs of a comparison without making one: the change map's labels, colours and meanings."""
 
 from enum import IntEnum
+
+from CovidScreenLib.core.notices import Notice
+
+NOT_CHECKED = Notice(
+    "identity_not_checked",
+    "The patient's identity was not checked: that needs two results from DICOM that names the patient. "
+    "Make sure that both visits are of one patient.",
+)
 
 
 class Change(IntEnum):

@@ -1,10 +1,9 @@
 """Carry one visit's masks onto another's. Only the lungs' shapes guide it, so a change in disease cannot."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import SimpleITK as sitk
-from numpy.typing import ArrayLike
 
 from CovidScreenLib.core.vocabulary import Labels, Side
 from CovidScreenLib.follow_up.legend import Change
@@ -12,12 +11,12 @@ from CovidScreenLib.follow_up.visit import Visit
 from CovidScreenLib.scans.scan import Grid
 
 STEP_MM = 6.0
-"""Of the grid on which the lungs are registered. At 4 mm the benchmark's maps are no better, and cost three times more."""
+"""Of the registration's grid. At 4 mm the benchmark's maps are no better, and cost three times as much."""
 MARGIN_MM = 24
 """Around the lungs, so that their surface has an outside to be pulled to."""
 SURFACE_BAND_MM = 20
 """Further outside, the distance to a lung says little of its shape."""
-AFFINE_SAMPLES = 20_000
+AFFINE_SAMPLES = 5_000
 DEMONS_LEVELS = ((2, 40), (1, 8))
 """Shrink factor and iterations. More iterations do not improve the benchmark."""
 FIELD_SMOOTHING_MM = 10
@@ -137,6 +136,8 @@ def _moments(distance: sitk.Image) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _deformation(fixed: sitk.Image, moving: sitk.Image, affine: sitk.Transform) -> sitk.Transform:
+    near = np.argwhere(sitk.GetArrayViewFromImage(fixed) < MARGIN_MM)[:, ::-1]
+    fixed = fixed[tuple(slice(int(low), int(high) + 1) for low, high in zip(near.min(0), near.max(0), strict=True))]
     moved = sitk.Resample(moving, fixed, affine, sitk.sitkLinear, useNearestNeighborExtrapolator=True)
     field = sitk.Image(fixed.GetSize(), sitk.sitkVectorFloat64)
     field.CopyInformation(fixed)

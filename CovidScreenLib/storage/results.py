@@ -11,10 +11,10 @@ from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.core.fingerprints import file_digest
 from CovidScreenLib.core.formats import Damaged, read_json, require_known_format
 from CovidScreenLib.core.masks import MASK_NAMED, Masks
-from CovidScreenLib.core.notices import Notice, Private, Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.threads import threads
 from CovidScreenLib.core.vocabulary import Grade, Side
-from CovidScreenLib.export.dicom import ALWAYS_WRITTEN, DICOM_FILES
+from CovidScreenLib.export.dicom import ALWAYS_WRITTEN, DICOM_FILES, NO_DICOM
 from CovidScreenLib.export.histogram_file import HISTOGRAM, write_histogram
 from CovidScreenLib.export.mask_files import LUNGS, OPACITIES, SEGMENTATION, write_masks
 from CovidScreenLib.scans.masks import read_mask
@@ -33,7 +33,6 @@ MASK_FILES = tuple(kind.file for kind in MASK_NAMED.values())
 MASKS = (LUNGS, OPACITIES, SEGMENTATION)
 DICOM_OBJECTS = ALWAYS_WRITTEN
 RESULT_FILES = (*MASK_FILES, SEGMENTATION, HISTOGRAM, REPORT, *DICOM_FILES, PREVIEW, RESULT)
-NO_DICOM = "no_dicom"
 SAME_DENSITY_WITHIN_HU = 0.5
 """Mean densities are stored to 0.1 HU. Those of two scans under one mask differ by tens."""
 
@@ -50,7 +49,8 @@ class Outputs:
 def findings_as_json(findings: Findings) -> dict[str, Any]:
     reason = findings.not_graded_because
     notices = {"notices": findings.notices, "not_graded_notice": reason and Notice.from_json(reason).as_json()}
-    return {"format": FORMAT} | {field.name: getattr(findings, field.name) for field in fields(Findings)} | notices
+    values = {field.name: getattr(findings, field.name) for field in fields(Findings)}
+    return {"format": FORMAT, "impression": findings.impression} | values | notices
 
 
 def findings_from_json(content: dict[str, Any]) -> Findings:
@@ -184,19 +184,8 @@ def write_result(analysis: Analysis, staging: Path, outputs: Outputs) -> Notice 
 
 
 def _write_dicom_if_possible(analysis: Analysis, staging: Path, outputs: Outputs) -> Notice | None:
-    from CovidScreenLib.export.dicom import write_dicom
+    from CovidScreenLib.export.dicom import omission_of, write_dicom
 
-    try:
-        write_dicom(analysis, staging, staging / REPORT if outputs.report else None, outputs.identify)
-    except OSError:
-        raise
-    except Exception as error:  # Archives hold headers that no library expects, and none may cost the analysis.
-        for name in DICOM_FILES:
-            (staging / name).unlink(missing_ok=True)
-        failure = Notice("failed", "Making them failed: {error}.", error=Private(repr(error), type(error).__name__))
-        return Notice(
-            NO_DICOM,
-            "No DICOM objects were written. {why}",
-            why=error.notice if isinstance(error, Refusal) else failure,
-        )
-    return None
+    report = staging / REPORT if outputs.report else None
+    files = [staging / name for name in DICOM_FILES]
+    return omission_of(lambda: write_dicom(analysis, staging, report, outputs.identify), files)

@@ -33,7 +33,9 @@ def test_doubt_in_the_opacities_never_hides_their_extent(percent, grade):
 
 def test_nor_states_what_the_method_finds():
     assert meaning_of(Grade.NOR, Accuracy(0.4)) == "no opacity above the detection limit of 0.4%"
-    assert meaning_of(Grade.NOR, BY_LESION).endswith("reliably found from 8 mm at +400 HU or 24 mm at +100 HU")
+    assert meaning_of(Grade.NOR, BY_LESION).endswith(
+        "reliably found from 8 mm if 400 HU denser than lung, or 24 mm if 100 HU denser than lung"
+    )
 
 
 def test_the_range_names_every_grade_that_it_reaches():

@@ -1,10 +1,11 @@
 """A result as DICOM objects in the source's study. Only the files below this one import highdicom."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.core.installation import require
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.scans.scan import Source
 
 SEGMENTATION, MEASUREMENTS, DOCUMENT = "segmentation.dcm", "measurements.dcm", "report.dcm"
@@ -14,15 +15,33 @@ OVERLAY_IMAGES = tuple(f"overlay-{number:02d}.dcm" for number in range(1, MOST_O
 DICOM_FILES = (SEGMENTATION, MEASUREMENTS, DOCUMENT, *OVERLAY_IMAGES)
 """All that may be written. They share one folder, so that `*.dcm` sends them all."""
 ALWAYS_WRITTEN = (SEGMENTATION, MEASUREMENTS, OVERLAY_IMAGES[0])
+NO_DICOM = "no_dicom"
+"""The code of the warning that they could not be made."""
 
 
 def require_dicom_source(source: Source) -> None:
     if not source.dicom_files:
         raise Refusal(
-            "DICOM output cannot be made, because the input is not DICOM: a segmentation and a structured report "
-            "must name the patient, study and images that they belong to. Analyse the original DICOM series."
+            "input_not_dicom",
+            "DICOM output cannot be made, because the input is not DICOM: its objects "
+            "must name the patient, study and images that they belong to. Analyse the original DICOM series.",
         )
     require("dicom", "DICOM output")
+
+
+def omission_of(write: Callable[[], None], files: Iterable[Path]) -> Notice | None:
+    """Runs `write`. If the headers defeat it, removes its `files` and returns the warning."""
+    try:
+        write()
+    except OSError:
+        raise
+    except Exception as error:  # Archives hold headers that no library expects, and none may cost the analysis.
+        for file in files:
+            file.unlink(missing_ok=True)
+        failure = Notice("failed", "Making them failed: {error}.", error=Private(repr(error), type(error).__name__))
+        why = error.notice if isinstance(error, Refusal) else failure
+        return Notice(NO_DICOM, "No DICOM objects were written. {why}", why=why)
+    return None
 
 
 def write_dicom(analysis: Analysis, folder: Path, report: Path | None = None, identify: bool = False) -> None:
@@ -35,15 +54,14 @@ def write_dicom(analysis: Analysis, folder: Path, report: Path | None = None, id
     from CovidScreenLib.export.dicom.measurements import build_measurements
     from CovidScreenLib.export.dicom.segmentation import build_segmentation
     from CovidScreenLib.export.dicom.series import NewSeries, build_document, save
-    from CovidScreenLib.export.dicom.sources import read_sources, refusing_odd_headers
+    from CovidScreenLib.export.dicom.sources import read_sources
 
     sources = read_sources(analysis.scan.source)
-    with refusing_odd_headers():
-        segmentation = build_segmentation(analysis, sources)
-        objects = {SEGMENTATION: segmentation, MEASUREMENTS: build_measurements(analysis, sources, segmentation)}
-        if report:
-            objects[DOCUMENT] = build_document(report.read_bytes(), NewSeries.REPORT, sources, identify)
-        objects.update(zip(OVERLAY_IMAGES, build_overlay_series(analysis, sources), strict=False))
+    segmentation = build_segmentation(analysis, sources)
+    objects = {SEGMENTATION: segmentation, MEASUREMENTS: build_measurements(analysis, sources, segmentation)}
+    if report:
+        objects[DOCUMENT] = build_document(report.read_bytes(), NewSeries.REPORT, sources, identify)
+    objects.update(zip(OVERLAY_IMAGES, build_overlay_series(analysis, sources), strict=False))
     # Only now, so that files which name the patient lie unfinished for as short a time as can be.
     for name, dataset in objects.items():
         save(dataset, sources, folder / name)
@@ -53,9 +71,8 @@ def write_comparison_document(report: Path, later: Source, identify: bool, path:
     """The PDF `report` of a follow-up, as a document in the later visit's study."""
     require_dicom_source(later)
     from CovidScreenLib.export.dicom.series import NewSeries, build_document, save
-    from CovidScreenLib.export.dicom.sources import read_sources, refusing_odd_headers
+    from CovidScreenLib.export.dicom.sources import read_sources
 
     sources = read_sources(later)
-    with refusing_odd_headers():
-        document = build_document(report.read_bytes(), NewSeries.COMPARISON, sources, identify)
+    document = build_document(report.read_bytes(), NewSeries.COMPARISON, sources, identify)
     save(document, sources, path)

@@ -1,6 +1,7 @@
 """The masks in colour on the CT, as Secondary Capture images of one frame each: the kind that every viewer shows."""
 
 import io
+from collections.abc import Mapping
 
 import highdicom as hd
 import numpy as np
@@ -16,7 +17,7 @@ from CovidScreenLib.core.masks import PRODUCT
 from CovidScreenLib.export.dicom import MOST_OVERLAY_IMAGES
 from CovidScreenLib.export.dicom.series import NewSeries, new_series, reference_to
 from CovidScreenLib.export.dicom.sources import Sources
-from CovidScreenLib.export.overlays import SEGMENT_COLOURS, Overlay, Plane, View, write_on
+from CovidScreenLib.export.overlays import Colour, Overlay, Plane, View, write_on
 from CovidScreenLib.scans.scan import Grid
 
 SIDE_PIXELS = 512
@@ -28,7 +29,7 @@ PARALLEL_FROM_COSINE = 0.999
 def build_overlay_series(analysis: Analysis, sources: Sources) -> list[Dataset]:
     """From the head."""
     overlay, grid = Overlay.of(analysis), analysis.scan.grid
-    shared, (view, _), legend = _shared_header(sources.images[0]), _square_view(grid), _legend()
+    shared, (view, _), legend = _shared_header(sources.images[0]), _square_view(grid), _legend(overlay.legend)
     captures = []
     for number, z in enumerate(overlay.stack(MOST_OVERLAY_IMAGES), 1):
         picture = overlay.draw_view(Plane.AXIAL, z, view, legend.size)
@@ -76,10 +77,10 @@ def _square_view(grid: Grid) -> tuple[View, float]:
     return (left, top, right, bottom), float(side_mm / SIDE_PIXELS)
 
 
-def _legend() -> Image.Image:
+def _legend(colours: Mapping[str, Colour]) -> Image.Image:
     picture = Image.new("RGBA", (SIDE_PIXELS, SIDE_PIXELS))
     far = SIDE_PIXELS - EDGE_PIXELS
-    for line, (name, colour) in enumerate(reversed(SEGMENT_COLOURS.items())):
+    for line, (name, colour) in enumerate(reversed(list(colours.items()))):
         write_on(picture, (EDGE_PIXELS, far - line * LINE_PIXELS), name, "ld", TEXT_PIXELS, colour)
     write_on(picture, (far, far), f"{PRODUCT}: research use, not for diagnosis", "rd", TEXT_PIXELS)
     return picture

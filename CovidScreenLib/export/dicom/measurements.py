@@ -1,9 +1,11 @@
 """The findings as a TID 1500 measurement report: a group for each segment, one for both lungs and one for each lobe."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import highdicom as hd
+import numpy as np
 from highdicom import sr
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
@@ -13,14 +15,17 @@ from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import BY_KEY, MEASUREMENTS, PERCENT, Group, Measurement, Part, parts_of
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
 from CovidScreenLib.core.installation import __version__
-from CovidScreenLib.core.masks import LOBE_SEGMENTS, LUNG, PRODUCT, SEGMENTS, Segment
+from CovidScreenLib.core.masks import LOBE_SEGMENTS, LUNG, OPACITY_SEGMENTS, PRODUCT, Segment
 from CovidScreenLib.core.vocabulary import PRIVATE_SCHEME, RESEARCH_NOTICE, Code
 from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
 from CovidScreenLib.export.dicom.sources import Sources
-from CovidScreenLib.export.wording import GRADE_NOTE, findings_paragraph
+from CovidScreenLib.export.wording import GRADE_NOTE, findings_paragraph, review_in_words
 
 DETECTION_LIMIT = Code(PRIVATE_SCHEME, "LIMIT", "Detection limit of involvement")
 GRADE = Code(PRIVATE_SCHEME, "GRADE", "Severity grade")
+AUTOMATIC_GRADE = Code(PRIVATE_SCHEME, "AUTOMATIC_GRADE", "Severity grade before review")
+CO_RADS = Code(PRIVATE_SCHEME, "CO_RADS", "CO-RADS category, by the reader")
+RSNA = Code(PRIVATE_SCHEME, "RSNA", "RSNA COVID-19 category, by the reader")
 NOT_GRADED = Code(PRIVATE_SCHEME, "NONE", "Not graded")
 OF_A_PART = [own for own in MEASUREMENTS if own.headline or own.group is not Group.EXTENT]
 FIRST_KEYS = ("volume_ml", "involvement_percent", "mean_hu")
@@ -45,7 +50,8 @@ class MeasurementGroup:
 
 
 def build_measurements(analysis: Analysis, sources: Sources, segmentation: hd.seg.Segmentation) -> Dataset:
-    groups = [_segment_group(analysis, number, segment, segmentation) for number, segment in enumerate(SEGMENTS, 1)]
+    segments = analysis.masks.segments()
+    groups = [_segment_group(analysis, number, segment, segmentation) for number, segment in enumerate(segments, 1)]
     groups.append(_grade_group(analysis, in_ascii=bool(sources.undeclared_text)))
     groups += [_lobe_group(analysis, part) for part in parts_of(analysis) if part.lobe]
     groups.insert(0, _overview(_of_part(analysis, Part.BOTH), groups))
@@ -97,23 +103,38 @@ def _segment_group(
         ),
         finding_category=concept(segment.category),
         finding_type=concept(segment.type),
-        finding_sites=[sr.FindingSite(concept(LUNG), laterality=segment.modifier and concept(segment.modifier))],
+        finding_sites=[
+            sr.FindingSite(concept(segment.region or LUNG), laterality=segment.modifier and concept(segment.modifier))
+        ],
         algorithm_id=sr.AlgorithmIdentification(PRODUCT, __version__),
     )
-    numbers = _of_part(analysis, Part[segment.label.name]) if segment.is_lung else _of_type(analysis, segment)
-    return MeasurementGroup(template, numbers)
+    return MeasurementGroup(template, _of_segment(analysis, segment))
 
 
 def _grade_group(analysis: Analysis, in_ascii: bool) -> MeasurementGroup:
     numbers = _of_part(analysis, Part.BOTH)
     if analysis.smallest_lesions is None:
         numbers.append(Number(DETECTION_LIMIT, analysis.detection_limit_percent, PERCENT.code))
-    grade = Code(PRIVATE_SCHEME, analysis.grade.value, analysis.grade.value) if analysis.grade else NOT_GRADED
-    remarks = [*sr.QualitativeEvaluation(concept(GRADE), concept(grade))]
-    for comment in _comments(analysis):
-        words = comment.encode("ascii", "backslashreplace").decode() if in_ascii else comment
-        remarks.append(sr.TextContentItem(codes.DCM.Comment, words, "CONTAINS"))
+    remarks = [item for pair in _evaluations(analysis) for item in sr.QualitativeEvaluation(*map(concept, pair))]
+    for name, texts in ((codes.DCM.Impression, analysis.impression), (codes.DCM.Comment, _comments(analysis))):
+        for words in texts:
+            encodable = words.encode("ascii" if in_ascii else "utf-8", "backslashreplace").decode()
+            remarks.append(sr.TextContentItem(name, encodable, "CONTAINS"))
     return MeasurementGroup(_about(Part.BOTH.label, LUNG), numbers, remarks)
+
+
+def _evaluations(analysis: Analysis) -> list[tuple[Code, Code]]:
+    def coded(value: str | None) -> Code:
+        return Code(PRIVATE_SCHEME, str(value), str(value)) if value else NOT_GRADED
+
+    evaluations, theirs = [(GRADE, coded(analysis.grade))], analysis.assessment or {}
+    if analysis.overruled:
+        evaluations.append((AUTOMATIC_GRADE, coded(analysis.measured_grade)))
+    if theirs.get("co_rads") is not None:
+        evaluations.append((CO_RADS, coded(f"CO-RADS {theirs['co_rads']}")))
+    if theirs.get("rsna"):
+        evaluations.append((RSNA, coded(theirs["rsna"])))
+    return evaluations
 
 
 def _lobe_group(analysis: Analysis, part: Part) -> MeasurementGroup:
@@ -129,6 +150,7 @@ def _comments(analysis: Analysis) -> list[str]:
         findings_paragraph(analysis),
         GRADE_NOTE if analysis.grade else None,
         analysis.lobes["not_scored_because"] if analysis.lobes else None,
+        review_in_words(analysis),
         fissures_in_words(analysis),
         density_caveat(analysis),
         RESEARCH_NOTICE,
@@ -148,7 +170,12 @@ def _of_part(analysis: Analysis, part: Part) -> list[Number]:
     return numbers + ranges
 
 
-def _of_type(analysis: Analysis, segment: Segment) -> list[Number]:
+def _of_segment(analysis: Analysis, segment: Segment) -> list[Number]:
+    if segment.is_lung:
+        return _of_part(analysis, Part[segment.label.name])
+    if segment not in OPACITY_SEGMENTS:
+        voxels = np.count_nonzero(analysis.masks[segment.mask] == segment.label.value)
+        return [_number(BY_KEY["volume_ml"], round(voxels * math.prod(analysis.scan.spacing) / 1000, 1))]
     values = {own.unit: own.value(analysis, Part.BOTH) for own in MEASUREMENTS if own.of_type is segment.label}
     first = [BY_KEY[key] for key in FIRST_KEYS]
     return [_number(named_as, value) for named_as in first if (value := values[named_as.unit]) is not None]

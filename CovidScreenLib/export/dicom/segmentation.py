@@ -9,21 +9,23 @@ from pydicom.sr.codedict import codes
 
 from CovidScreenLib.analysis.findings import Analysis, algorithm_type, method_of
 from CovidScreenLib.core.installation import __version__
-from CovidScreenLib.core.masks import LUNG, PRODUCT, SEGMENTS, AlgorithmType, Segment
+from CovidScreenLib.core.masks import PRODUCT, AlgorithmType, Segment
 from CovidScreenLib.export.dicom.series import NewSeries, concept, new_series
 from CovidScreenLib.export.dicom.sources import Sources
+from CovidScreenLib.export.overlays import colour_of
 from CovidScreenLib.scans.scan import Grid, regrid
 
 
 def build_segmentation(analysis: Analysis, sources: Sources) -> hd.seg.Segmentation:
+    segments = analysis.masks.segments()
     return hd.seg.Segmentation(
         source_images=sources.images,
-        pixel_array=_segment_pixels(analysis, sources.planes),
+        pixel_array=_segment_pixels(analysis, segments, sources.planes),
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
-        segment_descriptions=[_describe(number, segment, analysis) for number, segment in enumerate(SEGMENTS, 1)],
+        segment_descriptions=[_describe(number, segment, analysis) for number, segment in enumerate(segments, 1)],
         device_serial_number=__version__,
         content_label="COVIDSCREEN",
-        content_description="Lungs and opacities",
+        content_description="Lungs, opacities and other findings",
         **new_series(NewSeries.SEGMENTATION),
     )
 
@@ -41,8 +43,8 @@ def _describe(number: int, segment: Segment, analysis: Analysis) -> hd.seg.Segme
         algorithm_identification=None if kind is AlgorithmType.MANUAL else algorithm,
         tracking_uid=hd.UID(),
         tracking_id=segment.name,
-        anatomic_regions=None if segment.is_lung else [concept(LUNG)],
-        display_color=hd.color.CIELabColor.from_rgb(*(round(255 * part) for part in segment.colour)),
+        anatomic_regions=[concept(segment.region)] if segment.region else None,
+        display_color=hd.color.CIELabColor.from_rgb(*colour_of(segment)),
     )
     if segment.modifier:
         kind_of = description.SegmentedPropertyTypeCodeSequence[0]
@@ -60,13 +62,13 @@ class _SegmentPixels(np.ndarray):
         return np.asarray(self).sum(axis, np.uint8 if axis == -1 else None)
 
 
-def _segment_pixels(analysis: Analysis, planes: list[Grid]) -> NDArray:
+def _segment_pixels(analysis: Analysis, segments: list[Segment], planes: list[Grid]) -> NDArray:
     """`[frame, row, column, segment]`. Planes that stay empty are never written to, so they take no memory."""
-    pixels = np.zeros((len(SEGMENTS), len(planes), *planes[0].size[1::-1]), np.uint8)
+    pixels = np.zeros((len(segments), len(planes), *planes[0].size[1::-1]), np.uint8)
+    names = {segment.mask for segment in segments}
     for index, plane in enumerate(planes):
-        grids = analysis.scan.grid, plane
-        lungs, opacities = (regrid(labels, *grids)[0] for labels in (analysis.lungs, analysis.opacities))
-        for number, segment in enumerate(SEGMENTS):
-            if (inside := (lungs if segment.is_lung else opacities) == segment.label).any():
+        cuts = {name: regrid(analysis.masks[name], analysis.scan.grid, plane)[0] for name in names}
+        for number, segment in enumerate(segments):
+            if (inside := cuts[segment.mask] == segment.label.value).any():
                 pixels[number, index] = inside
     return np.moveaxis(pixels, 0, -1).view(_SegmentPixels)

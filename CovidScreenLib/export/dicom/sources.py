@@ -2,8 +2,6 @@
 
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import pydicom
@@ -42,14 +40,6 @@ class Sources:
     """Of each of their frames, in order."""
     undeclared_text: list[DataElement]
     """The patient's and the study's text that is not ASCII, where the source names no character set."""
-
-
-@contextmanager
-def refusing_odd_headers() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, AttributeError, KeyError, TypeError) as error:
-        raise cannot_be_made(f"the series' headers are unusual ({error})") from error
 
 
 def read_sources(source: Source) -> Sources:
@@ -134,7 +124,7 @@ def _restated(image: Dataset, plane: Grid) -> Dataset:
 
 
 def cannot_be_made(reason: str) -> Refusal:
-    return Refusal(f"DICOM output cannot be made: {reason}.")
+    return Refusal("unfit_for_dicom", "DICOM output cannot be made: {reason}.", reason=reason)
 
 
 def _mend_placeholders(images: list[Dataset]) -> None:

@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from pathlib import Path
@@ -28,6 +28,7 @@ JPEG_QUALITY = 88
 PICTURE_GAP = 4
 THIRD, QUARTER = (WIDTH - 2 * PICTURE_GAP) / 3, (WIDTH - 3 * PICTURE_GAP) / 4
 CHARACTERS_A_LINE, LONGEST_WARNING, MOST_WARNING_LINES = 130, 700, 22
+LONGEST_PARAGRAPH = 1500
 _embedding_fonts = threading.Lock()
 """Documents share each font, and reportlab reads it through a single cursor."""
 
@@ -43,14 +44,14 @@ def document(path: Path, title: str) -> Iterator[Canvas]:
             canvas.save()
 
 
-def add_page(canvas: Canvas, content: list[Flowable]) -> None:
+def add_page(canvas: Canvas, content: list[Flowable], page: str = "") -> None:
     """One page, shrunk if `content` would not fit."""
     frame = Frame(MARGIN, MARGIN, WIDTH, HEIGHT, leftPadding=0, rightPadding=0, topPadding=0, bottomPadding=0)
     frame.addFromList([KeepInFrame(WIDTH, HEIGHT, content, mode="shrink")], canvas)
     canvas.setFont(FONT, SMALL.fontSize)
     canvas.setFillColor(GREY)
     canvas.drawString(MARGIN, MARGIN - 12, RESEARCH_NOTICE)
-    canvas.drawRightString(MARGIN + WIDTH, MARGIN - 12, f"CovidScreen {__version__}")
+    canvas.drawRightString(MARGIN + WIDTH, MARGIN - 12, f"CovidScreen {__version__}   {page}".strip())
     canvas.showPage()
 
 
@@ -71,6 +72,25 @@ def captioned(pixels: Picture, caption: str, width: float = THIRD) -> list[Flowa
 
 def thirds(cells: Sequence[list[Flowable]]) -> Table:
     return columns(cells, [THIRD] * len(cells), PICTURE_GAP)
+
+
+def banner(cells: list[list[Flowable]], widths: list[float]) -> Table:
+    padding = [(f"{edge}PADDING", (0, 0), (-1, -1), 5) for edge in ("TOP", "BOTTOM")]
+    style = [("BACKGROUND", (0, 0), (-1, -1), PANEL), ("VALIGN", (0, 0), (-1, -1), "MIDDLE"), *padding]
+    return Table([cells], widths, style=style, hAlign="LEFT")
+
+
+def identity_line(identity: Mapping[str, str]) -> list[Flowable]:
+    return [text(" | ".join(f"{label}: {value}" for label, value in identity.items()))] if identity else []
+
+
+def signature() -> list[Flowable]:
+    return [Spacer(0, 12), text(f"Checked against the images by {'_' * 26} Signature {'_' * 24} Date {'_' * 12}")]
+
+
+def cut(words: str, longest: int = LONGEST_PARAGRAPH) -> str:
+    """For what a user typed, which may be of any length, on a page that must stay legible."""
+    return words if len(words) <= longest else f"{words[:longest]} [The rest is in result.json.]"
 
 
 def warning_list(warnings: Sequence[str], kept_in: str, heading: str = "Warnings") -> list[Flowable]:

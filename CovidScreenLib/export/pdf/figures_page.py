@@ -1,53 +1,84 @@
-"""The report's tables, which follow the table of measurements."""
+"""The report's tables and charts, which follow the table of measurements."""
+
+from textwrap import shorten
 
 import numpy as np
-from reportlab.platypus import Spacer, Table
+from reportlab.platypus import Flowable, Spacer, Table
 
-from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.analysis.findings import Analysis, Findings
 from CovidScreenLib.analysis.measurements import BY_KEY, LUNGS, Group, Measurement, Part, in_group, parts_of
 from CovidScreenLib.analysis.regions import PERIPHERY_MM
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
+from CovidScreenLib.core.vocabulary import Opacity
 from CovidScreenLib.export import pdf
-from CovidScreenLib.export.pdf.typography import GREY, RULE, SMALL, text
-from CovidScreenLib.export.wording import regions_of
+from CovidScreenLib.export.overlays import OPACITY_COLOURS
+from CovidScreenLib.export.pdf import charts
+from CovidScreenLib.export.pdf.typography import GREY, HEADING, RULE, SMALL, text
+from CovidScreenLib.export.wording import methods_sentence
 
 REGION_NAMES = {
-    "upper": "Upper third",
-    "middle": "Middle third",
-    "lower": "Lower third",
-    "front": "Front half",
-    "back": "Back half",
-    "periphery": f"Outer {PERIPHERY_MM} mm",
-    "centre": "Centre",
+    "upper": "Upper zone",
+    "middle": "Mid zone",
+    "lower": "Lower zone",
+    "front": "Anterior",
+    "back": "Posterior",
+    "periphery": "Peripheral",
+    "centre": "Central",
 }
-AERATION = "Aeration divides at -900, -500 and -100 HU."
-GAP, SIDE_WIDTH, LABEL_WIDTH, TYPE_SIZE, RANGE_TYPE_SIZE = 12, 140, 78, 7, 6.3
-TIGHT = [("TOPPADDING", (0, 0), (-1, -1), 0.6), ("BOTTOMPADDING", (0, 0), (-1, -1), 1.4)]
-MAIN_WIDTH = pdf.WIDTH - GAP - SIDE_WIDTH
+REGIONS_NOTE = f"A zone is a third of a lung's height, and its periphery is within {PERIPHERY_MM} mm of its surface."
+AERATION_NOTE = "Lung is normally aerated from -900 to -500 HU, and poorly aerated from there to -100 HU."
+RANGE_NOTE = "A range is where the true value is expected to lie, by the method's error in validation."
+LABEL_SHARE, RANGE_TYPE_SIZE, CHART_HEIGHT = 0.2, 7, 105
+HISTOGRAM_EDGES_HU = np.arange(-1050, 201, 25)
+MOST_HISTOGRAM_VOXELS = 4_000_000
+CLEAR_LUNG_COLOUR = (150, 160, 172)
+LONGEST_PROVENANCE = 600
 
 
-def figures_with_notes(findings: Findings) -> Table:
-    # Zones of part of a chest are not the patient's zones.
-    regions = [_by_region(findings), Spacer(0, 5)] if findings.grade else []
-    notes = [part for note in _notes(findings) for part in (text(note, SMALL), Spacer(0, 2))]
-    return pdf.columns([[_by_part(findings)], [*regions, *notes]], [MAIN_WIDTH, SIDE_WIDTH], GAP)
+def lobe_table(findings: Findings) -> Table:
+    """What a reader signs for: involvement and score, by lung and lobe."""
+    parts, rows = parts_of(findings), []
+    rows += _rows(findings, BY_KEY["involvement_percent"], parts)[:1]
+    if findings.severity_score is not None:
+        score, points = BY_KEY["severity_score"], BY_KEY["score"]
+        cells = [f"{points.text(findings, part)} of 5" if part.lobe else "" for part in parts]
+        cells[parts.index(Part.BOTH)] = f"{score.text(findings, Part.BOTH)} of 25"
+        rows.append([score.label, *cells])
+    return _by_part(parts, [rows])
 
 
-def _by_part(findings: Findings) -> Table:
-    """What a result lacks, as those of release 0.1.0 lack density, has no row."""
+def figures_page(analysis: Analysis) -> list[Flowable]:
+    methods = [text("Methods", HEADING), text(methods_sentence(analysis))]
+    if not analysis.lung_volume_ml["total"]:
+        return methods
+    notes = " ".join(_notes(analysis))
+    cells = [[text("Density of the lungs", HEADING), _histogram(analysis)]]
+    if analysis.measured_grade:  # The zones of part of a chest are not the patient's zones.
+        cells.append([text("By region", HEADING), _by_region(analysis), text(REGIONS_NOTE, SMALL)])
+    if analysis.probabilities:
+        cells.append(_probabilities(analysis.probabilities, analysis.probabilities_provenance))
+    three_across = pdf.columns(cells, [pdf.THIRD - 8] * len(cells), 16)
+    table = [text("By lung and lobe", HEADING), _all_figures(analysis), Spacer(0, 2), text(notes, SMALL)]
+    return [*table, Spacer(0, 7), three_across, *methods]
+
+
+def _all_figures(findings: Findings) -> Table:
+    """What a result lacks, as those of release 0.1.0 lack density, has no row. Nor have points without their sum."""
     parts = parts_of(findings)
     extent = [measurement for measurement in in_group(Group.EXTENT) if measurement.headline]
-    sections = [
-        [row for measurement in section for row in _rows(findings, measurement, parts)]
-        for section in (extent, in_group(Group.SCORE), in_group(Group.DENSITY))
-    ]
+    scores = in_group(Group.SCORE) if findings.severity_score is not None else []
+    sections = (extent, scores, in_group(Group.DENSITY), in_group(Group.PLEURA))
+    return _by_part(parts, [[row for own in section for row in _rows(findings, own, parts)] for section in sections])
+
+
+def _by_part(parts: list[Part], sections: list[list[list[str]]]) -> Table:
     rows = [["", *(part.short for part in parts)], *(row for section in sections for row in section)]
-    table = pdf.figures(rows, MAIN_WIDTH, LABEL_WIDTH / MAIN_WIDTH, size=TYPE_SIZE)
-    table.setStyle([*TIGHT, ("LINEAFTER", (len(LUNGS), 0), (len(LUNGS), -1), 0.5, RULE)])
+    width = pdf.WIDTH * (LABEL_SHARE + (1 - LABEL_SHARE) * len(parts) / len(Part))
+    table = pdf.figures(rows, width, LABEL_SHARE * pdf.WIDTH / width)
+    table.setStyle([("LINEAFTER", (len(LUNGS), 0), (len(LUNGS), -1), 0.5, RULE)])
     section_ends = np.cumsum([len(section) for section in sections]).tolist()
     table.setStyle([("LINEBELOW", (0, end), (-1, end), 0.5, RULE) for end in section_ends])
-    ranges = [number for number, row in enumerate(rows) if row[0].startswith(" ")]
-    for number in ranges:
+    for number in [number for number, row in enumerate(rows) if row[0].startswith(" ")]:
         row = (0, number), (-1, number)
         table.setStyle([("TEXTCOLOR", *row, GREY), ("FONTSIZE", *row, RANGE_TYPE_SIZE)])
     return table
@@ -62,21 +93,41 @@ def _rows(findings: Findings, measurement: Measurement, parts: list[Part]) -> li
 
 
 def _by_region(findings: Findings) -> Table:
-    regions, involvement = regions_of(findings), BY_KEY["involvement_percent"]
+    involvement = BY_KEY["involvement_percent"]
     rows = [[involvement.title, *(lung.short for lung in LUNGS)]]
     for region, label in REGION_NAMES.items():
-        cells = [regions[lung, region] for lung in LUNGS]
+        cells = [findings.region(lung, region) for lung in LUNGS]
         percents = [cell["involvement_percent"] if cell["volume_ml"] else None for cell in cells]
         rows.append([label, *(involvement.format(percent, unit=False) for percent in percents)])
-    table = pdf.figures(rows, SIDE_WIDTH, 0.44, size=TYPE_SIZE)
-    table.setStyle(TIGHT)
-    return table
+    return pdf.figures(rows, pdf.THIRD - 8, 0.44)
 
 
 def _notes(findings: Findings) -> list[str]:
-    notes = [fissures_in_words(findings), AERATION if findings.density else None, density_caveat(findings)]
+    notes = [RANGE_NOTE if findings.involvement_range_percent else None]
     if findings.lobes and (reason := findings.lobes["not_scored_because"]):
-        notes.insert(0, "No CT severity score." + ("" if reason == findings.not_graded_because else f" {reason}"))
-    if findings.lobes and any(row["involvement_percent"] and not row["score"] for row in findings.lobes["by_lobe"]):
-        notes.insert(0, "A lobe whose opacities are all doubtful scores 0.")
+        notes.append("No CT severity score." + ("" if reason == findings.not_graded_because else f" {reason}"))
+    elif findings.lobes and any(row["involvement_percent"] and not row["score"] for row in findings.lobes["by_lobe"]):
+        notes.append("A lobe scores 0 if what is marked in it does not count as pneumonia.")
+    notes += [fissures_in_words(findings), AERATION_NOTE if findings.density else None, density_caveat(findings)]
     return list(filter(None, notes))
+
+
+def _probabilities(probabilities: dict[str, float], provenance: str | None) -> list[Flowable]:
+    percents = {name: 100 * value for name, value in probabilities.items()}
+    chart = charts.bars(percents, 100, "%.0f%%", (pdf.THIRD - 8, 11 * len(percents)))
+    caveat = shorten(provenance or "Its training data is unknown.", LONGEST_PROVENANCE)
+    return [text("3D-CNN probabilities", HEADING), chart, Spacer(0, 4), text(caveat, SMALL)]
+
+
+def _histogram(analysis: Analysis) -> Flowable:
+    stride = analysis.lungs.size // MOST_HISTOGRAM_VOXELS + 1
+    inside = analysis.lungs[::stride] > 0
+    hu = np.clip(analysis.scan.hu[::stride][inside], HISTOGRAM_EDGES_HU[0], HISTOGRAM_EDGES_HU[-1])
+    labels = analysis.opacities[::stride][inside]
+    colours = {label: OPACITY_COLOURS[label] for label in reversed(Opacity)} | {0: CLEAR_LUNG_COLOUR}
+    layers = [
+        (100 * np.histogram(hu[labels == label], HISTOGRAM_EDGES_HU)[0] / max(1, hu.size), colour)
+        for label, colour in colours.items()
+    ]
+    titles = ("HU, with opacities in their colours", "% of the lungs")
+    return charts.histogram(HISTOGRAM_EDGES_HU, layers, titles, (pdf.THIRD - 8, CHART_HEIGHT))

@@ -1,4 +1,4 @@
-"""The report's pictures: slices through the opacities that it names and through the lobes, and the histogram."""
+"""The report's pictures: the slices that show what it names, each untinted beside its overlay, and the reformats."""
 
 from collections import defaultdict
 
@@ -8,108 +8,117 @@ from reportlab.platypus import Flowable
 from scipy import ndimage
 
 from CovidScreenLib.analysis.findings import Analysis
-from CovidScreenLib.analysis.wording import listed
-from CovidScreenLib.core.vocabulary import Labels, Opacity, Side
+from CovidScreenLib.core.vocabulary import Labels, Opacity, OtherFinding, Side
 from CovidScreenLib.export import pdf
-from CovidScreenLib.export.overlays import OPACITY_COLOURS, SEGMENT_COLOURS, Overlay, Plane, write_on
-from CovidScreenLib.export.pdf import charts as pdf_charts
-from CovidScreenLib.export.wording import MOST_NAMED, image_name, named_lesions
-from CovidScreenLib.scans.scan import Grid
+from CovidScreenLib.export.overlays import SOFT_TISSUE_WINDOW_HU, Overlay, Plane, mark_of, point_at
+from CovidScreenLib.export.wording import image_name, named_lesions, named_nodules
+from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.sides import are_swapped
 
+ON_PAGE_ONE = 3
 ALIKE_WITHIN_MM = 12
 """Nearer slices look like one picture printed twice."""
+SHOWN_FROM_SHARE = 1 / 3
+"""A slice shows a kind of finding if it holds this much of the area in that kind's fullest slice."""
+LEAST_CONSOLIDATION_ML = 10
+"""For a picture of its own. An aorta or a dome that is taken for consolidation measures more."""
 SHORTEST_REFORMATTED_MM = 80
 """Of a thinner slab, coronal and sagittal pictures are slivers."""
 LATERAL_SHARE = 0.4
 """Of a lung, outside its sagittal picture. That clears the heart and the hilum, and cuts every lobe."""
-NUMBER_PIXELS, NUMBER_OFFSET_PIXELS, SMALL_WIDTH_PIXELS = 30, 34, 480
-HISTOGRAM_EDGES_HU = np.arange(-1050, 201, 25)
-MOST_HISTOGRAM_VOXELS = 4_000_000
-CLEAR_LUNG_COLOUR = (150, 160, 172)
+WIDTH_PIXELS = 560
 
 Voxels = dict[int, NDArray]
-"""By an opacity's number in the findings."""
-
-
-def key_images(analysis: Analysis) -> list[Flowable]:
-    overlay = Overlay.of(analysis)
-    axial = [_axial(analysis, overlay, z, shown) for z, shown in axial_slices(analysis, overlay).items()]
-    others = _reformatted(analysis, overlay) if overlay.length_mm(Plane.AXIAL) >= SHORTEST_REFORMATTED_MM else []
-    others.append([_histogram(analysis)])
-    second_row = pdf.columns(others, [pdf.QUARTER] * len(others), pdf.PICTURE_GAP)
-    legend = pdf_charts.legend(SEGMENT_COLOURS | {"Lung without opacity (histogram)": CLEAR_LUNG_COLOUR})
-    return [pdf.thirds(axial), second_row, legend]
+"""By a finding's number in the report."""
 
 
 def axial_slices(analysis: Analysis, overlay: Overlay) -> dict[int, Voxels]:
-    """From the head, each with the named opacities that it shows."""
+    """The most needed first, each with the numbered findings that it shows. Every kind of finding is in one."""
+    lesions, nodules = named_lesions(analysis), named_nodules(analysis)
+    centres = [analysis.scan.grid.voxel_at(finding["position_lps_mm"]) for finding in (*lesions, *nodules)]
     shown: dict[int, Voxels] = defaultdict(dict)
-    for number, lesion in enumerate(named_lesions(analysis), 1):
-        centre = analysis.scan.grid.voxel_at(lesion["position_lps_mm"])
+
+    def show_finding(index: int, needs_a_slice: bool) -> None:
+        centre = centres[index]
         near = [z for z in shown if abs(z - centre[0]) * overlay.spacing[0] < ALIKE_WITHIN_MM]
-        voxel = next((own for z in near if (own := _same_opacity_in(z, centre, overlay.marks)) is not None), centre)
-        shown[int(voxel[0])][number] = voxel
-    return {z: shown[z] for z in overlay.key_slices(Plane.AXIAL, MOST_NAMED, list(shown))}
+        voxel = next((own for z in near if (own := _same_finding_in(z, centre, overlay.marks)) is not None), None)
+        if voxel is not None or needs_a_slice:
+            voxel = centre if voxel is None else voxel
+            shown[int(voxel[0])][index + 1] = voxel
+
+    def show_kind(label: Opacity | OtherFinding) -> None:
+        areas = overlay.areas_of(mark_of(label))
+        if areas.any() and all(areas[z] < SHOWN_FROM_SHARE * areas.max() for z in shown):
+            shown[int(areas.argmax())] = {}
+
+    show_kind(OtherFinding.POSSIBLE_LUNG)
+    largest = [first for first, group in ((0, lesions), (len(lesions), nodules)) if group]
+    for index in largest:
+        show_finding(index, needs_a_slice=True)
+    show_kind(OtherFinding.PLEURAL_AIR)
+    show_kind(OtherFinding.EFFUSION)
+    if analysis.region("total", "whole")["consolidation_ml"] >= LEAST_CONSOLIDATION_ML:
+        show_kind(Opacity.CONSOLIDATION)
+    uncertain = [index for index, lesion in enumerate(lesions) if not lesion["confident"]]
+    for index in sorted(set(range(len(centres))) - set(largest), key=lambda own: (own in uncertain, own)):
+        show_finding(index, needs_a_slice=len(shown) < ON_PAGE_ONE)
+    return {z: shown[z] for z in [*shown, *overlay.key_slices(Plane.AXIAL, ON_PAGE_ONE, list(shown))]}
 
 
-def position_in_words(grid: Grid, plane: Plane, index: int) -> str:
-    """Of an axial or coronal slice, as Slicer's views give it."""
-    voxel = np.array(grid.size[::-1]) / 2
-    voxel[plane] = index
-    _, back, head = grid.position(voxel)
-    return f"Axial, S {head:z.0f} mm" if plane == Plane.AXIAL else f"Coronal, A {-back:z.0f} mm"
+def key_images(analysis: Analysis, overlay: Overlay) -> tuple[list[Flowable], list[Flowable]]:
+    """The rows for page one, from the head, and those for which it has no room."""
+    slices = list(axial_slices(analysis, overlay).items())
+    first, further = (
+        [_row(analysis.scan, overlay, z, shown) for z, shown in sorted(part, key=lambda pair: -pair[0])]
+        for part in (slices[:ON_PAGE_ONE], slices[ON_PAGE_ONE:])
+    )
+    return first, further
 
 
-def _same_opacity_in(z: int, voxel: NDArray, marks: Labels) -> NDArray | None:
-    """The nearest voxel of slice `z` that the voxel's opacity reaches."""
-    low, high = sorted((z, voxel[0]))
-    pieces, _ = ndimage.label(marks[low : high + 1])
-    reached = np.argwhere(pieces[z - low] == pieces[voxel[0] - low, voxel[1], voxel[2]])
-    return np.array([z, *reached[np.linalg.norm(reached - voxel[1:], axis=1).argmin()]]) if len(reached) else None
+def slice_in_words(scan: Scan | None, z: int | None, below_apex_mm: float) -> str:
+    name = image_name(scan, z) if scan and z is not None else None
+    return name.capitalize() if name else f"Axial, {below_apex_mm:.0f} mm below the top of the lungs"
 
 
-def _axial(analysis: Analysis, overlay: Overlay, z: int, shown: Voxels) -> list[Flowable]:
-    picture = overlay.draw(Plane.AXIAL, z)
-    for number, voxel in shown.items():
-        x, y = overlay.point_of(Plane.AXIAL, voxel)
-        inwards = np.copysign(NUMBER_OFFSET_PIXELS, picture.height / 2 - y)
-        write_on(picture, (x, y + inwards), str(number), "mm", NUMBER_PIXELS)
-    caption = position_in_words(analysis.scan.grid, Plane.AXIAL, z)
-    if name := image_name(analysis.scan, z):
-        caption = f"{name.capitalize()}. {caption}"
-    if shown:
-        caption += f". {'Opacities' if len(shown) > 1 else 'Opacity'} {listed(map(str, shown))}"
-    return pdf.captioned(picture, caption)
-
-
-def _reformatted(analysis: Analysis, overlay: Overlay) -> list[list[Flowable]]:
-    def cell(plane: Plane, index: int, caption: str) -> list[Flowable]:
-        return pdf.captioned(overlay.draw(plane, index, SMALL_WIDTH_PIXELS), caption, pdf.QUARTER)
-
+def reformats(analysis: Analysis, overlay: Overlay) -> list[list[Flowable]]:
+    """One coronal picture, and a sagittal one through the lobes of each lung."""
+    if overlay.length_mm(Plane.AXIAL) < SHORTEST_REFORMATTED_MM:
+        return []
     (y,) = overlay.key_slices(Plane.CORONAL, 1)
-    cells = [cell(Plane.CORONAL, y, position_in_words(analysis.scan.grid, Plane.CORONAL, y))]
+    cells = [pdf.captioned(overlay.draw(Plane.CORONAL, y, WIDTH_PIXELS), "Coronal")]
     for side in Side:
-        if (x := _through_lobes(analysis.lungs, side)) is not None:
-            cells.append(cell(Plane.SAGITTAL, x, f"Sagittal, {side.name.lower()} lung"))
+        if (x := through_lobes(analysis.lungs, side)) is not None:
+            caption = f"Sagittal, {side.name.lower()} lung"
+            cells.append(pdf.captioned(overlay.draw(Plane.SAGITTAL, x, WIDTH_PIXELS), caption))
     return cells
 
 
-def _through_lobes(lungs: Labels, side: Side) -> int | None:
+def through_lobes(lungs: Labels, side: Side) -> int | None:
     from_the_right = np.count_nonzero(lungs[::4, ::4] == side.value, axis=(0, 1)).cumsum()
     share = LATERAL_SHARE if (side is Side.RIGHT) != are_swapped(lungs) else 1 - LATERAL_SHARE
     return int(np.searchsorted(from_the_right, share * from_the_right[-1])) if from_the_right[-1] else None
 
 
-def _histogram(analysis: Analysis) -> Flowable:
-    stride = analysis.lungs.size // MOST_HISTOGRAM_VOXELS + 1
-    inside = analysis.lungs[::stride] > 0
-    hu = np.clip(analysis.scan.hu[::stride][inside], HISTOGRAM_EDGES_HU[0], HISTOGRAM_EDGES_HU[-1])
-    labels = analysis.opacities[::stride][inside]
-    colours = {label: OPACITY_COLOURS[label] for label in reversed(Opacity)} | {0: CLEAR_LUNG_COLOUR}
-    layers = [
-        (100 * np.histogram(hu[labels == label], HISTOGRAM_EDGES_HU)[0] / max(1, hu.size), colour)
-        for label, colour in colours.items()
-    ]
-    size = pdf.QUARTER, 0.8 * pdf.QUARTER
-    return pdf_charts.histogram(HISTOGRAM_EDGES_HU, layers, ("Density, HU", "% of the lungs"), size)
+def _row(scan: Scan, overlay: Overlay, z: int, shown: Voxels) -> Flowable:
+    """Only a soft-tissue window tells consolidation from an effusion, the aorta or the liver."""
+    tinted = overlay.draw(Plane.AXIAL, z, WIDTH_PIXELS)
+    for number, voxel in shown.items():
+        point_at(tinted, overlay.point_of(Plane.AXIAL, voxel, WIDTH_PIXELS), str(number))
+    name = slice_in_words(scan, z, overlay.below_apex_mm(z))
+    findings = ", ".join(f"({number})" for number in sorted(shown))
+    return pdf.thirds(
+        [
+            pdf.captioned(overlay.plain(Plane.AXIAL, z, WIDTH_PIXELS), f"{name}, lung window"),
+            pdf.captioned(tinted, f"Overlay, with {findings}" if shown else "Overlay"),
+            pdf.captioned(overlay.plain(Plane.AXIAL, z, WIDTH_PIXELS, SOFT_TISSUE_WINDOW_HU), "Soft-tissue window"),
+        ]
+    )
+
+
+def _same_finding_in(z: int, voxel: NDArray, marks: Labels) -> NDArray | None:
+    """The nearest voxel of slice `z` that the voxel's connected component reaches."""
+    low, high = sorted((z, voxel[0]))
+    components, _ = ndimage.label(marks[low : high + 1])
+    own = components[voxel[0] - low, voxel[1], voxel[2]]
+    reached = np.argwhere(components[z - low] == own) if own else []
+    return np.array([z, *reached[np.linalg.norm(reached - voxel[1:], axis=1).argmin()]]) if len(reached) else None

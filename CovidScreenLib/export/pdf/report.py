@@ -1,84 +1,86 @@
-"""The one-page report."""
+"""The report. Page one is for signing, and page two holds the densities, regions, methods and hashes."""
 
 from datetime import date
 from pathlib import Path
-from textwrap import shorten
 
 from reportlab.lib.styles import ParagraphStyle
-from reportlab.platypus import Flowable, Spacer, Table
+from reportlab.platypus import Flowable, Spacer
 
 from CovidScreenLib.analysis.findings import Analysis, Findings
+from CovidScreenLib.analysis.impression import is_indeterminate
 from CovidScreenLib.export import pdf
-from CovidScreenLib.export.pdf import WIDTH
-from CovidScreenLib.export.pdf import charts as pdf_charts
-from CovidScreenLib.export.pdf.figures_page import figures_with_notes
-from CovidScreenLib.export.pdf.key_images import key_images
-from CovidScreenLib.export.pdf.typography import BODY, BOLD, HEADING, PANEL, SMALL, TITLE, text
-from CovidScreenLib.export.wording import GRADE_NOTE, findings_lines, methods_sentence, other_grades
+from CovidScreenLib.export.overlays import Overlay
+from CovidScreenLib.export.pdf import charts
+from CovidScreenLib.export.pdf.figures_page import figures_page, lobe_table
+from CovidScreenLib.export.pdf.key_images import key_images, reformats
+from CovidScreenLib.export.pdf.typography import BODY, BOLD, HEADING, LEAD, SMALL, TITLE, text
+from CovidScreenLib.export.wording import GRADE_NOTE, findings_lines, review_in_words, technique_in_words
 from CovidScreenLib.scans.dicom.identity import patient_identity
 
-GRADE = ParagraphStyle("grade", BODY, fontName=BOLD, fontSize=22, leading=26)
-MEANING = ParagraphStyle("meaning", BODY, fontSize=10, leading=13)
+GRADE = ParagraphStyle("grade", BODY, fontName=BOLD, fontSize=19, leading=22)
 NAMED = ParagraphStyle("named", BODY, leftIndent=8)
-LONGEST_PROVENANCE = 600
+IN_THE_IMPRESSION = ("effusion", "pneumothorax", "indeterminate_opacity", "grade_boundary")
+"""Warnings, by their codes."""
+GRADE_WIDTH = 0.17 * pdf.WIDTH
 
 
 def write_report(analysis: Analysis, path: Path, identify: bool = False) -> None:
-    identity = patient_identity(analysis.scan.source) if identify else {}
-    content = [
+    overlay = Overlay.of(analysis)
+    patient = pdf.identity_line(patient_identity(analysis.scan.source) if identify else {})
+    first_images, further_images = key_images(analysis, overlay)
+    legend = charts.legend(overlay.legend)
+    for_signing = [
         text("Chest CT: lung opacity report", TITLE),
-        *([text(" | ".join(f"{label}: {value}" for label, value in identity.items()))] if identity else []),
+        *patient,
         text(_scan_line(analysis, identify), SMALL),
-        Spacer(0, 5),
-        _banner(analysis),
+        text("Impression", HEADING),
+        _impression(analysis),
         *([Spacer(0, 2), text(GRADE_NOTE, SMALL)] if _speaks_of_grades(analysis) else []),
-        *pdf.warning_list(analysis.warnings, "result.json"),
-        text("Findings", HEADING),
+        *pdf.warning_list(_limitations(analysis), "result.json", "To check"),
         *_findings(analysis),
-        Spacer(0, 6),
-        *key_images(analysis),
-        Spacer(0, 4),
-        *([figures_with_notes(analysis)] if analysis.lung_volume_ml["total"] else []),
         Spacer(0, 5),
-        text(f"Methods. {methods_sentence(analysis)}", SMALL),
-        Spacer(0, 14),
-        text(f"Checked against the images by {'_' * 26} Signature {'_' * 24} Date {'_' * 12}"),
+        *first_images,
+        legend,
+        Spacer(0, 4),
+        text(review_in_words(analysis)),
+        *pdf.signature(),
     ]
+    further = [text("Further key images", HEADING), *further_images] if further_images else []
+    if cells := reformats(analysis, overlay):
+        further += [text("Reformats, with the fissures", HEADING), pdf.thirds(cells), legend]
     with pdf.document(Path(path), "Lung opacity report") as canvas:
-        pdf.add_page(canvas, content)
+        pdf.add_page(canvas, for_signing, "Page 1 of 2")
+        details = [text("Measurements and methods", TITLE), *patient, *further, *figures_page(analysis)]
+        pdf.add_page(canvas, details, "Page 2 of 2")
 
 
 def _scan_line(analysis: Analysis, identify: bool) -> str:
-    grid = analysis.scan.input_grid
-    size, spacing = " x ".join(map(str, grid.size)), " x ".join(f"{step:.3g}" for step in grid.spacing)
-    source = f"Source: {analysis.source['description']}; " if identify else ""
-    return f"{source}{size} voxels of {spacing} mm. Made {date.today()}."
+    """A series' description is free text, in which some sites put the patient's name."""
+    source = f"Source: {analysis.scan.source.description}." if identify else None
+    return " ".join(filter(None, [source, technique_in_words(analysis), f"Report made on {date.today()}."]))
 
 
-def _banner(findings: Findings) -> Table:
-    meaning = findings.grade_meaning or findings.not_graded_because or ""
-    grade = [text(findings.grade or "Not graded", GRADE), text(meaning[:1].upper() + meaning[1:], MEANING)]
-    if others := other_grades(findings):
-        grade.append(text(f"It could be {others}."))
-    cells, widths = [grade], [WIDTH]
-    if findings.probabilities:
-        percents = {name: 100 * value for name, value in findings.probabilities.items()}
-        chart = pdf_charts.bars(percents, 100, "%.0f%%", (0.25 * WIDTH, 10 * len(percents)))
-        provenance = shorten(findings.probabilities_provenance or "Its training data is unknown.", LONGEST_PROVENANCE)
-        cells += [[text("3D-CNN probabilities"), chart], [text(provenance, SMALL)]]
-        widths = [0.36 * WIDTH, 0.28 * WIDTH, 0.36 * WIDTH]
-    elif findings.grade:
-        cells.append([text("The 3D-CNN was not run, so there are no probabilities.", SMALL)])
-        widths = [0.64 * WIDTH, 0.36 * WIDTH]
-    style = [("BACKGROUND", (0, 0), (-1, -1), PANEL), ("VALIGN", (0, 0), (-1, -1), "MIDDLE")]
-    padding = [(f"{edge}PADDING", (0, 0), (-1, -1), 4) for edge in ("TOP", "BOTTOM")]
-    return Table([cells], widths, style=style + padding, hAlign="LEFT")
+def _impression(findings: Findings) -> Flowable:
+    grade = [text(findings.grade or "Not graded", GRADE)]
+    if is_indeterminate(findings):
+        grade.append(text("indeterminate"))
+    elif findings.overruled:
+        grade.append(text("the reader's grade"))
+    sentences = [text(pdf.cut(sentence), LEAD, "\u2022") for sentence in findings.impression]
+    return pdf.banner([grade, sentences], [GRADE_WIDTH, pdf.WIDTH - GRADE_WIDTH])
 
 
 def _speaks_of_grades(findings: Findings) -> bool:
-    return bool(findings.grade) or "NCP" in (findings.not_graded_because or "")
+    return "NCP" in " ".join(findings.impression)
+
+
+def _limitations(findings: Findings) -> list[str]:
+    """The warnings, but for those that the Impression has already given."""
+    return [warning for warning in findings.warnings if getattr(warning, "code", None) not in IN_THE_IMPRESSION]
 
 
 def _findings(analysis: Analysis) -> list[Flowable]:
-    lines = findings_lines(analysis)
-    return [text(line, NAMED if 0 < number < len(lines) - 1 else BODY) for number, line in enumerate(lines)]
+    if not (lines := findings_lines(analysis)):
+        return []
+    paragraphs = [text(line, NAMED if 0 < number < len(lines) - 1 else BODY) for number, line in enumerate(lines)]
+    return [text("Findings", HEADING), *paragraphs, Spacer(0, 4), lobe_table(analysis)]

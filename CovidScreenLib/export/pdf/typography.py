@@ -14,6 +14,7 @@ INK, GREY, RULE, PANEL = HexColor("#1b2430"), HexColor("#5c6672"), HexColor("#c9
 ACCENT, ALERT = HexColor("#23598c"), HexColor("#a33a00")
 
 BODY = ParagraphStyle("body", fontName=FONT, bulletFontName=FONT, fontSize=8.5, leading=11, textColor=INK)
+LEAD = ParagraphStyle("lead", BODY, fontSize=10, leading=13)
 SMALL = ParagraphStyle("small", BODY, fontSize=7, leading=8.8, textColor=GREY)
 WARNING = ParagraphStyle("warning", BODY, fontSize=8, leading=10, textColor=ALERT)
 SMALL_WARNING = ParagraphStyle("small warning", SMALL, textColor=ALERT)

@@ -3,8 +3,7 @@
 from typing import Any
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.follow_up.identity import NOT_CHECKED
-from CovidScreenLib.follow_up.legend import CHANGE_MEANINGS
+from CovidScreenLib.follow_up.legend import CHANGE_MEANINGS, NOT_CHECKED
 from CovidScreenLib.gui.actions import results
 from CovidScreenLib.gui.panel.messages import legend, say
 from CovidScreenLib.gui.panel.session import Session
