@@ -52,7 +52,7 @@ def test_a_doubtful_opacity_is_shown_and_named_and_leaves_mild_possible():
     result = measured(phantom(0, 0), ball(phantom(0, 0), *SPOT), 0.4)
     assert (result.grade, result.possible_grades) == ("NOR", ["NOR", "MiNCP"])
     assert result.opacities.any() and result.notices[0]["code"] == "indeterminate_opacity"
-    assert "Marked, but doubtful: 3" in findings_paragraph(result) and "(40% sure)" in findings_paragraph(result)
+    assert "may not be pneumonia" in findings_paragraph(result)
 
 
 def test_a_large_doubtful_opacity_is_never_nor():

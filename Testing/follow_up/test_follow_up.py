@@ -25,7 +25,6 @@ from CovidScreenLib.scans.scan import Grid
 from Testing.dicom_writer import write_dicom_series
 from Testing.follow_up.visits import another_day, dice, save_visit, true_changes
 from Testing.pdf_reading import pages_of
-from Testing.released.stored import CHEST as STORED_CHEST
 from Testing.scans.chest import lobes_of
 
 SPACING = (4.0, 3.0, 3.0)
@@ -213,7 +212,7 @@ def test_a_follow_up_for_the_archive_names_the_patient_and_belongs_to_the_later_
     moved = [shutil.copytree(visits_of / name, tmp_path / name) for name in ("ann", "married")]
     scans, out = [visits_of / "dicom" / folder.name for folder in moved], tmp_path / "out"
     assert "--scans" in run_compare(*moved, "--out", out, "--dicom").stderr
-    assert "another scan" in run_compare(*moved, "--out", out, "--scans", STORED_CHEST, scans[1]).stderr
+    assert run_compare(*moved, "--out", out, "--scans", *scans[::-1]).exit_code == 2
     assert run_compare(*moved, "--out", out, "--dicom", "--identify", "--scans", *scans).exit_code == 0
     page = pages_of(out / "comparison.pdf")[0]
     assert "Name: Roe, Ann | ID: H-4471" in page and re.search(

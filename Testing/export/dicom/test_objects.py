@@ -13,7 +13,7 @@ import SimpleITK as sitk
 from pydicom.sr.codedict import codes
 
 from CovidScreenLib import Refusal, analyze
-from CovidScreenLib.core.vocabulary import Lobe
+from CovidScreenLib.core.vocabulary import Lobe, OtherFinding
 from CovidScreenLib.export.dicom import captures as dicom_overlay
 from CovidScreenLib.export.dicom import measurements as dicom_measurements
 from CovidScreenLib.export.dicom import write_dicom
@@ -214,6 +214,26 @@ def test_the_report_holds_the_results_figures_in_the_sources_study(tmp_path, mon
     assert findings_paragraph(result) in [item.get("TextValue") for item in whole[0].ContentSequence]
     assert values(whole)["CT severity score"] == result.lobes["severity_score"] > 0
     assert {"Volume", "Share of lung involved", "Below -950 HU"} < set(columns_as_slicer_fills_them(tmp_path))
+    assert_valid(tmp_path)
+
+
+def test_other_findings_and_the_readers_word_are_in_both_objects(tmp_path):
+    result = export(tmp_path, dicom_slices(PHANTOM.image))
+    other = np.zeros_like(PHANTOM.lungs)
+    other[10, 5:8, 5:9], other[12, 5:7, 5:7] = OtherFinding.EFFUSION, OtherFinding.NODULE
+    result = dataclasses.replace(result, masks=dataclasses.replace(result.masks, other_findings=other))
+    result = result.assess("Dr Öde", grade="NOR", reason="Scarring", co_rads=2)
+    write_dicom(result, tmp_path)
+    found = positions_of_segments(tmp_path / FILES[0])
+    assert {name: len(found[name]) for name in list(found)[4:]} == {"Pleural effusion": 12, "Nodule or mass": 4}
+    content = hd.sr.srread(tmp_path / FILES[1]).content
+    effusion = content.get_volumetric_roi_measurement_groups()[4]
+    assert values(effusion) == {"Volume": pytest.approx(12 * np.prod(PHANTOM.spacing) / 1000, abs=0.06)}
+    whole = content.get_image_measurement_groups()[1]
+    assert [own.value.meaning for own in whole.get_qualitative_evaluations()] == ["NOR", "MiNCP", "CO-RADS 2"]
+    texts = [(item.name.meaning, item.TextValue) for item in whole[0].ContentSequence if "TextValue" in item]
+    assert [words for name, words in texts if name == "Impression"] == result.impression
+    assert any(words.startswith("Reviewed by Dr Öde") for _, words in texts)
     assert_valid(tmp_path)
 
 

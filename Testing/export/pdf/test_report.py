@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from CovidScreenLib import analyze
+from CovidScreenLib.analysis.assessment import Assessment, assessed
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.measurements import MEASUREMENTS, Group
-from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE, Opacity, Side
-from CovidScreenLib.export.overlays import LUNG_COLOURS, OPACITY_COLOURS, Overlay, Plane
+from CovidScreenLib.core.masks import OTHER_SEGMENTS
+from CovidScreenLib.core.vocabulary import RESEARCH_NOTICE, Opacity, OtherFinding, Side
+from CovidScreenLib.export.overlays import LUNG_COLOURS, OPACITY_COLOURS, Overlay, Plane, colour_of
 from CovidScreenLib.export.pdf.key_images import axial_slices
 from CovidScreenLib.export.pdf.report import write_report
 from CovidScreenLib.export.wording import findings_paragraph
@@ -44,26 +46,29 @@ def severe(phantom):
 
 @pytest.fixture
 def page(tmp_path):
-    def only_page(analysis, **options):
+    def both_pages(analysis, **options):
         write_report(analysis, tmp_path / "report.pdf", **options)
-        [words] = pages_of(tmp_path / "report.pdf")
-        assert RESEARCH_NOTICE in words
-        assert "Signature" in words
+        first, second = pages_of(tmp_path / "report.pdf")
+        assert RESEARCH_NOTICE in first and "Signature" in first
+        assert all(sentence in first for sentence in analysis.impression)
+        assert not re.search(r"SHA-256|probabilities|Lung weight", first)
+        words = f"{first} {second}"
+        assert not re.search(r"% sure|(?i:front half|hyperinflated)|\+\d+ HU|Coronal, A", words)
         assert fonts_left_to_the_viewer(tmp_path / "report.pdf") == set()
         return words
 
-    return only_page
+    return both_pages
 
 
 def test_a_severe_scan(severe, page):
     shown = replace(severe, probabilities={"NOR": 0.03, "SeNCP": 0.97}, probabilities_provenance="Simulated.")
     words = page(shown)
-    for expected in ("SeNCP Severe", "Involvement, % 60.0 10.0", "97%", "Simulated.", "not its cause"):
+    for expected in ("severe (SeNCP)", "Involvement, % 60.0 10.0", "97%", "Simulated.", "not its cause"):
         assert expected in words
     assert words.count("novel coronavirus pneumonia") == 1
     assert findings_paragraph(shown) in words
     assert "60.0% of the right lung and 10.0% of the left lung" in words
-    assert "mostly ground glass" in words
+    assert words.count("Soft-tissue window") == words.count(", lung window") == 3
 
 
 def test_the_table_has_each_lung_and_lobe_with_the_score_and_density(severe, page):
@@ -84,7 +89,7 @@ def test_the_table_has_each_lung_and_lobe_with_the_score_and_density(severe, pag
 def test_a_marked_lobe_that_scores_nothing_is_explained(severe, page):
     first, *others = severe.lobes["by_lobe"]
     doubtful = replace(severe, lobes=severe.lobes | {"by_lobe": [first | {"score": 0}, *others]})
-    assert "doubtful scores 0" in page(doubtful) and "scores 0" not in page(severe)
+    assert "lobe scores 0 if" in page(doubtful) and "scores 0" not in page(severe)
 
 
 def test_a_range_is_printed_only_where_its_ends_differ(severe, page):
@@ -104,7 +109,7 @@ def test_a_result_of_the_first_release_gives_a_report_without_what_it_lacks(name
 
 def test_a_normal_scan_gives_its_detection_limit(page):
     normal = replace(measured(make_phantom(0, 0, spacing=SPACING)), detection_limit_percent=0.4)
-    assert "No opacity is found in either lung above the detection limit of 0.4%." in page(normal)
+    assert "no ground-glass opacity or consolidation in either lung above the detection limit of 0.4%." in page(normal)
 
 
 @pytest.mark.parametrize("slices", [np.s_[18:23], np.s_[20:21]], ids=["slab", "one slice"])
@@ -117,28 +122,60 @@ def test_an_ungraded_scan_says_why_and_names_no_grade_or_zone(phantom, page, sli
     assert "predominance" not in words
 
 
+def test_points_are_not_printed_without_their_sum(severe, page):
+    unscored = replace(severe, lobes=severe.lobes | {"severity_score": None, "not_scored_because": "Cut off."})
+    words = page(unscored)
+    assert "No CT severity score. Cut off." in words and not re.search("Lobe score| of 5", words)
+
+
+def test_other_findings_are_each_pictured_and_the_reader_is_named(phantom, severe, page):
+    other = np.zeros_like(phantom.lungs)
+    levels = dict(zip(OtherFinding, (8, 14, 26, 32), strict=True))
+    for label, z in levels.items():
+        other[z, 38:43, 22:27] = label
+    position = phantom.grid.position(np.array([levels[OtherFinding.NODULE], 40, 24])).tolist()
+    nodule = {
+        "kind": "nodule",
+        "lung": "right",
+        "lobe": None,
+        "diameter_mm": 18,
+        "volume_ml": 3,
+        "position_lps_mm": position,
+    }
+    result = replace(severe, masks=replace(severe.masks, other_findings=other), nodules=[nodule])
+    result = assessed(result, Assessment("Dr Ode", "2021-02-03T14:05:00+01:00", comment="<b>Known</b>"))
+    overlay = Overlay.of(result)
+    assert set(levels.values()) <= set(axial_slices(result, overlay))
+    for segment in OTHER_SEGMENTS:
+        assert (np.asarray(overlay.draw(Plane.AXIAL, levels[segment.label])) == colour_of(segment)).all(axis=2).any()
+    words = page(result)
+    assert all(segment.name in words for segment in OTHER_SEGMENTS)
+    assert "(4) Nodule in the right lung, 18 mm across, 3 mL, slice 27" in words
+    assert "Reviewed by Dr Ode on 2021-02-03 at 14:05." in words
+
+
 def test_a_scan_without_lungs_is_not_called_clear(phantom, page):
     belly = phantom.grid.image(np.repeat(phantom.hu[:1], len(phantom.hu), axis=0))
     words = page(analyze(belly, lungs="unsupervised", opacities="spcnn"))
-    assert "found no lung" in words
+    assert "No lung was found" in words
     assert "0.0%" not in words
 
 
-def test_many_warnings_keep_to_one_page_and_are_counted(severe, page):
+def test_many_warnings_keep_to_their_page_and_are_counted(severe, page):
     words = page(replace(severe, warnings=[f"Warning {number}. " + "long " * 40 for number in range(200)]))
     assert all(f"Warning {number}. " in words for number in range(10))
     assert f"{200 - words.count('Warning ')} more: see result.json" in words
 
 
 def test_identifiers_appear_only_when_asked_for_and_stay_text(phantom, page, tmp_path):
-    others = {"AccessionNumber": "ACC-93", "PatientAge": "050Y"}
+    others = {"AccessionNumber": "ACC-93", "PatientAge": "050Y", "SeriesDescription": "for Dr Ode"}
     write_dicom_series(
         phantom.image, tmp_path / "study", PatientName="Müller<b>^张三&amp;", PatientID="ID-4711", **others
     )
     result = measured(phantom, tmp_path / "study")
     anonymous = page(result)
     assert not any(
-        identifier in anonymous for identifier in ("Müller", "4711", "1970", "2020-03-05", "ACC-93", "years")
+        identifier in anonymous for identifier in ("Müller", "4711", "1970", "2020-03-05", "ACC-93", "years", "Ode")
     )
     named = page(result, identify=True)
     assert "Name: Müller<b>, 张三&amp; | ID: ID-4711 | Birth date: 1970-01-02 | Age: 50 years | Sex: F" in named
@@ -153,8 +190,8 @@ def test_the_findings_and_the_key_image_give_the_scanners_image_number(phantom, 
     opacities = (ball(phantom, (0, 20, -75), 20) & (phantom.lungs > 0)).astype(np.uint8)
     opacities[np.arange(len(opacities)) != 20] = 0
     words = page(measured(replace(phantom, opacities=opacities), tmp_path / "study"))
-    assert re.search(r"\(1\) \S+ mL in the right [^.]*, image 440\.", words)
-    assert re.search(r"Image 440\. Axial, S -?\d+ mm\. Opacity 1", words)
+    assert re.search(r"\(1\) Ground-glass opacity in the right [^(]*, image 440\.", words)
+    assert "Image 440, lung window Overlay, with (1)" in words
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -174,7 +211,7 @@ def test_opacities_on_neighbouring_slices_share_a_key_image(phantom):
     right, left = ball(phantom, (4, 20, -75), 18), ball(phantom, (-4, 20, 75), 16)
     result = measured(replace(phantom, opacities=((right | left) & (phantom.lungs > 0)).astype(np.uint8)))
     assert result.lesions[0]["position_lps_mm"][2] != result.lesions[1]["position_lps_mm"][2]
-    assert [list(shown) for shown in axial_slices(result, Overlay.of(result)).values()] == [[], [1, 2], []]
+    assert [list(shown) for shown in axial_slices(result, Overlay.of(result)).values()] == [[1, 2], [], []]
 
 
 @pytest.mark.parametrize("plane", [Plane.AXIAL, Plane.CORONAL])

@@ -17,7 +17,7 @@ from CovidScreenLib.export.overlays import Overlay
 from CovidScreenLib.export.pdf.report import write_report
 from CovidScreenLib.scans.reading import read_scan
 from Testing.dicom_writer import dicom_slices, save_slices
-from Testing.export import orthanc
+from Testing.export.dicom import orthanc
 from Testing.pdf_reading import pages_of
 from Testing.scans.chest import PHANTOM, assert_is_phantom, image_of
 

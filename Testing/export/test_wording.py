@@ -5,7 +5,13 @@ import pytest
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.core.vocabulary import Grade, Opacity
-from CovidScreenLib.export.wording import findings_lines, findings_paragraph, lesion_in_words, masks_in_words
+from CovidScreenLib.export.wording import (
+    findings_lines,
+    findings_paragraph,
+    lesion_in_words,
+    masks_in_words,
+    review_in_words,
+)
 from CovidScreenLib.scans.phantom import make_phantom
 from Testing.phantoms import ball, with_true_masks
 from Testing.scans.chest import lobes_of
@@ -33,19 +39,19 @@ def without_scan(analysis, **changes):
 
 def test_opacities_are_named_largest_first_with_type_lobe_size_and_slice(two_patches):
     _, first, second, _ = findings_lines(two_patches)
-    assert first.startswith("(1) ") and " mL in the right lower lobe, consolidation, " in first
-    assert second.startswith("(2) ") and " mL in the left upper lobe, ground glass, " in second
+    assert first.startswith("(1) Consolidation in the right lower lobe, ")
+    assert second.startswith("(2) Ground-glass opacity in the left upper lobe, ")
     for line, radius_mm, label in ((first, 20, Opacity.CONSOLIDATION), (second, 13, Opacity.GROUND_GLASS)):
-        volume, _, diameter, place = line.removesuffix(".").split(", ")
+        _, diameter, volume, place = line.removesuffix(".").split(", ")
         assert float(diameter.removesuffix(" mm across")) == pytest.approx(2 * radius_mm, abs=4)
-        assert float(volume.split()[1]) == pytest.approx(4.19 * radius_mm**3 / 1000, rel=0.1)
+        assert float(volume.removesuffix(" mL")) == pytest.approx(4.19 * radius_mm**3 / 1000, rel=0.1)
         assert (two_patches.opacities[int(place.removeprefix("slice ")) - 1] == label).any()
 
 
 def test_an_opacity_across_a_fissure_names_both_lobes():
     spanning = lesion(120.4, lobe="right lower", other_lobes=["right middle"], type="mixed", diameter_mm=88)
     assert lesion_in_words(spanning) == (
-        "120 mL in the right lower and middle lobes, mixed ground glass and consolidation, 88 mm across"
+        "Ground-glass opacity and consolidation in the right lower and middle lobes, 88 mm across, 120 mL"
     )
 
 
@@ -55,34 +61,28 @@ def test_an_opacity_across_a_fissure_names_both_lobes():
 def test_what_is_coloured_is_never_denied(two_patches, grade, limit, lesions):
     findings = without_scan(two_patches, grade=grade, detection_limit_percent=limit, lesions=lesions)
     words = findings_paragraph(findings)
-    assert "No opacity" not in words and "Nothing" not in words
-    assert ("doubtful: 9 mL in the left lung (30% sure)" if lesions else "specks") in words
+    assert "There is no " not in words and "consolidation" in " ".join(findings.impression)
+    assert ("Opacity in the left lung, 9 mL; may not be pneumonia" if lesions else "Specks") in words
 
 
 @pytest.mark.parametrize(
     ("confident", "doubtful", "expected"),
     [
-        ([3, 2, 1], [9], ["Marked, but doubtful: 9", "3", "2"]),
-        ([1], [9, 8, 7], ["Marked, but doubtful: 9", "Marked, but doubtful: 8", "1"]),
+        ([3, 2, 1], [9], ["9", "3", "2"]),
+        ([1], [9, 8, 7], ["9", "8", "1"]),
     ],
 )
 def test_the_largest_are_named_with_one_that_the_grade_rests_on(two_patches, confident, doubtful, expected):
     lesions = [*map(lesion, confident), *(lesion(ml, confident=False) for ml in doubtful)]
     opening, *named, _ = findings_lines(without_scan(two_patches, lesions=lesions))
     assert "Of 4 opacities" in opening
-    assert [line[4:].partition(" mL")[0] for line in named] == expected
-
-
-def test_an_effusion_is_named(two_patches):
-    assert "effusion" not in findings_paragraph(replace(two_patches, effusion_ml={"right": 0, "left": 0}))
-    words = findings_paragraph(replace(two_patches, effusion_ml={"right": 0, "left": 340}))
-    assert "pleural effusion of about 340 mL on the left." in words
+    assert [line.partition(" mL")[0].split()[-1] for line in named] == expected
 
 
 def test_it_says_which_masks_were_corrected(two_patches):
     methods = {"lungs": "learned", "opacities": "learned"}
     corrected = replace(two_patches, methods=methods, edited=True, corrected=["opacities"])
-    assert "The opacities were corrected by hand." in findings_paragraph(corrected)
+    assert "The opacities were corrected by hand." in review_in_words(corrected)
     assert masks_in_words(corrected).startswith("Lungs: neural network. Opacities: neural network, corrected by hand.")
     assert masks_in_words(replace(two_patches, edited=True)) == "The masks were corrected by hand."
 
@@ -91,5 +91,6 @@ def test_it_names_where_the_disease_lies():
     z, y, _ = np.indices(CLEAR.lungs.shape)
     low_and_behind = (CLEAR.lungs > 0) & (z < 14) & (y > 42)
     words = findings_paragraph(with_true_masks(replace(CLEAR, opacities=low_and_behind * np.uint8(2))))
-    assert "mostly consolidation" in words
-    assert "posterior and lower-zone predominance" in words
+    assert "with no ground glass and " in words and "posterior and lower-zone predominance" in words
+    one_side = replace(CLEAR, opacities=(low_and_behind & (CLEAR.lungs == 1)) * np.uint8(2))
+    assert "predominance" not in findings_paragraph(with_true_masks(one_side))

@@ -15,8 +15,8 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-SERVER = Path(__file__).resolve().parents[2] / "build/orthanc/usr/sbin/Orthanc"
-PAGE = Path(__file__).resolve().parents[2] / "docs/hospital.md"
+SERVER = Path(__file__).resolve().parents[3] / "build/orthanc/usr/sbin/Orthanc"
+PAGE = Path(__file__).resolve().parents[3] / "docs/hospital.md"
 ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child"]
 HTTP_PORT, DICOM_PORT = 8042, 4242
 PATIENCE_SECONDS = 120
