@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.core.masks import LUNG_SEGMENTS, OPACITY_SEGMENTS, OTHER_SEGMENTS, SEGMENTS, Segment
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, OtherFinding, Spacing
+from CovidScreenLib.segmentation.sides import are_swapped
 
 Colour = tuple[int, ...]
 View = tuple[float, float, float, float]
@@ -119,7 +120,7 @@ class Overlay:
     def plain(self, plane: Plane, index: int, width: int, window: tuple[int, int] = LUNG_WINDOW_HU) -> Image.Image:
         """The same picture with nothing drawn on it."""
         size = width, round(width / ASPECT)
-        return _with_sides(_fitted(_grey(_cut(self.hu, plane, index), window), self._view(plane), size), plane)
+        return self._with_sides(_fitted(_grey(_cut(self.hu, plane, index), window), self._view(plane), size), plane)
 
     def point_of(self, plane: Plane, voxel: ArrayLike, width: int = WIDTH_PIXELS) -> tuple[float, float]:
         """Where `draw` shows the voxel: from the left, and from the top."""
@@ -146,7 +147,20 @@ class Overlay:
             paint(_cut(self.lungs, plane, index) == int(label), colour, outline_pixels)
         for label, colour in self.mark_colours.items():
             paint(_cut(self.marks, plane, index) == label, colour, 1, self.fill_opacity)
-        return _with_sides(picture, plane)
+        return self._with_sides(picture, plane)
+
+    def _with_sides(self, picture: Image.Image, plane: Plane) -> Image.Image:
+        picture = picture.convert("RGB")
+        left, right = ("A", "P") if plane == Plane.SAGITTAL else self._sides
+        letter_size = max(14, picture.height // 18)
+        write_on(picture, (6, 4), left, "la", letter_size)
+        write_on(picture, (picture.width - 6, 4), right, "ra", letter_size)
+        return picture
+
+    @cached_property
+    def _sides(self) -> tuple[str, str]:
+        """A mirrored scan is shown as it is stored, so its letters must follow the lungs."""
+        return ("L", "R") if are_swapped(self.lungs) else ("R", "L")
 
     @cached_property
     def _lung_by_slice(self) -> list[NDArray]:
@@ -206,15 +220,6 @@ def _cut(volume: NDArray, plane: Plane, index: int) -> NDArray:
 def _grey(hu: NDArray, window: tuple[int, int]) -> NDArray:
     low, high = window
     return (np.clip(hu.astype(np.float32), low, high) - low) * 255 / (high - low)
-
-
-def _with_sides(picture: Image.Image, plane: Plane) -> Image.Image:
-    picture = picture.convert("RGB")
-    left, right = "AP" if plane == Plane.SAGITTAL else "RL"
-    letter_size = max(14, picture.height // 18)
-    write_on(picture, (6, 4), left, "la", letter_size)
-    write_on(picture, (picture.width - 6, 4), right, "ra", letter_size)
-    return picture
 
 
 def _fitted(pixels: NDArray, view: View, size: tuple[int, int]) -> Image.Image:

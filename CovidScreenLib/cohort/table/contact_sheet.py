@@ -10,8 +10,9 @@ from reportlab.platypus import Flowable, Spacer
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.cohort.priority import priority_of
 from CovidScreenLib.cohort.review_cases import ReviewCase
+from CovidScreenLib.core.masks import OTHER_SEGMENTS
 from CovidScreenLib.export import pdf
-from CovidScreenLib.export.overlays import ASPECT, SEGMENT_COLOURS, Overlay, Plane
+from CovidScreenLib.export.overlays import ASPECT, SEGMENT_COLOURS, Overlay, Plane, colour_of
 from CovidScreenLib.export.pdf import charts as pdf_charts
 from CovidScreenLib.export.pdf.typography import BODY, SMALL, SMALL_WARNING, TITLE, text
 from CovidScreenLib.storage.results import PREVIEW
@@ -46,7 +47,9 @@ def preview(analysis: Analysis) -> Image.Image:
 
 def write_contact_sheet(cases: list[ReviewCase], path: Path) -> None:
     """`cases` are worst first."""
-    legend = pdf_charts.legend(SEGMENT_COLOURS | {"Look here first": RING_COLOUR})
+    legend = pdf_charts.legend(
+        SEGMENT_COLOURS | {own.name: colour_of(own) for own in OTHER_SEGMENTS} | {"Look here first": RING_COLOUR}
+    )
     with pdf.document(path, "Contact sheet") as canvas:
         for first in range(0, max(1, len(cases)), CASES_A_PAGE):
             tiles = [_tile(case) for case in cases[first : first + CASES_A_PAGE]]

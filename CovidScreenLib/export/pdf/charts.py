@@ -56,7 +56,7 @@ def legend(colours: Mapping[str, Colour]) -> Drawing:
         caption = label(x + 9, 2, name, "start")
         drawing.add(Rect(x, 1.5, 6.5, 6.5, fillColor=_colour(colour), strokeColor=None))
         drawing.add(caption)
-        x = caption.getEast() + 9
+        x = caption.getEast() + 7
     return drawing
 
 

@@ -55,8 +55,7 @@ def write_report(analysis: Analysis, path: Path, identify: bool = False) -> None
 
 
 def _scan_line(analysis: Analysis, identify: bool) -> str:
-    """A series' description is free text, in which some sites put the patient's name."""
-    source = f"Source: {analysis.scan.source.description}." if identify else None
+    source = f"Source: {analysis.source['description']}." if identify else None
     return " ".join(filter(None, [source, technique_in_words(analysis), f"Report made on {date.today()}."]))
 
 

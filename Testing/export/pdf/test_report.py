@@ -241,3 +241,11 @@ def test_a_sagittal_picture_has_the_front_on_the_left_and_the_fissures_drawn(pha
     divided = np.asarray(replace(overlay, lobes=lobes_of(phantom.lungs)).draw(Plane.SAGITTAL, index))
     rows_with_a_line = np.flatnonzero((divided != plain).any(axis=2).sum(axis=1) > 50)
     assert np.count_nonzero(np.diff(rows_with_a_line) > 1) + 1 == 2
+
+
+def test_the_letters_of_a_mirrored_scan_give_the_true_sides(phantom, monkeypatch):
+    letters = []
+    monkeypatch.setattr("CovidScreenLib.export.overlays.write_on", lambda _, place, words, *__: letters.append(words))
+    for lungs in (phantom.lungs, phantom.lungs[..., ::-1]):
+        Overlay(phantom.hu, lungs, 0 * lungs, SPACING).plain(Plane.AXIAL, 20, 64)
+    assert "".join(letters) == "RLLR"
