@@ -44,8 +44,9 @@ def grader(data: Path, model: Path | None, **options: Any) -> None:
 
 
 @command.command("segmenter")
-@data_argument
+@click.argument("data", type=click.Path(path_type=Path), nargs=-1, required=True)
 @click.option("--model", metavar="FILE|DIR", help="A segmenter, or a cross-validated run.  [default: the shipped one]")
+@click.option("--grader", metavar="FILE|DIR", help="A 3D-CNN, or a cross-validated run.  [default: the shipped one]")
 @click.option(
     "--method",
     "methods",
@@ -54,22 +55,37 @@ def grader(data: Path, model: Path | None, **options: Any) -> None:
     help="Repeat for several.  [default: all]",
 )
 @click.option(
-    "--hard-cases/--no-hard-cases", default=True, help="Also simulate hard cases in each healthy chest.  [default: yes]"
+    "--hard-cases/--no-hard-cases", default=True, help="Also coarsen, and simulate hard cases.  [default: yes]"
 )
 @device_option
-def segmenter(data: Path, model: str | None, methods: tuple[str, ...], hard_cases: bool, device: str) -> None:
+def segmenter(
+    data: tuple[Path, ...],
+    model: str | None,
+    grader: str | None,
+    methods: tuple[str, ...],
+    hard_cases: bool,
+    device: str,
+) -> None:
     """Score the lung and opacity methods against reference masks, as CSV on standard output.
 
-    DATA is laid out as for `train segmenter`.
+    Each DATA is laid out as for `train segmenter`.
     """
     require("train", "Evaluation")
     from CovidScreenLib.training.segmenter.calibration import measured_accuracy
     from CovidScreenLib.training.segmenter.evaluate import GRADING_METHODS, evaluate_segmenter
-    from CovidScreenLib.training.segmenter.score_table import COLUMNS, case_rows, mean_rows, summary_of
+    from CovidScreenLib.training.segmenter.score_table import COLUMNS, case_rows, mean_rows
+    from CovidScreenLib.training.segmenter.summary import summary_of
 
     with progress_bar() as progress:
         scores = evaluate_segmenter(
-            data, model, methods=methods, hard_cases=hard_cases, device=device, progress=progress, notify=tell
+            data,
+            model,
+            grader=grader,
+            methods=methods,
+            hard_cases=hard_cases,
+            device=device,
+            progress=progress,
+            notify=tell,
         )
     write_rows(sys.stdout, COLUMNS, [*case_rows(scores), *mean_rows(scores)])
     if any(score.seen_in_training for score in scores):

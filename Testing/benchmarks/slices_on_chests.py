@@ -5,12 +5,13 @@ RUN is the folder of `covidscreen train slices DATA --folds N`. Each scan goes t
 
 import sys
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 from CovidScreenLib import Refusal, classify
 from CovidScreenLib.training.data.cases import Known, Perturbation, find_cases, has_seen, subjects_of
 from CovidScreenLib.training.engine.run import models_in
-from CovidScreenLib.training.simulation.hard_cases import hard_cases
+from CovidScreenLib.training.simulation.hard_cases import coarsened, hard_cases
 
 EVERY_NTH_PICTURE = 4
 AIRLESS_AND_HAZY_HOSTS = ("normal_001", "nodule_lidc0001")
@@ -19,7 +20,8 @@ AIRLESS_AND_HAZY_HOSTS = ("normal_001", "nodule_lidc0001")
 def images_of(case):
     """Each with its group and name."""
     if case.healthy:
-        for hard in hard_cases(next(subjects_of(case))):
+        subject = next(subjects_of(case))
+        for hard in chain([coarsened(subject)], hard_cases(subject)):
             if hard.perturbation is not Perturbation.COARSENED and case.name not in AIRLESS_AND_HAZY_HOSTS:
                 return
             if hard.perturbation is Perturbation.EFFUSION:

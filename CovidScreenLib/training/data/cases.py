@@ -222,6 +222,9 @@ class Perturbation(StrEnum):
     HAZE = "even haze"
     EFFUSION = "effusion"
     THICKNESS = "slice thickness"
+    PLEURAL_AIR = "pleural air"
+    BULLA = "bulla"
+    MILD = "mild disease"
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,6 +239,8 @@ class Subject:
     variant: str = ""
     """Words that tell it from the case's other subjects."""
     effusion_ml: float | None = None
+    air_ml: float | None = None
+    """Of pleural air or of a bulla."""
     fingerprints: frozenset[str] = frozenset()
     """Of all its patient's images in the data, as they were before any perturbation."""
 

@@ -1,13 +1,11 @@
-"""Scores as rows, a case each, with their means; and what they say, in sentences."""
+"""Scores as rows, a case each, with their means."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 
-from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.export.tables import write_table
-from CovidScreenLib.training.data.cases import Perturbation
 from CovidScreenLib.training.segmenter.scoring import Score
 
 LEAST_PERCENT_FOR_DICE = 2
@@ -18,9 +16,8 @@ COLUMNS = (
     *("true_total_percent", "total_percent", "right_percent", "left_percent"),
     *("grade", "seen_in_training"),
     *("true_grade", "confident_opacities_ml", "effusion_ml", "true_effusion_ml", "tumour_marked"),
+    *("pneumonia", "pneumonia_probability", "effusion_dice", "pleural_air_ml", "nodules_mm", "beside_the_lung_ml"),
 )
-NEAR_POINTS = 8
-NEAR_VOLUME_SHARE = 0.3
 
 
 def write_scores(path: Path, scores: Sequence[Score]) -> None:
@@ -94,51 +91,15 @@ def _of_one(score: Score) -> Row:
         "effusion_ml": score.effusion_ml,
         "true_effusion_ml": _mean([score.true_effusion_ml], 0),
         "tumour_marked": _mean([score.tumour_kept], 2),
+        "pneumonia": {True: "yes", False: "no", None: None}[score.pneumonia],
+        "pneumonia_probability": _mean([score.pneumonia_probability], 3),
+        "effusion_dice": _mean([score.effusion_dice], 2),
+        "pleural_air_ml": score.air_ml,
+        "nodules_mm": " ".join(f"{diameter:g}" for diameter in score.nodules_mm),
+        "beside_the_lung_ml": _mean([score.beside_the_lung_ml], 1),
     }
 
 
 def _mean(values: Iterable[float | None], digits: int) -> float | None:
     known = [value for value in values if value is not None]
     return round(fmean(known), digits) if known else None
-
-
-def summary_of(scores: Sequence[Score]) -> Iterator[str]:
-    def of(perturbation: Perturbation | None) -> list[Score]:
-        return [score for score in scores if score.perturbation is perturbation and not score.single_slice]
-
-    if diseased := [score for score in of(None) if score.diseased and score.grade]:
-        found = sum(score.grade != Grade.NOR for score in diseased)
-        yield f"diseased chests that were graded: {found} of {len(diseased)} are not NOR"
-    for name, perturbation in (("as they are", None), ("coarsened", Perturbation.COARSENED)):
-        if clear := [score for score in of(perturbation) if score.healthy]:
-            others = [f"{score.case} {score.grade or 'not graded'}" for score in clear if score.grade != Grade.NOR]
-            yield "; ".join([f"clear chests, {name}: {len(clear) - len(others)} of {len(clear)} are NOR", *others])
-    for perturbation in (Perturbation.AIRLESS, Perturbation.HAZE):
-        if cases := of(perturbation):
-            yield f"simulated {perturbation}: {_of_grades(cases)}"
-    if effusions := of(Perturbation.EFFUSION):
-        errors = [abs((s.effusion_ml or 0) / s.true_effusion_ml - 1) for s in effusions if s.true_effusion_ml]
-        near, marked = sum(error <= NEAR_VOLUME_SHARE for error in errors), max(max(s.involvement) for s in effusions)
-        yield (
-            f"simulated effusion: {near} of {len(effusions)} within {NEAR_VOLUME_SHARE:.0%} of the volume; "
-            f"up to {marked:.1f}% of a lung is marked as opacity"
-        )
-    if resliced := of(Perturbation.THICKNESS):
-        yield f"simulated slice thickness: {_of_thicknesses(resliced)}"
-
-
-def _of_grades(scores: list[Score]) -> str:
-    order: list[str | None] = list(Grade)
-    graded = [score for score in scores if score.grade]
-    lower = sum(order.index(score.grade) < order.index(score.true_grade) for score in graded)
-    near = sum(abs(max(s.involvement) - max(s.true_involvement or ())) <= NEAR_POINTS for s in scores)
-    return f"of {len(scores)}, {len(graded)} are graded, {lower} too low; {near} are within {NEAR_POINTS} points"
-
-
-def _of_thicknesses(scores: list[Score]) -> str:
-    chests = [list(same) for _, same in groupby(scores, lambda score: (score.case, score.variant.split(",")[0]))]
-    agree = sum(len({score.grade for score in same}) == 1 for same in chests)
-    spread = max(max(lung) - min(lung) for same in chests for lung in zip(*(s.involvement for s in same), strict=True))
-    return (
-        f"{agree} of {len(chests)} chests keep their grade; a lung's involvement differs by up to {spread:.1f} points"
-    )

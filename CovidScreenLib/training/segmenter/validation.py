@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.networks.weights import ModelFile, read_model
-from CovidScreenLib.scans.working_grid import SHORTEST_VOLUME_MM
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.training.data.cases import LabelledCase, Subject, subjects_of
@@ -13,7 +12,7 @@ from CovidScreenLib.training.data.training_set import TrainingSet
 from CovidScreenLib.training.engine.run import save_model
 from CovidScreenLib.training.segmenter import calibration
 from CovidScreenLib.training.segmenter.scoring import Method, Score, score
-from CovidScreenLib.training.simulation.hard_cases import COARSE_SHAPE, coarsened
+from CovidScreenLib.training.simulation.hard_cases import can_be_coarsened, coarsened
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +83,5 @@ def _as_it_is_and_coarsened(subject: Subject) -> Iterator[Subject]:
     if subject.single_slice or not subject.case.is_labelled:
         return
     yield subject
-    if (
-        subject.scan.hu.shape[1] > COARSE_SHAPE[1]
-        and len(subject.scan.hu) * subject.scan.spacing[0] > SHORTEST_VOLUME_MM
-    ):
+    if can_be_coarsened(subject):
         yield coarsened(subject)

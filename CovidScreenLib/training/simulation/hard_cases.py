@@ -12,6 +12,7 @@ from CovidScreenLib.core.fingerprints import digest
 from CovidScreenLib.core.resampling import blur, blur_within, smooth_noise
 from CovidScreenLib.core.vocabulary import AIR_HU, Labels, Mask, Opacity, Side, Spacing
 from CovidScreenLib.scans.scan import Grid, Scan
+from CovidScreenLib.scans.working_grid import SHORTEST_VOLUME_MM
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.body import side_map
 from CovidScreenLib.segmentation.protocol import Chest
@@ -30,6 +31,10 @@ AIRLESS_PERCENT = (15, 50)
 HAZE_HU = (200, 320)
 EFFUSIONS = (("at the back", Side.RIGHT), ("beneath the lung", Side.LEFT))
 EFFUSION_PERCENT, EFFUSION_HU = (10, 35), (3, 20)
+PLEURAL_AIR_PERCENT, BULLA_RADIUS_MM, FREE_AIR_HU = (8, 35), (30, 50), -995
+MILD_PATCHES = [(28.0, 200.0), (22.0, 250.0), (18.0, 300.0)]
+"""Diameters and contrasts: about 0.5% of the lungs, like the slightest of MosMed's studies."""
+LOW_INSPIRATION_HU, LOW_INSPIRATION_HEIGHT = 90, 0.75
 THICKNESSES_MM = (1.25, 5, 8)
 SPARSE_MM, COARSE_SHAPE, COARSE_HU = 8, (64, 128, 128), (-1000, 400)
 """As the MosMed studies that we validate on were reduced."""
@@ -59,6 +64,9 @@ class ClearChest:
     def random(self) -> np.random.Generator:
         return np.random.default_rng(int(digest(self.subject.case.name), 16))
 
+    def positions_mm(self) -> tuple[NDArray, ...]:
+        return np.ix_(*(np.arange(n, dtype=np.float32) * mm for n, mm in zip(self.hu.shape, self.spacing, strict=True)))
+
     def hazier(self, rise_hu: NDArray | float) -> NDArray:
         """Vessels, which hold no air, stay as they are."""
         within = blur(self.lungs > 0, self.spacing, 1)
@@ -77,11 +85,42 @@ class ClearChest:
 
 
 def hard_cases(subject: Subject) -> Iterator[Subject]:
+    """All but `coarsened`. A chest that has no pneumonia, but is not clear either, gets only mild disease."""
     host = ClearChest.of(subject)
     if not host.is_whole:
         return
+    if subject.case.healthy:
+        yield from _in_a_clear_chest(host)
+        yield from _with_free_air(host)
+    scan, balls = with_round_lesions(host, MILD_PATCHES, host.random())
+    opacities = np.any(balls, 0).astype(np.uint8)
+    yield replace(subject, scan=scan, lungs=host.lungs, opacities=opacities, perturbation=Perturbation.MILD)
+
+
+def _with_free_air(host: ClearChest) -> Iterator[Subject]:
     random, nothing = host.random(), np.zeros(host.hu.shape, np.uint8)
-    z, y, _ = np.ix_(*(np.arange(n, dtype=np.float32) * mm for n, mm in zip(host.hu.shape, host.spacing, strict=True)))
+    side, axes = Side(random.choice(list(Side))), host.positions_mm()
+    own = host.lungs == side
+    to_the_wall_mm = blur(np.cumsum(own, 1) * host.spacing[1], host.spacing, 2)
+    pneumothorax = host.highest(
+        0.1 * axes[0] - 0.3 * axes[1] - to_the_wall_mm, side, random.uniform(*PLEURAL_AIR_PERCENT)
+    )
+    voxels = np.argwhere(own)
+    centre = voxels[voxels[:, 0] > np.median(voxels[:, 0])].mean(0) * host.spacing
+    squares = sum((axis - at) ** 2 for axis, at in zip(axes, centre, strict=True))
+    bulla = own & (squares < random.uniform(*BULLA_RADIUS_MM) ** 2)
+    for perturbation, air in ((Perturbation.PLEURAL_AIR, pneumothorax), (Perturbation.BULLA, bulla)):
+        hu = np.where(morphology.dilate(air, 1) & own, np.maximum(host.hu, -650), host.hu)
+        hu[air] = random.normal(FREE_AIR_HU, 10, np.count_nonzero(air))
+        lungs = host.lungs if air is bulla else host.lungs * ~air
+        made = replace(host.subject, scan=scan_of(hu, host.spacing), lungs=lungs, opacities=nothing)
+        yield replace(made, perturbation=perturbation, air_ml=air.sum() * np.prod(host.spacing) / 1000)
+
+
+def _in_a_clear_chest(host: ClearChest) -> Iterator[Subject]:
+    subject = host.subject
+    random, nothing = host.random(), np.zeros(host.hu.shape, np.uint8)
+    z, y, _ = host.positions_mm()
 
     def case(perturbation: Perturbation, variant: str, hu: NDArray, opacities: Labels) -> Subject:
         scan = scan_of(hu, host.spacing)
@@ -89,7 +128,6 @@ def hard_cases(subject: Subject) -> Iterator[Subject]:
             subject, scan=scan, lungs=host.lungs, opacities=opacities, perturbation=perturbation, variant=variant
         )
 
-    yield coarsened(subject)
     for name, (up, back), sides, hu, noise in AIRLESS:
         percent = random.uniform(*AIRLESS_PERCENT)
         part = np.any([host.highest(up * z + back * y, side, percent) for side in sides], 0)
@@ -111,6 +149,24 @@ def hard_cases(subject: Subject) -> Iterator[Subject]:
             yield replace(
                 subject, scan=scan, lungs=None, opacities=None, perturbation=Perturbation.THICKNESS, variant=variant
             )
+    yield _airless_in_a_poor_scan(host, random)
+
+
+def _airless_in_a_poor_scan(host: ClearChest, random: np.random.Generator) -> Subject:
+    """A lower lobe, in low inspiration and with coarse pixels."""
+    z, y, _ = host.positions_mm()
+    part = host.highest(0.75 * y - 0.65 * z, Side(random.choice(list(Side))), random.uniform(28, 45))
+    hu = replace(host, hu=host.hazier(LOW_INSPIRATION_HU)).filled(part, 40, 20, random)[:, ::2, ::2]
+    scan = scan_of(hu, (LOW_INSPIRATION_HEIGHT * host.spacing[0], 2 * host.spacing[1], 2 * host.spacing[2]))
+    lungs, opacities = host.lungs[:, ::2, ::2], part[:, ::2, ::2] * np.uint8(Opacity.CONSOLIDATION)
+    made = replace(host.subject, scan=scan, lungs=lungs, opacities=opacities)
+    return replace(made, perturbation=Perturbation.AIRLESS, variant="lower lobe, low inspiration, coarse")
+
+
+def can_be_coarsened(subject: Subject) -> bool:
+    scan = subject.scan
+    is_volume = not subject.single_slice and len(scan.hu) * scan.spacing[0] > SHORTEST_VOLUME_MM
+    return is_volume and scan.hu.shape[1] > COARSE_SHAPE[1]
 
 
 def coarsened(subject: Subject) -> Subject:
@@ -136,7 +192,7 @@ def with_round_lesions(
     """A ball of ground glass for each (diameter, contrast), apart from the others and mostly inside the lung."""
     lung = host.lungs > 0
     free = morphology.erode(lung, 3) & (blur(host.hu, host.spacing, 4) < np.median(host.hu[lung]) + 100)
-    axes = np.ix_(*(np.arange(n, dtype=np.float32) * mm for n, mm in zip(lung.shape, host.spacing, strict=True)))
+    axes = host.positions_mm()
     rise, balls = np.zeros(lung.shape, np.float32), []
     for diameter, contrast in kinds:
         centre = np.multiply(np.unravel_index(random.choice(np.flatnonzero(free)), lung.shape), host.spacing)
