@@ -23,3 +23,8 @@ def test_links_lead_to_files_and_headings_that_exist(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_code_that_the_papers_page_names_exists():
+    paths = re.findall(r"`(\w+/[\w/]+\.py)`", (ROOT / "docs/papers.md").read_text(encoding="utf-8"))
+    assert paths and [path for path in paths if not (ROOT / "CovidScreenLib" / path).exists()] == []
