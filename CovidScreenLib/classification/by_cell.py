@@ -138,6 +138,7 @@ def require_ct(modality: Modality | None, name: object) -> None:
             "Nothing in {image} says whether it is a CT slice or an X-ray, and the model is for CT.",
             image=name,
             shell="If it is a CT slice, give --modality ct. " + own_model,
+            panel="If it is a CT slice, tick 'The picture is a CT slice'.",
         )
 
 

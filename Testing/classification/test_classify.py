@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from CovidScreenLib import Refusal, classify
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.scans.phantom import make_phantom
+from CovidScreenLib.storage.swap import KEPT
 from Testing.classification.phantom_slices import trained
 from Testing.dicom_writer import write_dicom_series
 
@@ -76,16 +77,14 @@ def test_overlays_replace_only_our_own(data_and_model, tmp_path):
 
     assert run().exit_code == run().exit_code == 0
     ours = overlay.read_bytes()
-    ledger.unlink()  # As 0.1.0 left it.
-    assert run().exit_code == 0
-    for known in (True, False):
-        overlay.write_bytes(ours + b"annotated")
-        outcome = run()
-        assert (outcome.exit_code, overlay.name in outcome.stderr) == (2, True), known
-        assert overlay.read_bytes() == ours + b"annotated"
-        ledger.unlink(missing_ok=True)
+    overlay.write_bytes(ours + b"annotated")
+    outcome = run()
+    assert (outcome.exit_code, overlay.name in outcome.stderr) == (2, True)
+    assert overlay.read_bytes() == ours + b"annotated"
     assert "is an input" in run(overlay, "--overwrite").stderr
-    assert (run("--overwrite").exit_code, overlay.read_bytes()) == (0, ours)
+    ledger.unlink()  # As 0.1.0 left it: nothing says whose the file is, so it is kept aside.
+    assert (run().exit_code, overlay.read_bytes()) == (0, ours)
+    assert [file.read_bytes() for file in (tmp_path / KEPT).rglob(overlay.name)] == [ours + b"annotated"]
 
 
 def test_the_command_names_a_bad_image_and_goes_on(data_and_model, ill, tmp_path):

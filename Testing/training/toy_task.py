@@ -10,7 +10,7 @@ from torch import distributed, nn
 
 from CovidScreenLib.core.progress import silent
 from CovidScreenLib.networks.weights import tensors_of, write_model
-from CovidScreenLib.training.engine.loop import Task, fit
+from CovidScreenLib.training.engine.loop import TrainingTask, fit
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.recipe import Precision, Recipe
 
@@ -34,7 +34,7 @@ def loss(network, batch):
 def train(folder, recipe, progress=silent, validate=None, data="toy", norm=nn.BatchNorm1d, make=make, device="cpu"):
     torch.manual_seed(0)
     network = nn.Sequential(nn.Linear(3, 16), norm(16), nn.Dropout(0.1), nn.Linear(16, 1))
-    task = Task(batches, 5, loss, {"data": data}, validate, make)
+    task = TrainingTask(batches, 5, loss, {"data": data}, validate, make)
     history = fit(network, task, recipe, folder, join_process_group(device, workers=0), progress)
     return tensors_of(network), history
 

@@ -17,7 +17,7 @@ from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side
 from CovidScreenLib.networks import onnx_graph
 
 WINDOW_HU = (-1000, 400)
-"""From air to dense tissue, as in the Keras example on which Hasan et al. built."""
+"""From air to dense tissue, as in the Keras example that Hasan et al.'s network resembles."""
 SAMPLES_PER_VOXEL = 3
 """Along each axis, at least. A larger scan is thinned before it is averaged, which saves most of the time."""
 LARGEST_INPUT_VOXELS = 512 * 512 * 64
@@ -172,6 +172,7 @@ if TYPE_CHECKING:
     import torch
 
 PAPER_FILTERS = (64, 64, 128, 256)
+"""The paper gives none. These are those of the Keras example that its network resembles."""
 FORMAT_1_FILTERS = (8, 16, 16)
 SMALLEST_SHARE = 0.002
 """Of a lung. It keeps the slope of a root or a logarithm finite in a clear one."""

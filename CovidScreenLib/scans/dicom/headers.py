@@ -34,7 +34,7 @@ SHORTEST_IDENTIFIER = 4
 """Shorter ones are counters, which every model number and kernel would seem to hold."""
 
 
-class Layout(NamedTuple):
+class PixelLayout(NamedTuple):
     """How pixels are stored, under pydicom's names."""
 
     rows: int
@@ -51,7 +51,7 @@ class Storage:
 
     syntax: UID
     offset: int
-    layout: Layout
+    layout: PixelLayout
     frame_count: int
     padding: int | None
 
@@ -59,7 +59,7 @@ class Storage:
 def _storage_of(dataset: Dataset, offset: int) -> Storage:
     assumed = ImplicitVRLittleEndian if dataset.original_encoding[0] else ExplicitVRLittleEndian
     bits = int(dataset.get("BitsAllocated", 16))
-    layout = Layout(
+    layout = PixelLayout(
         int(dataset.Rows),
         int(dataset.Columns),
         int(dataset.get("SamplesPerPixel", 1)),

@@ -22,7 +22,7 @@ from pydicom.pixels import get_decoder
 from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.threads import MOST_THREADS
 from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield
-from CovidScreenLib.scans.dicom.headers import Frame, Layout, Storage
+from CovidScreenLib.scans.dicom.headers import Frame, PixelLayout, Storage
 from CovidScreenLib.scans.hounsfield import to_hounsfield
 from CovidScreenLib.scans.itk_files import itk_path, scratch_folder, writing_scratch
 from CovidScreenLib.scans.volume import cut_off
@@ -109,7 +109,7 @@ def _decompress(compressed: bytes, storage: Storage, scratch: Path) -> NDArray:
     return _with_itk(compressed, storage, scratch)
 
 
-def _with_imagecodecs(compressed: bytes, layout: Layout) -> NDArray:
+def _with_imagecodecs(compressed: bytes, layout: PixelLayout) -> NDArray:
     import imagecodecs
 
     # JPEG knows no sign. Shifting up and back spreads it, and clears the bits that hold no part of the value.
@@ -131,7 +131,7 @@ def _with_itk(compressed: bytes, storage: Storage, scratch: Path) -> NDArray:
 
 
 @functools.lru_cache
-def _bare_header(syntax: uid.UID, layout: Layout) -> bytes:
+def _bare_header(syntax: uid.UID, layout: PixelLayout) -> bytes:
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = syntax

@@ -26,6 +26,7 @@ from CovidScreenLib.storage.reviewed_cases import ReviewedCase, reviewed_cases
 from CovidScreenLib.training.engine.run import Notify
 
 LEAST_OVERLAP_OF_NEIGHBOURS = 0.75
+"""Intersection over union. One patient's lungs change little from slice to slice, and two patients' differ more."""
 
 
 class Known(Enum):

@@ -15,20 +15,15 @@ from torch.optim.swa_utils import update_bn
 from CovidScreenLib.core.fingerprints import digest
 from CovidScreenLib.networks.calibration import Calibration
 from CovidScreenLib.training.data.cache import Entry
-from CovidScreenLib.training.engine.loop import SCORE, Task
+from CovidScreenLib.training.engine.loop import SCORE, TrainingTask
 from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.evaluation.calibration import fit_temperature, logits_of
 from CovidScreenLib.training.evaluation.scores import balanced_log_loss, class_weights, macro_auc
 
-ANGLES_DEGREES = (-25, -15, 10, 30)
-LARGEST_SHIFT = 0.2
-GAMMAS = (0.7, 1.7)
-NOISE_SD = 0.01
-LARGEST_DISPLACEMENT = 0.02
-ELASTIC_KNOTS = 5
-LARGEST_ZOOM = 0.2
-PROBABILITY = 0.5
-"""The angles, shifts and gammas are Hasan et al.'s. The paper gives none of the other sizes."""
+ANGLES_DEGREES, LARGEST_SHIFT, GAMMAS = (-25, -15, 10, 30), 0.2, (0.7, 1.7)
+"""Hasan et al.'s. The shift is a share of the image's width."""
+NOISE_SD, LARGEST_DISPLACEMENT, ELASTIC_KNOTS, LARGEST_ZOOM, PROBABILITY = 0.01, 0.02, 5, 0.2, 0.5
+"""Our own, as the paper gives none: mild enough to leave a lesion as it looked, and not tuned."""
 # A small validation set soon reaches an AUC of 1. The loss then decides which epoch is best.
 TIE_BREAK = 1e-3
 BATCH_NORM_SAMPLES = 96
@@ -137,7 +132,7 @@ class Feed:
         augmentations: Collection[Augmentation],
         strength: float = 1.0,
         weigh_classes: bool = True,
-    ) -> Task[np.ndarray]:
+    ) -> TrainingTask[np.ndarray]:
         truth, device = self.truth(training), self.group.device
         weights = class_weights(truth, len(self.classes)) if weigh_classes else np.ones(len(self.classes))
         weight = torch.tensor(weights, dtype=torch.float32, device=device)
@@ -170,6 +165,6 @@ class Feed:
             "augmentations": [sorted(augmentations), strength],
             "class weights": weigh_classes,
         }
-        return Task(
+        return TrainingTask(
             lambda _, random: np.array_split(random.permutation(samples), count), count, loss, identity, validate
         )

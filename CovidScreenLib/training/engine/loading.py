@@ -22,7 +22,7 @@ WORKERS_ENVIRONMENT = {
 }
 
 
-class Step(NamedTuple):
+class OptimiserStep(NamedTuple):
     """One process's part in an optimiser step. It is a tuple so that torch pins the tensors inside."""
 
     batches: list[Any]
@@ -32,7 +32,7 @@ class Step(NamedTuple):
     """0 marks the end of an epoch."""
 
 
-def made(steps: Iterable[Step], make: Make, group: ProcessGroup) -> Iterator[Step]:
+def made(steps: Iterable[OptimiserStep], make: Make, group: ProcessGroup) -> Iterator[OptimiserStep]:
     """`steps` in their order, with each batch replaced by its tensors on the device."""
     is_cuda = group.device.type == "cuda"
     loader = DataLoader(
@@ -52,14 +52,14 @@ def made(steps: Iterable[Step], make: Make, group: ProcessGroup) -> Iterator[Ste
         yield step._replace(batches=moved)
 
 
-class _Maker(Dataset[Step]):
+class _Maker(Dataset[OptimiserStep]):
     def __init__(self, make: Make) -> None:
         self.make = make
         self.packed: torch.Tensor | None = None
         # BLAS rounds differently with more threads than a worker's one. A bare host has no means to limit them.
         self.on_one_thread = one_blas_thread if util.find_spec("threadpoolctl") else nullcontext
 
-    def __getitem__(self, step: Step) -> Step:
+    def __getitem__(self, step: OptimiserStep) -> OptimiserStep:
         batches = []
         for batch, seed in zip(step.batches, step.seeds, strict=True):
             torch.default_generator.manual_seed(seed)

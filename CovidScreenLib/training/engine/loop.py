@@ -18,7 +18,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.networks.weights import tensors_of
 from CovidScreenLib.training.engine.checkpoints import Checkpoint, History, draw_curves, load_weights, write_history
-from CovidScreenLib.training.engine.loading import Step, made
+from CovidScreenLib.training.engine.loading import OptimiserStep, made
 from CovidScreenLib.training.engine.process_group import ProcessGroup
 from CovidScreenLib.training.engine.recipe import Recipe
 
@@ -29,7 +29,7 @@ SCORE = "validation_score"
 
 
 @dataclass(frozen=True)
-class Task(Generic[Batch]):
+class TrainingTask(Generic[Batch]):
     batches: Callable[[int, np.random.Generator], Iterable[Batch]]
     """An epoch's batches. Every process draws all and keeps its share, so heavy work is best left to `make`."""
     batches_per_epoch: int
@@ -46,12 +46,17 @@ class Task(Generic[Batch]):
 
 
 def generators(batches: int) -> Callable[[int, np.random.Generator], Iterable[np.random.Generator]]:
-    """`Task.batches` for examples that are drawn at random: each batch is the generator to draw it with."""
+    """`TrainingTask.batches` for examples that are drawn at random: each batch is the generator to draw it with."""
     return lambda epoch, random: map(np.random.default_rng, random.integers(2**63, size=batches).tolist())
 
 
 def fit(
-    network: nn.Module, task: Task, recipe: Recipe, folder: Path, group: ProcessGroup, progress: Progress = silent
+    network: nn.Module,
+    task: TrainingTask,
+    recipe: Recipe,
+    folder: Path,
+    group: ProcessGroup,
+    progress: Progress = silent,
 ) -> History:
     """Train `network` in place and leave it in eval mode, resuming from the checkpoint in `folder` if there is one."""
     loop = _Loop(network, task, recipe, folder, group)
@@ -85,7 +90,9 @@ def _has_stalled(history: History, patience: int | None) -> bool:
 
 
 class _Loop:
-    def __init__(self, network: nn.Module, task: Task, recipe: Recipe, folder: Path, group: ProcessGroup) -> None:
+    def __init__(
+        self, network: nn.Module, task: TrainingTask, recipe: Recipe, folder: Path, group: ProcessGroup
+    ) -> None:
         self.network, self.task, self.recipe, self.folder, self.group = network, task, recipe, folder, group
         network.to(group.device)
         self.optimiser = recipe.make_optimiser(network.parameters())
@@ -104,12 +111,12 @@ class _Loop:
             self.scaler.load_state_dict(self.position.scaler)
         self.parallel = DistributedDataParallel(network) if group.size > 1 else None
 
-    def steps(self) -> Generator[Step, None, None]:
+    def steps(self) -> Generator[OptimiserStep, None, None]:
         """All that are left of the run, so that workers start once and do not pause between epochs."""
         planned = self._planned(len(self.position.history), self.position.steps)
         yield from made(planned, self.task.make, self.group) if self.task.make else planned
 
-    def train_epoch(self, steps: Iterator[Step], progress: Progress) -> None:
+    def train_epoch(self, steps: Iterator[OptimiserStep], progress: Progress) -> None:
         position, epoch, epochs = self.position, len(self.position.history), self.recipe.epochs
         self.network.train()
         for step in takewhile(lambda step: step.batches_in_all, steps):
@@ -144,15 +151,15 @@ class _Loop:
         """Randomness depends only on the place in the run, so no generator's state has to be saved."""
         return int(np.random.SeedSequence([self.recipe.seed, *place]).generate_state(1)[0])
 
-    def _planned(self, first_epoch: int, steps_done: int) -> Iterator[Step]:
+    def _planned(self, first_epoch: int, steps_done: int) -> Iterator[OptimiserStep]:
         for epoch in range(first_epoch, self.recipe.epochs):
             for together in islice(self._batches_by_step(epoch), steps_done if epoch == first_epoch else 0, None):
                 # A process left without a batch at the end of an epoch must still join in the exchange of gradients.
                 own = self.group.share(together) or together[:1]
-                yield Step(
+                yield OptimiserStep(
                     [batch for _, batch in own], [self._seed(epoch, 2, number) for number, _ in own], len(together)
                 )
-            yield Step([], [], 0)
+            yield OptimiserStep([], [], 0)
 
     def _batches_by_step(self, epoch: int) -> Iterator[list[tuple[int, Any]]]:
         """The numbered batches of each optimiser step, for all processes."""
@@ -164,7 +171,7 @@ class _Loop:
                 return
             yield together
 
-    def _step(self, step: Step) -> float:
+    def _step(self, step: OptimiserStep) -> float:
         has_batches = self.group.rank < step.batches_in_all
         weight = has_batches * self.group.size / step.batches_in_all
         loss_sum = torch.zeros((), device=self.group.device)

@@ -10,12 +10,13 @@ import torch
 
 from CovidScreenLib.networks.torch_runtime import cpu_is_fast_at_bfloat16
 
-MOMENTUM = 0.9
-SECOND_MOMENT = 0.99
-NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)
-NEWTON_SCHULZ_STEPS = 5
+MOMENTUM, SECOND_MOMENT = 0.9, 0.99
+NEWTON_SCHULZ, NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 5
+"""Jordan et al.'s iteration, which brings a matrix near its orthogonal factor."""
 ADAM_UPDATE_SIZE = 0.2
+"""The usual root mean square of AdamW's step. Muon's is scaled to it, so that one rate serves kernels and biases."""
 SGD_MOMENTUM = 0.9
+"""Gilanie et al.'s."""
 FIRST_CUDA_GENERATION_WITH_BFLOAT16 = 8
 
 

@@ -15,7 +15,7 @@ from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.torch_runtime import choose_device
 from CovidScreenLib.networks.weights import ModelFile, read_model, write_model
 from CovidScreenLib.training.engine.checkpoints import History
-from CovidScreenLib.training.engine.loop import Task, fit
+from CovidScreenLib.training.engine.loop import TrainingTask, fit
 from CovidScreenLib.training.engine.process_group import ProcessGroup, join_process_group
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run_folder import EVALUATION_FILES, MODEL, TRAINING_FILES, run_folder
@@ -62,7 +62,7 @@ class Run:
             plan[""] = final
         return list(zip(self.in_turn(list(plan)), plan.values(), strict=True))
 
-    def fit(self, network: nn.Module, task: Task, recipe: Recipe) -> History:
+    def fit(self, network: nn.Module, task: TrainingTask, recipe: Recipe) -> History:
         return fit(network, task, recipe, self.folder, self.group, self.progress)
 
     def model(

@@ -19,7 +19,7 @@ from CovidScreenLib.networks.weights import ModelFile, halved, tensors_of
 from CovidScreenLib.segmentation.lobes.estimate import LungSample, estimate_fissures
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 from CovidScreenLib.segmentation.lobes.lost_lobe import LobeCalibration, imbalance
-from CovidScreenLib.training.engine.loop import Task, generators
+from CovidScreenLib.training.engine.loop import TrainingTask, generators
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run import Run, training_run
 from CovidScreenLib.training.lobes.examples import LobeFields, atlas_of, draw_example, fields_of
@@ -92,7 +92,9 @@ def fit_network(sources: dict[str, LobeFields], epochs: int, seed: int, run: Run
         channels, targets = (torch.from_numpy(array).to(run.group.device) for array in (with_coordinates(lungs), above))
         return _loss(network(channels).float(), targets, channels[:, :2])
 
-    task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss, {"shapes": sorted(sources), "widths": WIDTHS})
+    task = TrainingTask(
+        generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss, {"shapes": sorted(sources), "widths": WIDTHS}
+    )
     run.fit(network, task, Recipe.with_muon(epochs, RATE, seed))
     return network
 

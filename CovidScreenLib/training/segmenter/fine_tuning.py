@@ -39,7 +39,7 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Change:
+class FigureChange:
     figure: Figure
     before: float
     after: float
@@ -55,7 +55,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TuningVerdict:
     helped: bool
     sentences: list[str]
 
@@ -78,7 +78,7 @@ FIGURES = (
 )
 
 
-def verdict_of(before: Sequence[Score], after: Sequence[Score]) -> Verdict:
+def verdict_of(before: Sequence[Score], after: Sequence[Score]) -> TuningVerdict:
     """Both are of the same cases, in the same order."""
     pairs = [pair for pair in zip(before, after, strict=True) if _has_reference(pair[0])]
     telling = [pair for pair in pairs if not _is_own_drawing(pair[0])]
@@ -101,7 +101,7 @@ def verdict_of(before: Sequence[Score], after: Sequence[Score]) -> Verdict:
     else:
         reason = "; ".join(harms) or ("no figure gained noticeably" if changes else "no case was corrected")
         sentences.append(f"Fine-tuning did not help: {reason}. Keep the model that you started from.")
-    return Verdict(helped, sentences)
+    return TuningVerdict(helped, sentences)
 
 
 def _is_missed(score: Score) -> bool:
@@ -119,10 +119,10 @@ def _is_own_drawing(score: Score) -> bool:
     return score.lung_dice > OWN_MASKS_DICE and same_opacities
 
 
-def _change(figure: Figure, pairs: list[tuple[Score, Score]]) -> Change | None:
+def _change(figure: Figure, pairs: list[tuple[Score, Score]]) -> FigureChange | None:
     values = [(figure.of(first), figure.of(second)) for first, second in pairs]
     known = [(first, second or 0) for first, second in values if first is not None]
-    return Change(figure, fmean(own[0] for own in known), fmean(own[1] for own in known)) if known else None
+    return FigureChange(figure, fmean(own[0] for own in known), fmean(own[1] for own in known)) if known else None
 
 
 def _cases(count: int) -> str:
@@ -155,7 +155,7 @@ def fine_tune_segmenter(
 ) -> FineTuned:
     """Fine-tune once for each fold, to compare with `start_from` on left-out patients, and then once on everyone."""
     base = read_model(SHIPPED_SEGMENTER if start_from == "shipped" else start_from, "segmenter")
-    inputs, names, verdict = [data, base.path], (*TRAINING_FILES, BEFORE), Verdict(False, [])
+    inputs, names, verdict = [data, base.path], (*TRAINING_FILES, BEFORE), TuningVerdict(False, [])
     with training_run(out, inputs, device, overwrite, progress, notify, workers, names) as run:
         cases = TrainingSet.of(Path(data), run.during(0, PREPARING_SHARE), scans)
         parts = cases.parts(folds or max(2, min(FOLDS, len(cases.labelled_patients))), each_is_scored=bool(folds))
@@ -176,7 +176,7 @@ def fine_tune_segmenter(
     return FineTuned(run.folder / MODEL, verdict.helped, "\n".join(verdict.sentences))
 
 
-def _judge(base: ModelFile, tuned: list[Fold], known: set[str], run: Run) -> Verdict:
+def _judge(base: ModelFile, tuned: list[Fold], known: set[str], run: Run) -> TuningVerdict:
     """Scores the folds, and writes every model with the accuracy that follows. `known` patients taught the base."""
     folds, accuracy = [fold for fold in tuned if fold.left_out], Learned(base).accuracy
     run.progress(0, "Scoring the left-out patients, before")

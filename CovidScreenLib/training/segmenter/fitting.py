@@ -15,7 +15,7 @@ from CovidScreenLib.networks.segmenter.modules import AnatomyNetwork, OpacityNet
 from CovidScreenLib.networks.segmenter.spec import SPECS, Network, NetworkSpec, spec_of
 from CovidScreenLib.networks.weights import ModelFile, halved, tensors_of
 from CovidScreenLib.training.data.stacks import Layer, Stack, identity_of
-from CovidScreenLib.training.engine.loop import Task, generators
+from CovidScreenLib.training.engine.loop import TrainingTask, generators
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.simulation.batches import batch_of_chests, batch_of_patches, batch_of_views
@@ -82,7 +82,7 @@ def new_network(kind: Network, seed: int) -> nn.Module:
 
 def task_of(
     kind: Network, spec: NetworkSpec, stacks: Sequence[Stack], left_out: Collection[str], settings: dict[str, Any]
-) -> Task[np.random.Generator]:
+) -> TrainingTask[np.random.Generator]:
     if kind is Network.OPACITY:
         make = partial(batch_of_patches, PatchSampler(stacks, left_out), PATCHES_A_BATCH, spec.inputs)
         loss = loss_on_patches
@@ -91,7 +91,7 @@ def task_of(
     else:
         make, loss = partial(batch_of_views, ChestSampler(stacks, left_out), CHESTS_A_BATCH), loss_on_views
     identity = identity_of(stacks, left_out) | settings
-    return Task(generators(BATCHES_AN_EPOCH[kind]), BATCHES_AN_EPOCH[kind], loss, identity, make=make)
+    return TrainingTask(generators(BATCHES_AN_EPOCH[kind]), BATCHES_AN_EPOCH[kind], loss, identity, make=make)
 
 
 def loss_on_chests(network: nn.Module, batch: Sequence[torch.Tensor]) -> torch.Tensor:

@@ -31,7 +31,7 @@ from CovidScreenLib.networks.slices.trained import CellClassifier
 from CovidScreenLib.networks.weights import ModelFile, tensors_of
 from CovidScreenLib.training.data.stacks import Layer, Stack, identity_of
 from CovidScreenLib.training.data.training_set import TrainingSet
-from CovidScreenLib.training.engine.loop import Task, generators
+from CovidScreenLib.training.engine.loop import TrainingTask, generators
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run import Run, save_model
 from CovidScreenLib.training.evaluation.calibration import fit_platt
@@ -115,7 +115,7 @@ def fit_cell_network(stacks: Sequence[Stack], left_out: Collection[str], epochs:
     torch.manual_seed(seed)
     network = build_slice_network(NETWORK).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     identity = identity_of(stacks, left_out) | NETWORK
-    task = Task(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss_on_cells, identity, make=make)
+    task = TrainingTask(generators(BATCHES_AN_EPOCH), BATCHES_AN_EPOCH, loss_on_cells, identity, make=make)
     run.fit(network, task, Recipe.with_muon(epochs, RATE, seed))
     return network
 

@@ -1,15 +1,17 @@
 import re
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from torch.profiler import DeviceType
 
 from CovidScreenLib.networks import runtimes
 from CovidScreenLib.networks import torch_runtime as torch_modules
 from Testing.benchmarks.gpu import checks
 from Testing.benchmarks.gpu.__main__ import main, report
-from Testing.benchmarks.gpu.meter import covered
+from Testing.benchmarks.gpu.meter import Meter, covered
 from Testing.phantoms import cropped, phantom
 
 
@@ -34,3 +36,12 @@ def test_a_device_that_fails_does_not_pass_because_the_cpu_took_over(monkeypatch
 @pytest.mark.parametrize(("spans", "length"), [([], 0), ([(5, 6), (0, 3), (1, 2), (2, 4)], 5)])
 def test_work_that_overlaps_counts_once(spans, length):
     assert covered(spans) == length
+
+
+def test_the_meter_reads_the_events_of_torch_2_2_which_mark_no_annotations():
+    def event(name, end):
+        return SimpleNamespace(name=name, device_type=DeviceType.CPU, time_range=SimpleNamespace(start=0, end=end))
+
+    meter = Meter("cpu")
+    meter.seconds, meter.profile.events = 1, lambda: [event("aten::add", 2.5e5), event("Optimizer.step#Adam.step", 1e6)]
+    assert meter.timing().busy_share == 0.25

@@ -19,7 +19,7 @@ from CovidScreenLib.training.data.cases import find_cases, has_seen, has_unrelat
 from CovidScreenLib.training.data.preparing import prepare_case, prepare_phantom
 from CovidScreenLib.training.data.stacks import Layer
 from CovidScreenLib.training.data.training_set import TrainingSet, folds_by_patient
-from CovidScreenLib.training.engine.loading import Step, made
+from CovidScreenLib.training.engine.loading import OptimiserStep, made
 from CovidScreenLib.training.engine.process_group import join_process_group
 from CovidScreenLib.training.engine.run import Run
 from CovidScreenLib.training.segmenter import fitting, train
@@ -49,7 +49,9 @@ def test_batches_are_the_same_with_a_workers_one_thread_as_with_several(tmp_path
     def batch(make, threads):
         with threadpool_limits(threads):
             assert torch.get_num_threads() == threads
-            return next(made([Step([np.random.default_rng(0)], [0], 1)], make, join_process_group("cpu"))).batches[0]
+            return next(
+                made([OptimiserStep([np.random.default_rng(0)], [0], 1)], make, join_process_group("cpu"))
+            ).batches[0]
 
     stacks = [prepare_phantom(0, tmp_path)]
     for kind in Network:

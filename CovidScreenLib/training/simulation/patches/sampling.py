@@ -110,7 +110,7 @@ class PatchSampler:
             lesions.extensive(patch, self.tiles, False, random)
         elif kind is Disease.AIRLESS and (with_anatomy or random.random() < 0.4):
             airless = lesions.extensive(patch, self.tiles, True, random)
-            if not with_anatomy:  # It looks like heart, liver or stomach, so a doubtful case must fall on their side.
+            if not with_anatomy:  # It looks like heart, liver or stomach, so an unsure case must fall on their side.
                 patch.targets[Layer.LUNG_WEIGHT, airless[0]] = 0.3
         elif not clear and len(patch.hu) == 1 and random.random() < CHANGED_DENSITY:
             lesions.change_density(patch, random)
