@@ -39,7 +39,7 @@ def test_a_grader_and_its_cache_know_dicom_patients_apart_without_naming_them(tm
     data, patients = tmp_path / MARKER, [f"{MARKER}{number}" for number in (0, 1, 2, 3, 3)]
     lines = ["file,grade,site"]
     for number, patient in enumerate(patients):
-        chest, study = make_phantom(30 * (number > 1), spacing=(20, 5, 5), seed=number), f"{MARKER} study {number}"
+        chest, study = make_phantom(30 * (number > 1), spacing=(15, 5, 5), seed=number), f"{MARKER} study {number}"
         write_dicom_series(chest.image, data / study, **tags(patient))
         if number == 4:
             study = shutil.make_archive(data / study, "zip", data / study)

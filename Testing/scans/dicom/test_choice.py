@@ -37,7 +37,7 @@ def test_scouts_and_reports_are_passed_over(study):
     save_slices([report, screen, protocol], study / "dose")
     scan = read_scan(study)
     assert_is_phantom(scan)
-    assert (scan.source.description, scan.source.series_uid) == ('DICOM series 5 "Chest", 30 slices', CHEST)
+    assert (scan.source.description, scan.source.series_uid) == ("DICOM series 5, 30 slices", CHEST)
     assert {path.parent.name for path in scan.source.dicom_files} == {"chest"}
 
 
