@@ -36,12 +36,18 @@ from CovidScreenLib.storage.trails import follow, trail_to
 READING_SHARE = 0.25
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Result(Analysis):
     input_files: tuple[Path, ...] = ()
     """The scan, masks and models that were read, which `save` never replaces."""
     model_files: tuple[Path, ...] | None = ()
     """The user's own, with which a correction is measured. None if one of them was not found."""
+
+    def _repr_html_(self) -> str:
+        """What Jupyter shows."""
+        from CovidScreenLib.export.notebook import as_html
+
+        return as_html(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `result.json`, in JSON's own types."""

@@ -80,7 +80,7 @@ class Nodule(TypedDict):
     position_lps_mm: list[float]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Findings:
     """Each field is the key of that name in `result.json`."""
 
@@ -146,6 +146,11 @@ class Findings:
     """The description, series_uid, series_option, patient_check and shifted_time of what was read."""
     version: str
 
+    def __repr__(self) -> str:
+        from CovidScreenLib.analysis.summary import in_short
+
+        return in_short(self)
+
     @property
     def impression(self) -> list[str]:
         """The result in a few sentences, as a report leads with it."""
@@ -181,7 +186,7 @@ class Findings:
         return self.lobes is not None and (self.lobes["method"] == "user" or "lobes" in self.corrected)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Analysis(Findings):
     """The findings with the scan and its masks, all on the scan's grid."""
 
