@@ -3,10 +3,12 @@
 import csv
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.core.files import real_path
+from CovidScreenLib.core.fingerprints import file_digest
 from CovidScreenLib.core.formats import MALFORMED, Damaged, read_json, write_json
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.archives import is_zip
@@ -68,7 +70,8 @@ def read_index(out: Path) -> BatchIndex:
         sentence = "{folder} is not a batch's output: it has no .batch folder. A copy must include hidden files."
         raise Refusal("not_a_batch", sentence, folder=out)
     try:
-        return read_json(out / RECORDS / INDEX, FORMAT, _parsed) or _of_the_first_release(out)
+        path = out / RECORDS / INDEX
+        return (path.exists() and _read(path, file_digest(path))) or _of_the_first_release(out)
     except (Damaged, OSError, csv.Error, *MALFORMED) as error:
         sentence = "The batch in {folder} has not finished, or its records are damaged. Run it again."
         raise Damaged("batch_unfinished", sentence, folder=out) from error
@@ -116,6 +119,12 @@ def names_in_table(out: Path) -> dict[str, str]:
 def table_rows(out: Path) -> Iterable[dict[str, str]]:
     with (out / TABLE).open(encoding="utf-8-sig", newline="") as file:
         return list(csv.DictReader(file))
+
+
+@lru_cache(maxsize=1)
+def _read(path: Path, sha256: str) -> BatchIndex | None:
+    """A step of a review asks for the index many times, and it may list 10,000 cases."""
+    return read_json(path, FORMAT, _parsed)
 
 
 def _parsed(content: dict[str, Any]) -> BatchIndex:

@@ -48,12 +48,15 @@ def main(cases=10_000, scan=None):
         files = overview._files
         with mock.patch.object(overview, "_files", lambda *given: {"cohort.csv": files(*given)["cohort.csv"]}):
             timed("Reading every case and writing cohort.csv", CovidScreenLib.open_review(out).refresh)
-        lesions = CovidScreenLib.open_review(out).case("0").findings.lesions
+        first, second, *_ = (
+            own["position_lps_mm"] for own in CovidScreenLib.open_review(out).case("0").findings.lesions
+        )
         steps = {
             "Rejecting": lambda review: review.reject("0"),
-            "The first correction": lambda review: review.delete_opacity("0", lesions[0]["position_lps_mm"]),
-            "The second": lambda review: review.delete_opacity("0", lesions[1]["position_lps_mm"]),
+            "The first correction": lambda review: review.delete_opacity("0", first),
+            "The second": lambda review: review.delete_opacity("0", second),
             "Undoing it": lambda review: review.undo("0"),
+            "Reading and measuring it, unsaved": lambda review: review.load("0").relabel(second, "normal lung"),
         }
         for label, step in steps.items():  # Opened afresh, as by the panel.
             timed(label, lambda step=step: step(CovidScreenLib.open_review(out)))
