@@ -50,7 +50,7 @@ def register(earlier: Visit, later: Visit) -> Registration:
 
 
 def _filled_indices(mask: np.ndarray) -> list[np.ndarray]:
-    flat = mask.any(axis=0)
+    flat = np.logical_or.reduce(mask)
     return [np.flatnonzero(along) for along in (mask.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0))]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.core.masks import MASK_NAMED
-from CovidScreenLib.core.notices import Notice, Refusal
+from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.core.vocabulary import Labels, Side, Spacing
 from CovidScreenLib.export.wording import method_in_words
 from CovidScreenLib.scans.dicom.identity import interval_between
@@ -45,7 +45,7 @@ class Visit:
 def read_visit(folder: Path, with_lobes: bool = True) -> Visit:
     findings = read_findings(folder)
     names = ["lungs", "opacities", *(["lobes"] if with_lobes and "lobes" in findings.mask_names else [])]
-    with refusing_unreadable(folder):
+    with refusing_unreadable(Private(folder)):
         stored = {name: read_volume(folder / MASK_NAMED[name].file) for name in names}
     stale = Refusal(
         "masks_changed",

@@ -43,7 +43,7 @@ class Number:
 
 @dataclass(frozen=True)
 class MeasurementGroup:
-    template: Sequence[Dataset]
+    template: sr.MeasurementsAndQualitativeEvaluations | sr.VolumetricROIMeasurementsAndQualitativeEvaluations
     """highdicom's group, with what it is about and no numbers."""
     numbers: list[Number]
     remarks: Sequence[Dataset] = ()

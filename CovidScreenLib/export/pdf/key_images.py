@@ -120,5 +120,5 @@ def _same_finding_in(z: int, voxel: NDArray, marks: Labels) -> NDArray | None:
     low, high = sorted((z, voxel[0]))
     components, _ = ndimage.label(marks[low : high + 1])
     own = components[voxel[0] - low, voxel[1], voxel[2]]
-    reached = np.argwhere(components[z - low] == own) if own else []
+    reached = np.argwhere((components[z - low] == own) & (own > 0))
     return np.array([z, *reached[np.linalg.norm(reached - voxel[1:], axis=1).argmin()]]) if len(reached) else None
