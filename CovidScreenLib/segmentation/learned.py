@@ -30,7 +30,7 @@ from CovidScreenLib.segmentation.confidence import FAINTEST_SHOWN, SUREST_OPACIT
 from CovidScreenLib.segmentation.morphology import Box, bounding_box
 from CovidScreenLib.segmentation.nodules import nodules_apart
 from CovidScreenLib.segmentation.one_slice import false_airless_lung, joined_across_slices
-from CovidScreenLib.segmentation.other_findings import large_collections
+from CovidScreenLib.segmentation.pleura import effusion_of, pleural_air_of
 from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities, OpacityChances
 
 AROUND_THE_BODY_MM = 12
@@ -38,7 +38,6 @@ CONTEXT_MM = 18
 """Of chest wall around the lungs, which the network reads their edge against."""
 REACH_VOXELS = 2
 """How far beyond the anatomy's coarse lung its thin edges may run."""
-PLEURAL_OUTPUTS = {OtherFinding.EFFUSION: Output.FINE_EFFUSION, OtherFinding.PLEURAL_AIR: Output.FINE_PLEURAL_AIR}
 
 
 class Prediction(NamedTuple):
@@ -60,7 +59,7 @@ class Learned:
 
     def lungs(self, chest: Chest) -> Lungs:
         share, chances, pleural = self.predict(chest)
-        judged = _judged(share, pleural, chest)
+        judged = sum(pleural.values(), share)
         return Lungs(chest.with_sides(chest.volume.enlarge(share), share), share, judged, chances, pleural)
 
     def opacities(self, chest: Chest, lungs: Lungs) -> Opacities:
@@ -113,35 +112,18 @@ class Learned:
         if region is not None:
             within = resize(region, volume.hu.shape, box) > 0.5
             lung[box] *= within
-            pleural = _pleural_collections(fields, box, within, volume)
+            if Output.FINE_EFFUSION in fields and prior is not None:
+                fluid, air = fields[Output.FINE_EFFUSION], fields[Output.FINE_PLEURAL_AIR]
+                lung_prior = resize(prior, volume.hu.shape, box)
+                fluid[box] = effusion_of(fluid[box] * within, lung[box], lung_prior, volume.spacing)
+                air[box] = pleural_air_of(air[box] * within, lung[box], volume.hu[box], volume.spacing)
+                pleural = {OtherFinding.EFFUSION: fluid, OtherFinding.PLEURAL_AIR: air}
         if one_slice and prior is not None:
             lung[box] *= ~false_airless_lung(volume.hu[box], resize(prior, volume.hu.shape, box))
             opacity[box] = joined_across_slices(opacity[box], lung[box] > 0.5, volume)
         return Prediction(
             lung, OpacityChances(opacity, fields[Output.CONSOLIDATION], fields.get(Output.NODULE)), pleural
         )
-
-
-def _judged(lung: NDArray, pleural: dict[OtherFinding, NDArray], chest: Chest) -> NDArray:
-    """Fluid that the anatomy network takes for lung is not settled: it may be an airless lobe."""
-    drawn = [probability for probability in pleural.values() if probability.any()]
-    if not drawn or chest.anatomy is None:
-        return lung
-    return lung + sum(drawn) * (resize(chest.anatomy.lung, lung.shape) < 0.5)
-
-
-def _pleural_collections(
-    fields: dict[Output, NDArray], box: Box, within: NDArray, volume: WorkingVolume
-) -> dict[OtherFinding, NDArray]:
-    """A pocket of air that is too small to report goes back to the lung, whose bleb it most often is."""
-    found = {finding: fields[output] for finding, output in PLEURAL_OUTPUTS.items() if output in fields}
-    for finding, probability in found.items():
-        drawn = probability[box] * within
-        probability[box] = large_collections(drawn, volume.voxel_ml)
-        if finding is OtherFinding.PLEURAL_AIR:
-            lung = fields[Output.LUNG][box]
-            np.minimum(lung + drawn - probability[box], 1, out=lung)
-    return found
 
 
 def _lone_slices(hu: NDArray) -> Callable[[int], Sample]:

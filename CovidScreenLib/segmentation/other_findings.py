@@ -18,8 +18,6 @@ AIRLESS_ABOVE_HU = -300
 """No lung finder misses what is darker."""
 SMALLEST_EFFUSION_ML = 30
 """Less is a layer of one or two of the anatomy's coarse voxels, which cannot be told from the chest wall."""
-SMALLEST_FINE_ML = 15
-"""The same for a connected collection on the working grid, which shows a layer of 3 mm."""
 
 VolumesMl = dict[OtherFinding, dict[Side, float]]
 
@@ -103,17 +101,6 @@ def volumes_by_side(labels: Labels, lungs: Labels, spacing: Spacing) -> VolumesM
 def first_left_column(filled_columns: NDArray | np.bool_) -> int:
     filled = np.flatnonzero(filled_columns)
     return int(np.ceil((filled[0] + filled[-1]) / 2)) if len(filled) else 0
-
-
-def large_collections(probability: NDArray, voxel_ml: float) -> NDArray:
-    """Of fluid or air, on the working grid."""
-    likely = probability > 0.5
-    if np.count_nonzero(likely) * voxel_ml < SMALLEST_FINE_ML:
-        return np.zeros_like(probability)
-    components, count = scipy.ndimage.label(likely, np.ones((3, 3, 3)))
-    small = np.bincount(components[likely], minlength=count + 1) * voxel_ml < SMALLEST_FINE_ML
-    small[0] = False
-    return np.where(small[components], 0, probability)
 
 
 def _coarse_collection(probability: NDArray, lungs: Lungs, anatomy: Anatomy, volume: WorkingVolume) -> NDArray:

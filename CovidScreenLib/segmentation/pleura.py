@@ -1,0 +1,74 @@
+"""Effusion and pleural air on the working grid, from the opacity network's probabilities."""
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from CovidScreenLib.core.vocabulary import PIXEL_MM, Mask, Spacing
+from CovidScreenLib.segmentation import morphology
+
+SMALLEST_EFFUSION_ML = 15
+"""A sickle 3 mm thick behind a lower lobe. Less cannot be told from the chest wall."""
+SMALLEST_PLEURAL_AIR_ML = 30
+"""A smaller pocket is most often a bleb or emphysema, and so lung."""
+SURELY_LUNG = 0.7
+"""By the anatomy network, which sees in three dimensions whether fluid lies level or fills a lobe."""
+LEAST_AIR_CONTRAST_HU = 50
+"""Free air is this much darker than the patient's lung, emphysema and all."""
+FARTHEST_SPREAD_MM = 45
+"""From where the network sees free air to the end of that space: the radius of a giant bulla."""
+MOST_BALLS_IN_A_BULLA = 5
+"""A bulla holds one to four times the largest ball that fits in it. A pneumothorax is a shell, and holds many."""
+
+
+def effusion_of(probability: NDArray, lung: NDArray, lung_prior: NDArray, spacing: Spacing) -> NDArray:
+    """What is surely lung by the `lung_prior` is airless lung, and is added to `lung` in place."""
+    airless = probability * (lung_prior > SURELY_LUNG)
+    np.minimum(lung + airless, 1, out=lung)
+    fluid = probability - airless
+    likely = fluid > 0.5
+    return np.where(likely & ~_large(likely, SMALLEST_EFFUSION_ML, spacing), 0, fluid)
+
+
+def pleural_air_of(probability: NDArray, lung: NDArray, hu: NDArray, spacing: Spacing) -> NDArray:
+    """The network finds free air, the image gives its edge, and its shape tells a pneumothorax from a bulla.
+
+    `lung` is changed in place: it gains the bullae, and loses the pneumothoraces.
+    """
+    seen, space = _large(probability > 0.5, SMALLEST_PLEURAL_AIR_ML, spacing), np.minimum(lung + probability, 1)
+    air = np.zeros(lung.shape, bool)
+    if seen.any():
+        box = morphology.bounding_box(space > 0.5)
+        pockets = scipy.ndimage.label(_free_air(seen[box], space[box] > 0.5, hu[box]))[0]
+        for number, own in enumerate(scipy.ndimage.find_objects(pockets), 1):
+            pocket = pockets[own] == number
+            air[box][own] |= pocket & _is_pneumothorax(pocket, spacing)
+        # Its edge takes in the blur at the chest wall and the pleural line.
+        air = morphology.dilate(air, 1.5) & (space > 0.5)
+    lung[:] = space * ~air
+    return air.astype(np.float32)
+
+
+def _large(mask: Mask, smallest_ml: float, spacing: Spacing) -> Mask:
+    fewest = 1000 * smallest_ml / np.prod(spacing)
+    if np.count_nonzero(mask) < fewest:
+        return np.zeros_like(mask)
+    components = scipy.ndimage.label(mask, np.ones((3, 3, 3)))[0]
+    return (morphology.count_by_region(components, mask) >= fewest)[components]
+
+
+def _free_air(seen: Mask, space: Mask, hu: NDArray) -> Mask:
+    """What joins the air that was `seen`, and is nearer to its density than to the lung's."""
+    rest = space & ~seen
+    air_hu, lung_hu = np.median(hu[seen]), np.median(hu[rest]) if rest.any() else 0
+    if lung_hu - air_hu < LEAST_AIR_CONTRAST_HU:
+        return np.zeros_like(seen)
+    dark = space & (scipy.ndimage.uniform_filter(hu, (1, 3, 3)) < (2 * air_hu + min(lung_hu, -800)) / 3)
+    dark = morphology.opening(dark, 1.5)
+    return scipy.ndimage.binary_dilation(seen & dark, iterations=round(FARTHEST_SPREAD_MM / PIXEL_MM), mask=dark)
+
+
+def _is_pneumothorax(pocket: Mask, spacing: Spacing) -> bool:
+    volume_mm3 = np.count_nonzero(pocket) * np.prod(spacing)
+    radius_mm = scipy.ndimage.distance_transform_edt(np.pad(pocket, 1), spacing).max()
+    return bool(volume_mm3 > MOST_BALLS_IN_A_BULLA * 4 / 3 * np.pi * radius_mm**3)
