@@ -4,7 +4,12 @@ project(CovidScreen)
 
 set(EXTENSION_CONTRIBUTORS "The CovidScreen contributors")
 set(EXTENSION_DESCRIPTION "Lungs, opacities and a severity grade from a chest CT. Research software.")
-set(EXTENSION_DEPENDS "PyTorch")
+set(EXTENSION_DEPENDS "NA")
+set(EXTENSION_RECOMMENDS "PyTorch")
+# example.org stands for the repository's public address, which it does not have yet. So it does in CovidScreen.json.
+set(EXTENSION_HOMEPAGE "https://example.org/SlicerCovidScreen")
+set(EXTENSION_ICONURL "https://example.org/SlicerCovidScreen/raw/main/CovidScreen/Resources/Icons/CovidScreen.png")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerCovidScreen/raw/main/docs/images/panel.png")
 set(EXTENSION_LICENSE_FILE ${CMAKE_CURRENT_SOURCE_DIR}/LICENSE)
 set(EXTENSION_README_FILE ${CMAKE_CURRENT_SOURCE_DIR}/README.md)
 

@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 # would wait for fresh pages if glibc gave every large array back.
 KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=1000000000 MALLOC_MMAP_THRESHOLD_=1000000000
 
-.PHONY: demo test test-oldest test-newest lint benchmark
+.PHONY: demo test test-desktop test-oldest test-newest lint benchmark
 
 demo: .venv/run.stamp
 	$(BIN)/covidscreen demo
@@ -19,6 +19,9 @@ test: .venv/dev.stamp
 
 test-oldest test-newest: test-%: .venv/dev.stamp
 	sh Testing/supported_versions/run.sh $*
+
+test-desktop:
+	$(PYTHON) -m Testing.desktop "$(or $(SLICER),$(error Give SLICER=<the launcher of a Slicer installation>))" $(TESTS)
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check

@@ -51,7 +51,7 @@ class CovidScreen(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
         parent.title = "CovidScreen"
-        parent.categories = ["Chest Imaging"]
+        parent.categories = ["Quantification"]
         parent.dependencies = ["Segmentations", "Tables", "Terminologies"]
         parent.contributors = ["The CovidScreen contributors"]
         parent.helpText = HELP

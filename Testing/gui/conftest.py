@@ -1,14 +1,28 @@
+"""The tests run in the harness. Those that are marked `desktop` also run in Slicer itself: see Testing/desktop."""
+
 from pathlib import Path
 from unittest import mock
 
 import pytest
+import slicer
 
-from Testing.slicer_harness import qt_adapter
-from Testing.slicer_harness.application import Application
+IN_DESKTOP = hasattr(slicer, "qSlicerApplication")
+if IN_DESKTOP:
+    from Testing.desktop.application import Application
+else:
+    from Testing.slicer_harness.application import Application
 
 # isort: split
-from CovidScreenLib.gui.child_process import CHILD
-from Testing.gui.driver import Driver
+from CovidScreenLib.gui import packages  # noqa: E402
+from CovidScreenLib.gui.child_process import CHILD  # noqa: E402
+from Testing.gui.driver import Driver  # noqa: E402
+
+
+def pytest_ignore_collect(collection_path):
+    """The other files import what Slicer does not have."""
+    if IN_DESKTOP and collection_path.is_file() and b"mark.desktop" not in collection_path.read_bytes():
+        return True
+    return None
 
 
 def pytest_itemcollected(item):
@@ -26,9 +40,11 @@ def app(tmp_path_factory):
 def user(app):
     """A fresh scene. Whatever the application would only print, or an error that the test did not read, fails it."""
     user = app.new_session()
+    with mock.patch.object(slicer.util, "confirmOkCancelDisplay", return_value=True):
+        packages.ensure_for_job()
     yield user
     app.processEvents()
-    failures, qt_adapter.errors_in_slots[:] = list(qt_adapter.errors_in_slots), []
+    failures, app.errors_in_slots[:] = list(app.errors_in_slots), []
     if failures:
         raise failures[0]
     assert (user.errors, user.answers, app.take_vtk_complaints()) == ([], [], "")

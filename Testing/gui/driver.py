@@ -3,8 +3,9 @@
 import html
 import re
 
+import slicer
+
 from CovidScreenLib.gui.scene.drawings import Drawing
-from Testing.slicer_harness.qt_adapter import unwrap
 
 
 class Driver:
@@ -50,7 +51,7 @@ class Driver:
     def come_back(self):
         """From the Segment Editor, if that is where the user is."""
         if self.app.segment_editor.selected:
-            self.app.select_module("CovidScreen")
+            slicer.util.selectModule("CovidScreen")
             self.wait()
         self.app.processEvents()
 
@@ -77,7 +78,7 @@ class Driver:
         self.app.processEvents()
 
     def double_click_row(self, row):
-        unwrap(self.ui.reviewTable).cellActivated.emit(row, 0)
+        self.ui.reviewTable.cellActivated(row, 0)
         self.wait()
 
     def use_unsupervised_methods(self):

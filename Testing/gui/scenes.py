@@ -10,6 +10,7 @@ import slicer
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.storage.results import findings_as_json
+from Testing.gui.screen import slice_views
 
 UNSUPERVISED = {"lungs": "unsupervised", "opacities": "spcnn"}
 TO_RAS = np.array([-1, -1, 1])
@@ -59,10 +60,6 @@ def segment_names(segmentation):
 
 def count(kind):
     return len(slicer.util.getNodesByClass(f"vtkMRML{kind}Node"))
-
-
-def slice_views():
-    return slicer.app.layoutManager().slice_views
 
 
 def crossing_of_the_slice_views():

@@ -17,10 +17,10 @@ from Testing.gui.scenes import (
     phantom,
     put_under,
     segment_names,
-    slice_views,
     true_result,
     voxels_of,
 )
+from Testing.gui.screen import picture_of, slice_views, three_d_view
 from Testing.phantoms import dice
 
 SEGMENTS = ["Right lung", "Left lung", "Ground glass", "Consolidation"]
@@ -77,13 +77,13 @@ def test_views_go_to_each_opacity_and_draw_it_on_the_patient_s_right(panel, logi
 
     for name in ("Red", "Green"):
         view = slice_views()[name]
-        picture = view.picture().astype(int)
+        picture = picture_of(view).astype(int)
         row, column = view.pixel_of(first)
         assert column < picture.shape[1] / 2
         assert picture[row, column, 0] > picture[row, column, 2] + 30
     has_surfaces = partial(result.segmentation.GetSegmentation().ContainsRepresentation, "Closed surface")
     panel.app.wait_until(has_surfaces)
-    warm = np.subtract(*slicer.app.layoutManager().three_d_view.picture().astype(int)[..., ::2].T) > 40
+    warm = np.subtract(*picture_of(three_d_view()).astype(int)[..., ::2].T) > 40
     assert warm[: len(warm) // 2].sum() > 500
     assert not warm[len(warm) // 2 + 20 :].any()
 

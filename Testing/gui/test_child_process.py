@@ -16,7 +16,7 @@ from CovidScreenLib.gui.protocol.mailbox import Mailbox
 from Testing.dicom_writer import write_dicom_series
 from Testing.gui.scenes import add_image, add_labels, count, phantom
 from Testing.released.stored import CHEST, STORED, json_of
-from Testing.slicer_harness.application import CHECKOUT
+from Testing.slicer_harness.common import CHECKOUT
 
 SLICER_PYTHON = CHECKOUT / ".venv-slicer312" / "bin" / "python"
 
@@ -147,10 +147,10 @@ def slicer_s_own_python(app, user):
     assert SLICER_PYTHON.exists(), "run Testing/slicer_harness/make_slicer_python.sh"
     child_process.CHILD.stop()
     app.use_python(SLICER_PYTHON)
-    user.missing_packages.add("torch")
+    del app.packages.versions["torch"]
     yield
     child_process.CHILD.stop()
-    app.use_python(sys.executable)
+    app.use_python(app.packages.python)
 
 
 def test_a_python_with_slicer_s_packages_and_no_torch(slicer_s_own_python, panel, logic, tmp_path):

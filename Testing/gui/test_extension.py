@@ -15,7 +15,7 @@ from CovidScreenLib.core.masks import OTHER_SEGMENTS, OWN_CONTEXT, SEGMENTS
 from CovidScreenLib.gui.actions.results import change_segments
 from CovidScreenLib.gui.scene.segmentations import load_terminology
 from Testing.gui.scenes import phantom, true_result
-from Testing.slicer_harness.application import CHECKOUT, MODULE
+from Testing.slicer_harness.common import CHECKOUT, MODULE
 from Testing.slicer_harness.qt_adapter import unwrap
 from Testing.slicer_harness.scripted_module import ModuleDescription
 
@@ -24,15 +24,15 @@ import sys, tempfile
 from pathlib import Path
 from Testing.slicer_harness import application
 
-sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != application.CHECKOUT]
+sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != application.MODULE.parents[1]]
 application.MODULE = Path(sys.argv[1]) / "CovidScreen.py"
 sys.path.insert(0, sys.argv[1])
 app = application.Application(Path(sys.argv[2]))
-not_bundled = {"torch", "onnxruntime", "safetensors", "threadpoolctl", "reportlab", "weblate_fonts"}
+not_bundled = {"torch", "onnxruntime", "safetensors", "threadpoolctl", "reportlab", "font_source_sans_pro"}
 not_bundled |= {"filelock", "nibabel", "openpyxl"}
 assert not {"SimpleITK", "scipy", *not_bundled} & set(sys.modules), "a heavy start-up"
 assert sys.modules["CovidScreenLib"].__file__.startswith(sys.argv[1])
-app.new_session()
+app.new_session().answers.append(True)  # To the one question of a first use.
 widget = app.open_panel()
 assert sys.modules["slicer"].mrmlScene.ReadFromMRB(sys.argv[3], True)
 app.processEvents()
@@ -83,9 +83,11 @@ def test_the_module_describes_itself_as_the_catalog_does(app):
     module = app.module.CovidScreen(ModuleDescription())
     entry = json.loads((CHECKOUT / "CovidScreen.json").read_text())
     assert module.parent.categories == [entry["category"]]
-    assert (
-        f'set(EXTENSION_DEPENDS "{";".join(entry["build_dependencies"])}")' in (CHECKOUT / "CMakeLists.txt").read_text()
-    )
+    cmake = dict(re.findall(r'set\(EXTENSION_(\w+) "(.*)"\)', (CHECKOUT / "CMakeLists.txt").read_text()))
+    assert (entry["build_dependencies"], cmake["DEPENDS"], cmake["RECOMMENDS"]) == ([], "NA", "PyTorch")
+    assert entry["scm_url"] == f"{cmake['HOMEPAGE']}.git"
+    for picture in (cmake["ICONURL"], *cmake["SCREENSHOTURLS"].split()):
+        assert (CHECKOUT / picture.partition("/main/")[2]).is_file()
     assert list(MODULE.parent.glob("*.py")) == [MODULE]
 
 

@@ -4,7 +4,8 @@ import numpy as np
 from PySide6 import QtWidgets
 
 from CovidScreenLib.gui.panel.session import Key
-from Testing.gui.scenes import phantom, slice_views, true_result
+from Testing.gui.scenes import phantom, true_result
+from Testing.gui.screen import slice_views
 from Testing.slicer_harness.qt_adapter import unwrap
 
 SLICERS_OWN_KEYS = {*"BFGRSTV", *"AIQWXYZ", *"0123456789", "Shift+V"}

@@ -12,10 +12,12 @@ from Testing.gui.scenes import (
     crossing_of_the_slice_views,
     phantom,
     save_and_reopen,
-    slice_views,
     true_result,
     voxels_of,
 )
+from Testing.gui.screen import slice_views
+
+pytestmark = pytest.mark.desktop
 
 VOXEL_ML = 6 * 2.5 * 2.5 / 1000
 

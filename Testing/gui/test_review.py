@@ -185,10 +185,10 @@ def test_fine_tuning_shows_its_verdict_and_its_model_is_then_used(panel, out, tm
 
     assert not panel.ui.fineTuneButton.enabled
     panel.click("openResultsButton", out)
-    panel.user.missing_packages.add("torch")
+    del panel.app.packages.versions["torch"]
     panel.click("fineTuneButton", False)
     assert panel.user.questions[-1].startswith("Fine-tuning needs PyTorch")
-    panel.user.missing_packages.clear()
+    panel.app.packages.install("torch")
 
     with monkeypatch.context() as patch:
         patch.setattr(fine_tuning, "fine_tune_segmenter", stand_in)

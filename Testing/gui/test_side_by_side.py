@@ -6,7 +6,10 @@ from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, Change
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import view_of
 from CovidScreenLib.gui.scene.volumes import box_around
-from Testing.gui.scenes import add_image, add_labels, phantom, save_and_reopen, slice_views, true_result
+from Testing.gui.scenes import add_image, add_labels, phantom, save_and_reopen, true_result
+from Testing.gui.screen import slice_views
+
+pytestmark = pytest.mark.desktop
 
 LAYOUTS = slicer.vtkMRMLLayoutNode
 TABLE_SHIFT_MM = np.array([15.0, -20.0, 400.0])

@@ -4,7 +4,6 @@ import importlib.util
 import os
 import shlex
 import sys
-import time
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 
@@ -13,13 +12,11 @@ import vtk
 from PySide6 import QtCore, QtWidgets
 
 from Testing.slicer_harness import qt_adapter, scripted_module, views, widgets
+from Testing.slicer_harness.common import MODULE, BaseApplication
 from Testing.slicer_harness.main_window import MainWindow
-from Testing.slicer_harness.segment_editor import SegmentEditor
+from Testing.slicer_harness.packages import Packages
+from Testing.slicer_harness.segment_editor import StandInSegmentEditor
 from Testing.slicer_harness.user import User
-
-CHECKOUT = Path(__file__).resolve().parents[2]
-MODULE = CHECKOUT / "CovidScreen" / "CovidScreen.py"
-PATIENCE_SECONDS = 300
 
 
 def _module(name, **members):
@@ -32,6 +29,7 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 os.environ.setdefault("VTK_DEFAULT_OPENGL_WINDOW", "vtkOSOpenGLRenderWindow")
 qt = sys.modules["qt"] = qt_adapter.make_module()
 _module("ctk", ctkPathLineEdit=qt_adapter.Class(widgets.ctkPathLineEdit), ctkDICOMIndexer=widgets.ctkDICOMIndexer)
+slicer.qMRMLNodeComboBox = qt_adapter.Class(widgets.qMRMLNodeComboBox)
 slicer.packaging = _module("slicer.packaging")
 slicer.ScriptedLoadableModule = sys.modules["slicer.ScriptedLoadableModule"] = scripted_module
 qt_adapter.custom_widgets += [
@@ -42,11 +40,16 @@ qt_adapter.custom_widgets += [
 ]
 
 
-class Application:
+class Application(BaseApplication):
     """`slicer.app`, with the scene and the module logics. Make one a process."""
+
+    themes = ("Light Slicer",)
+    errors_in_slots = qt_adapter.errors_in_slots
 
     def __init__(self, folder, version=(5, 12)):
         self.majorVersion, self.minorVersion = version
+        self.packages = Packages(folder / "Python")
+        slicer.packaging.pip_check, slicer.packaging.pip_ensure = self.packages.pip_check, self.packages.pip_ensure
         if version < (5, 12):
             del slicer.packaging, sys.modules["slicer.packaging"]
         self.temporaryPath = str(folder)
@@ -57,7 +60,7 @@ class Application:
         self.take_vtk_complaints()
         self._panel, self._is_entered = None, False
         slicer.app = self
-        self.use_python(sys.executable)
+        self.use_python(self.packages.python)
         os.environ["PATH"] += f"{os.pathsep}{folder}"
         self.module = _load_module(MODULE)
 
@@ -76,11 +79,8 @@ class Application:
     def testingEnabled(self):
         return False
 
-    def take_vtk_complaints(self):
-        """VTK's warnings and errors since the last call."""
-        earlier = vtk.vtkOutputWindow.GetInstance()
-        vtk.vtkOutputWindow.SetInstance(vtk.vtkStringOutputWindow())
-        return earlier.GetOutput() if isinstance(earlier, vtk.vtkStringOutputWindow) else ""
+    def use_theme(self, name):
+        assert name in self.themes
 
     def use_python(self, python):
         """PythonSlicer is a launcher: Python is its child, and outlives it when it is killed."""
@@ -95,13 +95,11 @@ class Application:
             view.reset()
         self._layout_manager.setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutFourUpView)
         user = User()
-        slicer.util.errorDisplay = user.see_error
-        slicer.util.confirmOkCancelDisplay = slicer.util.confirmYesNoDisplay = user.answer
+        user.take_over_dialogs(qt)
+        self.packages.install("torch")  # As for a user who has taken the offer.
         slicer.util.mainWindow = lambda: qt_adapter.wrap(self.window)
-        slicer.packaging.pip_check, slicer.packaging.pip_ensure = user.pip_check, user.pip_ensure
-        qt.QFileDialog = SimpleNamespace(getOpenFileName=user.choose_path, getExistingDirectory=user.choose_path)
         slicer.dicomDatabase = None
-        self.segment_editor = SegmentEditor()
+        self.segment_editor = StandInSegmentEditor()
         slicer.util.selectModule = self.select_module
         slicer.util.getModuleWidget = lambda name: {"SegmentEditor": SimpleNamespace(editor=self.segment_editor)}[name]
         return user
@@ -111,6 +109,7 @@ class Application:
         self.segment_editor.select(name)
         if self._panel and self._is_entered != (name == "CovidScreen"):
             self._is_entered = name == "CovidScreen"
+            self.window.forget_wrapped_heights()
             (self._panel.enter if self._is_entered else self._panel.exit)()
 
     def open_panel(self):
@@ -131,14 +130,6 @@ class Application:
         for selector in parent.findChildren(widgets.qMRMLNodeComboBox):
             selector.setMRMLScene(None)
         self.window.remove_module(parent)
-
-    def wait_until(self, condition):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        self.processEvents()
-        while not condition():
-            assert time.monotonic() < deadline, "gave up waiting"
-            time.sleep(0.01)
-            self.processEvents()
 
 
 def _start_scene(folder):

@@ -68,6 +68,9 @@ class Signal:
     def __init__(self, signal):
         self._signal = signal
 
+    def __call__(self, *arguments):
+        self._signal.emit(*arguments)
+
     def connect(self, function):
         self._signal.connect(_slot(function))
         return True

@@ -8,9 +8,29 @@ from vtk.util.numpy_support import vtk_to_numpy
 
 class SegmentEditor:
     def __init__(self):
-        self.selected = False
         self._logic = slicer.vtkSlicerSegmentEditorLogic()
         self._logic.SetMRMLScene(slicer.mrmlScene)
+
+    def paint(self, segment_id, where, erase=False):
+        """`where` is a mask on the source volume's grid."""
+        node = self.mrmlSegmentEditorNode()
+        self._logic.SetSegmentEditorNode(node)
+        volume, matrix = node.GetSourceVolumeNode(), vtk.vtkMatrix4x4()
+        volume.GetIJKToRASMatrix(matrix)
+        stroke = slicer.vtkOrientedImageData()
+        stroke.SetExtent(volume.GetImageData().GetExtent())
+        stroke.SetImageToWorldMatrix(matrix)
+        stroke.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+        vtk_to_numpy(stroke.GetPointData().GetScalars())[:] = np.ravel(where)
+        mode = self._logic.ModificationModeRemove if erase else self._logic.ModificationModeAdd
+        self._logic.SetCurrentSegmentID(segment_id)
+        self._logic.ModifySegmentByLabelmap(node.GetSegmentationNode(), segment_id, stroke, mode, True, False)
+
+
+class StandInSegmentEditor(SegmentEditor):
+    def __init__(self):
+        super().__init__()
+        self.selected = False
         self.setSegmentationNode = self._logic.SetSegmentationNode
         self.setSourceVolumeNode = self._logic.SetSourceVolumeNode
         self.setCurrentSegmentID = self._logic.SetCurrentSegmentID
@@ -31,16 +51,3 @@ class SegmentEditor:
 
     def mrmlSegmentEditorNode(self):
         return self._node
-
-    def paint(self, segment_id, where, erase=False):
-        """`where` is a mask on the source volume's grid."""
-        volume, matrix = self._node.GetSourceVolumeNode(), vtk.vtkMatrix4x4()
-        volume.GetIJKToRASMatrix(matrix)
-        stroke = slicer.vtkOrientedImageData()
-        stroke.SetExtent(volume.GetImageData().GetExtent())
-        stroke.SetImageToWorldMatrix(matrix)
-        stroke.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
-        vtk_to_numpy(stroke.GetPointData().GetScalars())[:] = np.ravel(where)
-        mode = self._logic.ModificationModeRemove if erase else self._logic.ModificationModeAdd
-        self.setCurrentSegmentID(segment_id)
-        self._logic.ModifySegmentByLabelmap(self._node.GetSegmentationNode(), segment_id, stroke, mode, True, False)

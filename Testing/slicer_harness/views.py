@@ -2,10 +2,8 @@
 
 from types import SimpleNamespace
 
-import numpy as np
 import slicer
 import vtk
-from vtk.util.numpy_support import vtk_to_numpy
 
 SIZE = 400
 
@@ -18,9 +16,9 @@ class _View:
         self.window.SetOffScreenRendering(True)
         self.window.SetSize(SIZE, SIZE)
         self.window.AddRenderer(self.renderer)
-        self.interactor = vtk.vtkGenericRenderWindowInteractor()
-        self.interactor.SetRenderWindow(self.window)
-        self.interactor.SetInteractorStyle(None)
+        self._interactor = vtk.vtkGenericRenderWindowInteractor()
+        self._interactor.SetRenderWindow(self.window)
+        self._interactor.SetInteractorStyle(None)
 
         factory.SetMRMLApplicationLogic(app_logic)
         for manager in managers:
@@ -29,14 +27,14 @@ class _View:
         self.managers = factory.InstantiateDisplayableManagers(self.renderer)
         self.managers.SetMRMLDisplayableNode(node)
 
-    def picture(self):
-        """RGB, with row 0 at the bottom."""
+    def forceRender(self):
         self.window.Render()
-        grab = vtk.vtkWindowToImageFilter()
-        grab.SetInput(self.window)
-        grab.ReadFrontBufferOff()
-        grab.Update()
-        return np.array(vtk_to_numpy(grab.GetOutput().GetPointData().GetScalars()).reshape(SIZE, SIZE, 3))
+
+    def renderWindow(self):
+        return self.window
+
+    def interactor(self):
+        return self._interactor
 
 
 class SliceView(_View):
@@ -63,24 +61,9 @@ class SliceView(_View):
         self.node.SetOrientation(self.orientation)
         self.logic.ResizeSliceNode(SIZE, SIZE)
 
-    def picture(self):
+    def forceRender(self):
         self.mapper.SetInputConnection(self.logic.GetImageDataConnection())
-        return super().picture()
-
-    def pixel_of(self, ras):
-        """The row and column of a point."""
-        x, y, _, _ = np.linalg.solve(slicer.util.arrayFromVTKMatrix(self.node.GetXYToRAS()), [*ras, 1])
-        return round(y), round(x)
-
-    def point_at(self, ras):
-        """Move the mouse there, as the view's interactor style reports it."""
-        row, column = self.pixel_of(ras)
-        slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode").SetCursorPositionXYZ([column, row, 0], self.node)
-
-    def click_at(self, ras):
-        self.point_at(ras)
-        self.interactor.InvokeEvent("LeftButtonPressEvent")
-        self.interactor.InvokeEvent("LeftButtonReleaseEvent")
+        super().forceRender()
 
 
 class ThreeDView(_View):
@@ -92,9 +75,6 @@ class ThreeDView(_View):
             app_logic, slicer.mrmlScene.AddNode(node), factory, ["vtkMRMLSegmentationsDisplayableManager3D"]
         )
         self.renderer.SetBackground(node.GetBackgroundColor())
-
-    def renderWindow(self):
-        return self.window
 
     def resetFocalPoint(self):
         """From the front, as the application starts, and from as far as it does."""
@@ -133,8 +113,8 @@ class LayoutManager:
         return tuple(self.slice_views)
 
     def sliceWidget(self, name):
-        view = SimpleNamespace(interactor=lambda: self.slice_views[name].interactor)
-        return SimpleNamespace(sliceView=lambda: view)
+        view = self.slice_views[name]
+        return SimpleNamespace(sliceView=lambda: view, sliceLogic=lambda: view.logic)
 
     def threeDWidget(self, index):
         return SimpleNamespace(threeDView=lambda: self.three_d_view)

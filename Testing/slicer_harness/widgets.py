@@ -117,6 +117,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             self._box.addItem(self.noneDisplay, "")
         for event in (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent):
             self._observers.append(scene.AddObserver(event, lambda *_: self._follow_scene()))
+        self._observers.append(scene.AddObserver(scene.EndImportEvent, lambda *_: self._jump_to_first()))
         self._follow_scene()
 
     def sortFilterProxyModel(self):
@@ -127,6 +128,11 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
 
     def setCurrentNode(self, node):
         self._box.setCurrentIndex(self._box.findData(node.GetID() if node else ""))
+
+    def _jump_to_first(self):
+        """The application changes the subject hierarchy as an import ends, which rebuilds every selector's list."""
+        self._follow_scene()
+        self._box.setCurrentIndex(0)
 
     def _follow_scene(self):
         names = {

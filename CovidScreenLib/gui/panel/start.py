@@ -77,7 +77,7 @@ def _chosen_lungs(session: Session) -> Node | None:
 
 def offer_torch_for_gpu(session: Session) -> None:
     """A user who declines is not asked again until they choose a GPU again."""
-    if session.settings["device"] in ("cuda", "mps") and not packages.offer_torch("A GPU"):
+    if session.settings["device"] in ("cuda", "mps") and not packages.offer_torch_for_gpu():
         session.settings["device"] = "auto"
 
 

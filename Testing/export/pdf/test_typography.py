@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from reportlab.lib.styles import ParagraphStyle
 
 from CovidScreenLib.export import pdf
+from CovidScreenLib.export.pdf import fonts, typography
 from CovidScreenLib.export.pdf.typography import BODY, TITLE, WARNING, text
 from Testing.pdf_reading import fonts_left_to_the_viewer, pages_of
 
@@ -37,6 +38,15 @@ def test_a_name_stays_text_in_fonts_that_the_file_holds(name, tmp_path):
     path = write(tmp_path / "name.pdf", text(name, TITLE), text(name), text(name, WARNING, "\u2022"))
     assert pages_of(path)[0].count(name) == 3
     assert fonts_left_to_the_viewer(path) == set()
+
+
+@pytest.mark.parametrize("name", [*NAMES, "ﾔﾏﾀﾞ"])
+def test_a_name_stays_text_in_slicer_which_lacks_the_large_fonts(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(fonts, "KURINTO", [("not_installed", "")])
+    monkeypatch.setattr(typography, "font_with", fonts.font_with.__wrapped__)
+    path = write(tmp_path / "name.pdf", text(name))
+    assert name in pages_of(path)[0]
+    assert bool(fonts_left_to_the_viewer(path)) == (ord(name[0]) > 0x3000)
 
 
 def test_chinese_is_drawn_as_its_strokes_and_not_as_a_blank_or_a_box(tmp_path):
