@@ -111,6 +111,8 @@ class Findings:
     """The 3D-CNN's for NOR, and the masks' among the other grades. The grade is the likeliest."""
     network_probabilities: dict[str, float] | None
     """The 3D-CNN's own."""
+    decided_by_network: bool
+    """Whether the 3D-CNN, and not the masks, decided between pneumonia and none."""
     confident_from: float
     """The confidence from which an opacity counts as pneumonia."""
     probabilities_provenance: str | None

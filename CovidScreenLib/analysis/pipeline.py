@@ -22,7 +22,7 @@ from CovidScreenLib.analysis.lesions import (
     list_nodules,
 )
 from CovidScreenLib.analysis.lobe_division import Division, Setting, own_lobes
-from CovidScreenLib.analysis.plausibility import check_plausibility
+from CovidScreenLib.analysis.plausibility import check_plausibility, is_pressed
 from CovidScreenLib.analysis.regions import measure_regions
 from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes
 from CovidScreenLib.analysis.wording import listed
@@ -31,7 +31,7 @@ from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.notices import Notice, joined
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
-from CovidScreenLib.core.vocabulary import PLEURAL, Grade, Labels, OtherFinding, Side
+from CovidScreenLib.core.vocabulary import Grade, Labels, OtherFinding, Side
 from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity
@@ -124,11 +124,9 @@ def not_scored(inputs: Inputs, not_graded_because: str | None, coverage: Coverag
 
 def _count(inputs: Inputs, found: Segmentation) -> _Counts:
     scan, lungs, opacities = inputs.scan, found.lungs, found.opacities
-    pleural = [found.other_ml[finding] for finding in PLEURAL if finding in found.other_ml]
-    pressing_ml = {side: sum(volumes[side] for volumes in pleural) for side in Side}
     grading, warnings = None, list[Notice]()
     with threads() as pool:
-        dividing = pool.submit(divide, inputs, found, Setting(found.continuity, found.contradictions, pressing_ml))
+        dividing = pool.submit(divide, inputs, found, Setting(found.continuity, found.contradictions, found.pleural_ml))
         coverage = check_coverage(scan.hu, lungs, scan.spacing, scan.source)
         if inputs.grader and not coverage.not_graded_because:
             grading = pool.submit(opinion_of, inputs, found, warnings)
@@ -170,7 +168,7 @@ def _grade(inputs: Inputs, found: Segmentation, counts: _Counts, evidence: Grade
     warnings, reason = [*coverage.warnings, *checked.warnings], checked.not_graded_because
     smaller = Side.RIGHT if volume_ml["right"] < volume_ml["left"] else Side.LEFT
     if coverage.unequal_lungs and smaller not in {lobe.side for lobe in inputs.edits.missing_lobes}:
-        if verdict.grade is Grade.NOR:
+        if verdict.grade is Grade.NOR and not is_pressed(smaller, found, volume_ml):
             sentence = "No pneumonia was found, but the chest is not normal. {sizes}"
             reason = reason or Notice("unequal_lungs", sentence, sizes=coverage.unequal_lungs)
         else:
@@ -200,6 +198,7 @@ def _grade_fields(inputs: Inputs, evidence: GradeEvidence, verdict: Verdict) -> 
         "detection_limit_percent": accuracy.detection_limit_percent,
         "smallest_lesions": list(accuracy.smallest_lesions) if accuracy.calibration else None,
         "accuracy": accuracy.as_json(),
+        "decided_by_network": bool(grader and evidence.opinion and evidence.opinion.decides),
         "confident_from": evidence.confident_from,
     }
 

@@ -25,6 +25,8 @@ MOST_TISSUE = 59_000
 the same lungs with 200 HU of haze."""
 HAZY_FROM_HU = (-760, -690)
 """Whatever the inflation: even haze is denser than the first, and our shallowest breath is darker than the second."""
+PRESSED_FROM_SHARE = 0.25
+"""Of a lung's volume. So much fluid or air beside it makes it as small and dense as breathing out does."""
 NOTABLE_AIRLESS_PERCENT = 5
 """Uncertain tissue beside healthy lungs reaches 4%, where the chest wall is as even as the phantom's."""
 
@@ -50,12 +52,17 @@ def check_plausibility(
     }
     reason = _airless_outside(masks, involvement, volume_ml, grade)
     if masks.may_miss_haze and grade is not Grade.SEVERE:
-        reason = reason or _hazy_unmarked(density, inflation_of(lungs > 0, (z, y, x)))
+        free = {name: own for name, own in density.items() if not is_pressed(Side[name.upper()], masks, volume_ml)}
+        reason = reason or _hazy_unmarked(free, inflation_of(lungs > 0, (z, y, x)))
     warnings = _of_density(density, volume_ml["total"])
     axes = upright_axes(masks.contradictions)
     if blur := breathing_blur(np.flip(hu, axes), np.flip(masks.lungs, axes), spacing, scan.source.slice_thickness_mm):
         return Plausibility(reason and joined([reason, blur]), [blur, *warnings])
     return Plausibility(reason, warnings)
+
+
+def is_pressed(side: Side, masks: Segmentation, volume_ml: dict[str, float]) -> bool:
+    return masks.pleural_ml[side] >= PRESSED_FROM_SHARE * volume_ml[side.name.lower()]
 
 
 def _airless_outside(

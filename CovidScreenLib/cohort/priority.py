@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
+from CovidScreenLib.analysis.impression import is_indeterminate
 from CovidScreenLib.core.vocabulary import Grade
 
 NOT_GRADED = 0.8
@@ -106,8 +107,11 @@ def _of_any_disease(findings: Findings) -> Iterator[Concern]:
         return
     confidence, place = surest["confidence"], surest["position_lps_mm"]
     words = f"{surest['volume_ml']:g} mL in the {surest['lung']} lung"
-    if findings.grade is Grade.NOR:
-        yield Concern(confidence, f"NOR, but a doubtful opacity of {words} is marked.", place)
+    if findings.probabilities and is_indeterminate(findings):
+        wrong = findings.probabilities[Grade.NOR]
+        yield Concern(min(wrong, 1 - wrong), f"Indeterminate for pneumonia: the surest opacity is of {words}.", place)
+    elif findings.grade is Grade.NOR:
+        yield Concern(confidence, f"NOR, but an opacity of {words} is marked.", place)
     else:
         yield Concern(1 - confidence, f"No opacity is certain: the surest is of {words}.", place)
 

@@ -18,6 +18,8 @@ AIRLESS_ABOVE_HU = -300
 """No lung finder misses what is darker."""
 SMALLEST_EFFUSION_ML = 30
 """Less is a layer of one or two of the anatomy's coarse voxels, which cannot be told from the chest wall."""
+MOST_SPILT_SHARE = 0.02
+"""A collection reaches a little across the midline, behind the sternum or the heart. That is not a second one."""
 
 VolumesMl = dict[OtherFinding, dict[Side, float]]
 
@@ -94,6 +96,8 @@ def volumes_by_side(labels: Labels, lungs: Labels, spacing: Spacing) -> VolumesM
         for z in levels:
             for side_counts, half in zip(counts, np.split(labels[z], [middle], axis=1), strict=True):
                 side_counts += np.bincount(half[half > 0], minlength=len(side_counts))
+    spills = counts < MOST_SPILT_SHARE * counts[::-1]
+    counts = np.where(spills, 0, counts + (counts * spills)[::-1])
     right, left = counts[:: -1 if counts.any() and are_swapped(lungs) else 1] * np.prod(spacing) / 1000
     return {own: {Side.RIGHT: float(right[own]), Side.LEFT: float(left[own])} for own in OtherFinding}
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
-from CovidScreenLib.core.vocabulary import Labels, OtherFinding, Side
+from CovidScreenLib.core.vocabulary import PLEURAL, Labels, OtherFinding, Side
 from CovidScreenLib.networks.models import with_anatomy
 from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.networks.weights import ModelFile
@@ -74,6 +74,12 @@ class Segmentation(Masks):
     def with_the_headers_sides(self) -> "Segmentation":
         """For the 3D-CNN, which finds the right lung by its place in the array."""
         return self.with_sides_swapped() if are_swapped(self.lungs) else self
+
+    @property
+    def pleural_ml(self) -> dict[Side, float]:
+        """Fluid and air together."""
+        found = [self.other_ml[finding] for finding in PLEURAL if finding in self.other_ml]
+        return {side: sum(volumes[side] for volumes in found) for side in Side}
 
     def with_possible_lung_drawn(self) -> Labels:
         labels = self["other_findings"].copy()

@@ -43,6 +43,7 @@ def from_format_2(content: dict[str, Any]) -> dict[str, Any]:
             "mask_names": ["lungs", "opacities", "lobes"] if has_lobes else ["lungs", "opacities"],
             "lobes": content["lobes"] and content["lobes"] | {"lobe_loss_suspected": []},
             "network_probabilities": content["probabilities"],
+            "decided_by_network": False,
             "confident_from": 0.7,
             "missing_lobes": [],
             "confirmed_lps_mm": [],

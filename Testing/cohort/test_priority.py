@@ -43,7 +43,7 @@ def findings(percent=8, opacity_ml=10, lung_ml=150, confidence=1.0, **others):
         ({"lung_ml": 400}, "unsure whether 400 mL is lung", DOUBTFUL_PLACE),
         ({"percent": 24.5}, "24.5% is near the grade boundary at 25%", DOUBTFUL_PLACE),
         ({"percent": 51, "grade": Grade.SEVERE}, "boundary at 50%", DOUBTFUL_PLACE),
-        ({"grade": Grade.NOR, "confidence": 0.6}, "NOR, but a doubtful opacity of 2 mL in the left lung", [1, 2, 3]),
+        ({"grade": Grade.NOR, "confidence": 0.6}, "NOR, but an opacity of 2 mL in the left lung", [1, 2, 3]),
         ({"confidence": 0.72}, "No opacity is certain", [1, 2, 3]),
         ({"warnings": ["Slices are missing."]}, "Slices are missing.", DOUBTFUL_PLACE),
         ({"grade": None, "not_graded_because": "It is cut off."}, "Not graded. It is cut off.", DOUBTFUL_PLACE),

@@ -31,6 +31,7 @@ def methods_paragraph(cases: Sequence[ReviewCase | RefusedCase], settings: Mappi
     sentences = [
         f"Chest CT scans were analysed with {_each(f'CovidScreen {own.version}' for own in findings)}.",
         *_of_masks(findings, settings),
+        *_of_the_decision(findings),
         "Involvement is the share of a lung's volume that is opaque. The more involved lung gave the grade: "
         f"NOR with {_each(map(_rule_for_nor, findings))}, MiNCP up to {MILD_UP_TO_PERCENT}%, "
         f"MoNCP up to {MODERATE_UP_TO_PERCENT}% and SeNCP above.",
@@ -55,6 +56,13 @@ def _of_masks(findings: list[Findings], settings: Mapping[str, Any]) -> Iterable
             f"SPCNN's thresholds were {settings['ground_glass_hu']:g} HU for ground glass "
             f"and {settings['consolidation_hu']:g} HU for consolidation."
         )
+
+
+def _of_the_decision(findings: list[Findings]) -> Iterable[str]:
+    if any(own.methods["opacities"] == "learned" and own.nodules is not None for own in findings):
+        yield "A solitary nodule or mass did not count as opacity."
+    if decided := sum(own.decided_by_network for own in findings):
+        yield f"A 3D-CNN decided whether there was pneumonia in {_cases(decided)}."
 
 
 def _rule_for_nor(findings: Findings) -> str:

@@ -19,7 +19,14 @@ from CovidScreenLib.scans.dicom.identity import patient_identity
 
 GRADE = ParagraphStyle("grade", BODY, fontName=BOLD, fontSize=19, leading=22)
 NAMED = ParagraphStyle("named", BODY, leftIndent=8)
-IN_THE_IMPRESSION = ("effusion", "pneumothorax", "indeterminate_opacity", "grade_boundary")
+IN_THE_IMPRESSION = (
+    "effusion",
+    "pneumothorax",
+    "indeterminate",
+    "other_opacity",
+    "indeterminate_opacity",
+    "grade_boundary",
+)
 """Warnings, by their codes."""
 GRADE_WIDTH = 0.17 * pdf.WIDTH
 
