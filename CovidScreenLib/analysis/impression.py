@@ -31,7 +31,8 @@ DEPTHS = {"periphery": "peripheral", "centre": None}
 def impression(findings: Findings) -> list[str]:
     if not findings.lung_volume_ml["total"]:
         return [*_verdict(findings), "No lung was found.", *_of_the_reader(findings)]
-    others = [*pleura_in_words(findings), nodules_in_words(findings), _emphysema(findings), *_lost_lobes(findings)]
+    pleural, negative = _pleura(findings)
+    others = [*pleural, _nodules(findings), _emphysema(findings), *_lost_lobes(findings), negative]
     return [*_verdict(findings), *filter(None, others), *_of_the_reader(findings)]
 
 
@@ -73,8 +74,8 @@ def predominant(findings: Findings, regions: Mapping[str, str | None]) -> str | 
     return regions[name] if first > PREDOMINANCE_RATIO * second else None
 
 
-def pleura_in_words(findings: Findings) -> list[str]:
-    """What was looked for and not found is said too."""
+def _pleura(findings: Findings) -> tuple[list[str], str | None]:
+    """What was found, and what was looked for and not found."""
     sentences, absent = [], []
     for name, by_side in (("pleural effusion", findings.effusion_ml), ("pneumothorax", findings.pneumothorax_ml)):
         found = {side: ml for side, ml in (by_side or {}).items() if ml}
@@ -86,13 +87,11 @@ def pleura_in_words(findings: Findings) -> list[str]:
             sentences.append(f"Bilateral {name}, about {sides}.")
         elif by_side is not None:
             absent.append(name)
-    if absent:
-        where = "" if findings.measured_grade else " in what was measured"
-        sentences.append(f"No {' or '.join(absent)} detected{where}.")
-    return sentences
+    where = "" if findings.measured_grade else " in what was measured"
+    return sentences, f"No {' or '.join(absent)} detected{where}." if absent else None
 
 
-def nodules_in_words(findings: Findings) -> str | None:
+def _nodules(findings: Findings) -> str | None:
     """That there are none is never said, since only some nodules are found."""
     if not findings.nodules:
         return None

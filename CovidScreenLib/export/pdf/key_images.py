@@ -118,7 +118,8 @@ def _row(scan: Scan, overlay: Overlay, z: int, shown: Voxels) -> Flowable:
 def _same_finding_in(z: int, voxel: NDArray, marks: Labels) -> NDArray | None:
     """The nearest voxel of slice `z` that the voxel's connected component reaches."""
     low, high = sorted((z, voxel[0]))
-    components, _ = ndimage.label(marks[low : high + 1])
+    slab, mark = marks[low : high + 1], marks[*voxel]
+    components, _ = ndimage.label(np.isin(slab, list(Opacity)) if mark in list(Opacity) else slab == mark)
     own = components[voxel[0] - low, voxel[1], voxel[2]]
-    reached = np.argwhere((components[z - low] == own) & (own > 0))
+    reached = np.argwhere((components[z - low] == own) & (mark > 0))
     return np.array([z, *reached[np.linalg.norm(reached - voxel[1:], axis=1).argmin()]]) if len(reached) else None

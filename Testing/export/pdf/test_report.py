@@ -154,6 +154,16 @@ def test_other_findings_are_each_pictured_and_the_reader_is_named(phantom, sever
     assert "Reviewed by Dr Ode on 2021-02-03 at 14:05." in words
 
 
+def test_an_opacity_is_not_pointed_at_in_the_nodule_that_it_touches(phantom):
+    opacities, other = np.zeros((2, *phantom.lungs.shape), np.uint8)
+    opacities[19, 38:43, 22:27], other[20, 38:43, 22:27] = Opacity.GROUND_GLASS, OtherFinding.NODULE
+    result = measured(replace(phantom, opacities=opacities))
+    nodule = {"position_lps_mm": phantom.grid.position(np.array([20, 40, 24]))}
+    result = replace(result, masks=replace(result.masks, other_findings=other), nodules=[nodule])
+    shown = axial_slices(result, Overlay.of(result))
+    assert (list(shown[19]), list(shown[20])) == ([1], [2])
+
+
 def test_a_scan_without_lungs_is_not_called_clear(phantom, page):
     belly = phantom.grid.image(np.repeat(phantom.hu[:1], len(phantom.hu), axis=0))
     words = page(analyze(belly, lungs="unsupervised", opacities="spcnn"))
