@@ -10,7 +10,7 @@ from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.accuracy import FoundLesion
 
 if TYPE_CHECKING:  # It would bring the networks into Slicer's own process.
-    from CovidScreenLib.segmentation.doubt import Doubt
+    from CovidScreenLib.segmentation.uncertainty import Doubt
 
 MOST_LESIONS, SMALLEST_ML = 30, 0.1
 """Of the opacities that a result lists."""

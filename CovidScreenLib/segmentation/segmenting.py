@@ -15,11 +15,11 @@ from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
-from CovidScreenLib.segmentation.doubt import Doubt, doubt_of
 from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.other_findings import ReadersFindings, VolumesMl, draw, find_other_findings
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, OpacityMethod
 from CovidScreenLib.segmentation.sides import are_swapped, judge_sides, swapped
+from CovidScreenLib.segmentation.uncertainty import Doubt, doubt_of
 
 
 @dataclass(frozen=True, eq=False)

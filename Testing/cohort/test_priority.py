@@ -11,8 +11,8 @@ from CovidScreenLib.core.vocabulary import PIXEL_MM, Grade
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
-from CovidScreenLib.segmentation.doubt import doubt_of
 from CovidScreenLib.segmentation.protocol import Lungs, OpacityChances
+from CovidScreenLib.segmentation.uncertainty import doubt_of
 from CovidScreenLib.storage.results import read_findings
 from Testing.released.stored import CHEST, STORED
 
