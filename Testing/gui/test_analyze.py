@@ -40,6 +40,7 @@ def test_one_click_gives_the_library_s_result_with_default_methods(panel):
     assert panel.table("extent")["range"]["Right"] == "{:.1f}\N{EN DASH}{:.1f}%".format(
         *expected.involvement_range_percent["right"]
     )
+    assert panel.ui.impressionLabel.text == " ".join(expected.impression)
     assert segment_names(panel.result.segmentation) == SEGMENTS
     assert (volume.GetDisplayNode().GetWindow(), volume.GetDisplayNode().GetLevel()) == (1500, -600)
     assert not panel.ui.progressBox.visible

@@ -50,6 +50,7 @@ def test_the_3d_view_is_filled_by_the_lungs(panel, logic):
     view = three_d_view()
     camera = view.renderWindow().GetRenderers().GetFirstRenderer().GetActiveCamera()
     assert camera.GetFocalPoint() == pytest.approx(box_around(segmentation).mean(1), abs=15)
+    assert camera.GetDirectionOfProjection() == pytest.approx((0, -1, 0), abs=0.05)
     picture = picture_of(view)
     rows = (picture != picture[0, 0]).any((1, 2))
     assert (rows[0], rows[-1], rows.mean() > 0.6) == (False, False, True)

@@ -75,13 +75,14 @@ class ThreeDView(_View):
             app_logic, slicer.mrmlScene.AddNode(node), factory, ["vtkMRMLSegmentationsDisplayableManager3D"]
         )
         self.renderer.SetBackground(node.GetBackgroundColor())
+        camera = self.renderer.GetActiveCamera()
+        camera.SetPosition(0, 500, 0)  # From the front, as the application starts.
+        camera.SetViewUp(0, 0, 1)
 
     def resetFocalPoint(self):
-        """From the front, as the application starts, and from as far as it does."""
-        camera = self.renderer.GetActiveCamera()
-        camera.SetFocalPoint(0, 0, 0)
-        camera.SetPosition(0, 500, 0)
-        camera.SetViewUp(0, 0, 1)
+        """The camera turns, and stays where it is."""
+        bounds = np.reshape(self.renderer.ComputeVisiblePropBounds(), (3, 2))
+        self.renderer.GetActiveCamera().SetFocalPoint(bounds.mean(1))
 
 
 class LayoutManager:

@@ -30,6 +30,8 @@ class ctkDICOMIndexer:
 
 
 class ctkCollapsibleButton(QtWidgets.QGroupBox):
+    collapsedHeight = _stored(int, "collapsedHeight", 10)
+
     def __init__(self, parent=None):
         super().__init__(parent)
         self._text, self._collapsed = "", False

@@ -14,7 +14,7 @@ from CovidScreenLib.gui.jobs.scans import grid_of
 from CovidScreenLib.gui.protocol.contents import Case, CohortTable, Compared, NewModel
 from CovidScreenLib.gui.protocol.requests import Compare, FineTune, RunBatch
 from CovidScreenLib.networks.weights import read_model
-from CovidScreenLib.scans.scan import resample_labels
+from CovidScreenLib.scans.scan import Scan, resample_labels
 
 
 def batch(request: RunBatch, progress: Progress) -> CohortTable:
@@ -25,20 +25,23 @@ def batch(request: RunBatch, progress: Progress) -> CohortTable:
 def compare(request: Compare, progress: Progress) -> Compared:
     progress(0, "Gathering the two results")
     with tempfile.TemporaryDirectory() as scratch:
-        earlier = _folder_of(request.earlier, Path(scratch) / "earlier")
-        later = _folder_of(request.later, Path(scratch) / "later")
+        earlier, then = _stored(request.earlier, Path(scratch) / "earlier")
+        later, now = _stored(request.later, Path(scratch) / "later")
         out = request.out or scratch
-        comparison = CovidScreenLib.compare(earlier, later, out, progress, overwrite=request.overwrite)
+        comparison = CovidScreenLib.compare(
+            earlier, later, out, progress, scans=(then, now), overwrite=request.overwrite
+        )
     change_map = resample_labels(comparison.change_map, grid_of(request.later.volume))
     content = {key: value for key, value in vars(comparison).items() if key != "change_map"}
     return Compared(content, sitk.GetArrayFromImage(change_map))
 
 
-def _folder_of(visit: Case | str, scratch: Path) -> Path:
+def _stored(visit: Case | str, scratch: Path) -> tuple[Path, Scan | None]:
     if isinstance(visit, str):
-        return Path(visit)
-    restored(visit).save(scratch, report=False)
-    return scratch
+        return Path(visit), None
+    result = restored(visit)
+    result.save(scratch, report=False)
+    return scratch, result.scan
 
 
 def fine_tune(request: FineTune, progress: Progress) -> NewModel:

@@ -102,7 +102,6 @@ class ReviewTable:
         table.setHorizontalHeaderLabels(HEADINGS)
 
     def show(self, rows: list[Row], current: Row | None) -> None:
-        self._table.visible = bool(rows)
         if rows != self.rows:
             self._fill(rows)
         index = rows.index(current) if current else -1

@@ -23,15 +23,28 @@ from CovidScreenLib.gui.scene import patient, side_by_side
 from CovidScreenLib.gui.scene.belongings import Node, Role, find
 
 SECTIONS = (StartSection, ResultSection, FollowUpSection, BatchSection, FineTuningSection, ClassifierSection)
-SMALL_PRINT = ("notice", "legend", "changeLegend", "methods", "fissures", "densityNote", "provenance", "doubt")
+SMALL_PRINT = (
+    "notice",
+    "legend",
+    "changeLegend",
+    "methods",
+    "fissures",
+    "densityNote",
+    "provenance",
+    "doubt",
+    "signed",
+)
 TEXT_SIZES = {"grade": 2.0} | dict.fromkeys(SMALL_PRINT, 0.88)
 """Of labels, relative to the application's, which differs between systems and which the user can set."""
+ROOMY_WINDOW_PIXELS = 900
+"""In a lower window, the Data Probe would take up to half of the panel's height."""
 
 
 class Panel(slicer.util.VTKObservationMixin):
     def __init__(self, ui: Any, parameter_node: Callable[[], Node]) -> None:
         super().__init__()
         self._entered = False
+        self._data_probe = _DataProbe()
         self._watcher = patient.Watcher(self._show)
         self._settings = Settings(parameter_node)
         self._controls = Controls(ui, self._settings)
@@ -49,6 +62,7 @@ class Panel(slicer.util.VTKObservationMixin):
 
     def enter(self) -> None:
         self._entered = self._controls.is_listening = True
+        self._data_probe.fold()
         self.refresh()
         self.session.keys.enable(True)
         with contextlib.suppress(Refusal):  # The refresh has said it.
@@ -58,6 +72,7 @@ class Panel(slicer.util.VTKObservationMixin):
         self._entered = self._controls.is_listening = False
         self.session.keys.enable(False)
         self._correcting.exit()
+        self._data_probe.unfold()
 
     def cleanup(self) -> None:
         self.exit()
@@ -101,3 +116,23 @@ class Panel(slicer.util.VTKObservationMixin):
         for result in filter(None, (find(volume, Role.RESULT), find(volume, Role.LOBES))):
             for event in ("ModifiedEvent", *changes):
                 self.addObserver(result, event, self._watcher.update_soon)
+
+
+class _DataProbe:
+    """Slicer's own section beneath the panel. On a laptop it is folded for the visit, unless the user opens it."""
+
+    def __init__(self) -> None:
+        self._folded: Any = None
+        self._is_wanted = False
+
+    def fold(self) -> None:
+        window = slicer.util.mainWindow()
+        if window and window.height < ROOMY_WINDOW_PIXELS and not self._is_wanted:
+            for probe in slicer.util.findChildren(window, "DataProbeCollapsibleWidget"):
+                if not probe.collapsed:
+                    probe.collapsed, self._folded = True, probe
+
+    def unfold(self) -> None:
+        if self._folded:
+            self._is_wanted = not self._folded.collapsed
+            self._folded.collapsed, self._folded = False, None

@@ -7,9 +7,10 @@ import slicer
 
 from CovidScreenLib.analysis.assessment import CO_RADS, Assessment, RsnaCategory
 from CovidScreenLib.core.vocabulary import Grade
+from CovidScreenLib.export.wording import review_in_words
 from CovidScreenLib.gui.actions import correcting, measuring, results, reviewing
 from CovidScreenLib.gui.panel.case_list import note_saved
-from CovidScreenLib.gui.panel.messages import confirm
+from CovidScreenLib.gui.panel.messages import confirm, say
 from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps
@@ -46,6 +47,7 @@ class ReportSection:
         session, ui, drawing = self._session, self._session.ui, Drawing.of(self._session.volume)
         ui.exportButton.enabled = ui.signButton.enabled = session.idle
         ui.exportDatabaseCheckBox.enabled = session.settings["exportDicom"]
+        say(ui.signedLabel, review_in_words(drawing.findings) if drawing else "")
         assessment = (drawing and drawing.findings.assessment) or BLANK
         signed = {name: assessment[name] for name in BLANK}
         if (drawing, signed) == (self._drawing, self._signed):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.analysis.impression import is_indeterminate
 from CovidScreenLib.analysis.measurements import BY_KEY, LUNGS, Group, Measurement, Part, in_group, parts_of
 from CovidScreenLib.analysis.wording import density_caveat, fissures_in_words
 from CovidScreenLib.core.vocabulary import Grade
@@ -72,6 +73,7 @@ def show_findings(ui: Any, findings: Findings, model: str | list[str] | None) ->
     show_rich_text(ui.extentLabel, extent_table(findings))
     say(ui.scoreLabel, _score_words(findings))
     say(ui.warningsLabel, "\n".join(f"• {warning}" for warning in findings.warnings))
+    say(ui.impressionLabel, " ".join(findings.impression))
     own_models = [model] if isinstance(model, str) else model or []
     say(ui.methodsLabel, " ".join([masks_in_words(findings), *(f"Model: {_short(path)}." for path in own_models)]))
     _show_probabilities(ui, findings)
@@ -86,7 +88,7 @@ def _meaning(findings: Findings) -> str:
     if findings.overruled and findings.assessment:
         ours = findings.measured_grade or "no grade"
         return f"{findings.assessment['reader']}'s grade. CovidScreen gave {ours}."
-    if Grade.NOR in findings.possible_grades and len(findings.possible_grades) > 1:
+    if is_indeterminate(findings):
         return f"indeterminate: {' or '.join(findings.possible_grades)}"
     return findings.grade_meaning or findings.not_graded_because or ""
 
@@ -101,7 +103,6 @@ def _show_probabilities(ui: Any, findings: Findings) -> None:
         if index < len(rows):
             caption.text, bar.value = rows[index][0], round(100 * rows[index][1])
     say(ui.provenanceLabel, f"3D-CNN: {findings.probabilities_provenance}" if rows else "")
-    say(ui.impressionLabel, "")
 
 
 def _score_words(findings: Findings) -> str:

@@ -16,6 +16,7 @@ from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, drawn_on, find
 
 SCAN_CLASSES = ("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode")
 """The second is for an X-ray that was saved as a colour picture."""
+SLICER_S_NAME_FOR_NONE = "No name"
 BEFORE_THE_VIEWS_ARE_RESET = 1000.0
 """A priority among the scene's observers."""
 
@@ -90,6 +91,7 @@ def name_of(volume: Node) -> str:
         for keyword in ("PatientName", "PatientID", "StudyDate")
     )
     name, day = name.strip("^ ").replace("^", ", ", 1).replace("^", " "), day and f"{day[:4]}-{day[4:6]}-{day[6:]}"
+    name = "" if name == SLICER_S_NAME_FOR_NONE else name
     files = (read_record(volume).get("reading") or {}).get("source", {}).get("dicom_files")
     if files and not (name or id_):
         name, id_, day = _identity_in(files[0])

@@ -41,7 +41,7 @@ class Picker(slicer.util.VTKObservationMixin):
             crosshair.SetCrosshairRAS(volumes.in_world(volume, marked_lps_mm))
             if crosshair.GetCrosshairMode() == crosshair.NoCrosshair:
                 self._shows_the_cross = True
-                crosshair.SetCrosshairMode(crosshair.ShowSmallBasic)
+                crosshair.SetCrosshairMode(crosshair.ShowBasic)
 
     def turn_off(self) -> None:
         self.removeObservers()

@@ -90,9 +90,13 @@ def frame_in_3d(segmentation: Node) -> None:
     layouts = slicer.app.layoutManager()
     for index in range(layouts.threeDViewCount if layouts else 0):
         view = layouts.threeDWidget(index).threeDView()
+        renderer, bounds = (
+            view.renderWindow().GetRenderers().GetFirstRenderer(),
+            volumes.box_around(segmentation).ravel(),
+        )
+        renderer.ResetCamera(*bounds)  # Or the next call, which moves Slicer's box and letters, would turn the camera.
         view.resetFocalPoint()
-        renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
-        renderer.ResetCameraScreenSpace(*volumes.box_around(segmentation).ravel(), FILLED_IN_3D)
+        renderer.ResetCameraScreenSpace(*bounds, FILLED_IN_3D)
         renderer.ResetCameraClippingRange()
 
 
