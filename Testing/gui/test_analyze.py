@@ -37,7 +37,7 @@ def test_one_click_gives_the_library_s_result_with_default_methods(panel):
     assert [expected.involvement_percent[lung] for lung in ("right", "left")] == pytest.approx([12, 0], abs=2)
     assert (panel.ui.gradeLabel.text, panel.ui.meaningLabel.text) == ("MiNCP", expected.grade_meaning)
     assert panel.table("extent")["Involvement"]["Right"] == f"{expected.involvement_percent['right']:.1f}%"
-    assert panel.table("extent")["range"]["Right"] == "{:.1f}\N{EN DASH}{:.1f}%".format(
+    assert panel.table("extent")["range"]["Right"] == "{:.1f}\N{EN DASH}{:.1f}".format(
         *expected.involvement_range_percent["right"]
     )
     assert panel.ui.impressionLabel.text == " ".join(expected.impression)
@@ -119,7 +119,8 @@ def test_a_chest_with_no_opacity(panel, logic):
 def test_part_of_a_chest_says_why_it_has_no_grade(panel):
     add_image(phantom().image[:, :, 22:28])
     findings = panel.analyze().findings
-    assert (panel.ui.gradeLabel.text, panel.ui.meaningLabel.text) == ("Not graded", findings.not_graded_because)
+    assert (panel.ui.gradeLabel.text, panel.ui.meaningLabel.text[:22]) == ("Not graded", "Only part of the chest")
+    assert findings.not_graded_because in panel.ui.impressionLabel.text
     assert "Only part of the chest" in findings.not_graded_because
     assert not panel.offers("probabilitiesBox")
 

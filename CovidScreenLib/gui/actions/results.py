@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import ctk
+import numpy as np
 import slicer
 
 from CovidScreenLib.analysis.assessment import Assessment
@@ -18,7 +19,7 @@ from CovidScreenLib.gui.actions.measuring import current_case, result_of
 from CovidScreenLib.gui.actions.reviewing import reader
 from CovidScreenLib.gui.protocol.contents import Case
 from CovidScreenLib.gui.protocol.requests import Compare, Export, InspectFolder, MapAttention
-from CovidScreenLib.gui.scene import side_by_side, views
+from CovidScreenLib.gui.scene import side_by_side, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps, ask
@@ -86,6 +87,7 @@ def compare(
     if isinstance(first, Case) and slicer.mrmlScene.IsNodePresent(earlier):
         _pair(drawing, earlier, first.masks.lungs, second.masks.lungs)
     views.show_only(later, Role.CHANGE)
+    _go_to_the_greatest_change(later, answer.change_map)
     return answer.comparison
 
 
@@ -95,6 +97,14 @@ def change_segments() -> list[Segment]:
         name, colour = change.name.lower(), _as_shares(CHANGE_COLOURS[change])
         segments.append(replace(OPACITY_SEGMENTS[0], id=name, name=name.title(), colour=colour, type=ANY_OPACITY))
     return segments
+
+
+def _go_to_the_greatest_change(later: Node, change_map: Labels) -> None:
+    changed = (change_map == Change.NEW.value) | (change_map == Change.RESOLVED.value)
+    if changed.any():
+        level = changed.sum((1, 2)).argmax()
+        middle = np.argwhere(changed[level]).mean(0)
+        views.jump_to(later, (volumes.index_to_lps(later) @ [level, *middle, 1])[:3])
 
 
 def _pair(change: Drawing, earlier: Node, lungs_then: Labels, lungs_now: Labels) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import qt
 
 from CovidScreenLib.gui.actions.reviewing import address_of
+from CovidScreenLib.gui.panel.messages import as_plain_markup
 from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.panel.settings import Settings
 from CovidScreenLib.gui.protocol.contents import Address, Listing, Row, Saved
@@ -113,7 +114,9 @@ class ReviewTable:
         for index, row in enumerate(rows):
             if former[index : index + 1] != [row]:
                 for column, text in enumerate(_cells(row)):
-                    self._table.setItem(index, column, qt.QTableWidgetItem(text))
+                    cell = qt.QTableWidgetItem(text)
+                    cell.setToolTip(as_plain_markup(text))
+                    self._table.setItem(index, column, cell)
         self._table.resizeColumnsToContents()
         self._table.setColumnWidth(0, min(self._table.columnWidth(0), WIDEST_NAME_PIXELS))
 

@@ -21,11 +21,11 @@ def show_error(error: Exception) -> None:
     else:
         logging.error("CovidScreen failed", exc_info=error)
         sentence = f"CovidScreen failed unexpectedly ({error!r}). Slicer's error log has the details."
-    slicer.util.errorDisplay(_plain(sentence))
+    slicer.util.errorDisplay(as_plain_markup(sentence))
 
 
 def confirm(question: str) -> bool:
-    return slicer.util.confirmOkCancelDisplay(_plain(question))
+    return slicer.util.confirmOkCancelDisplay(as_plain_markup(question))
 
 
 def say(label: Any, text: str) -> None:
@@ -52,6 +52,6 @@ def legend(segmentation: Node, remarks: Mapping[str, str] | None = None) -> str:
     return ("<br>" if remarks and any(remarks.values()) else " ").join(entries)
 
 
-def _plain(text: str) -> str:
-    """A message box would take tags in a file's name for markup."""
+def as_plain_markup(text: str) -> str:
+    """A message box or a tool tip would take tags in a file's name for markup."""
     return f'<p style="white-space: pre-wrap">{html.escape(text, quote=False)}</p>'

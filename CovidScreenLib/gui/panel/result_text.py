@@ -25,7 +25,9 @@ def extent_table(findings: Findings) -> str:
         rows.append(
             _row(measurement.label, [f"<b>{cell}</b>" for cell in cells] if measurement is INVOLVEMENT else cells)
         )
-        ranges = [(measurement.range_text(findings, lung) or "").replace(" to ", "\N{EN DASH}") for lung in LUNGS]
+        ranges = [
+            (measurement.range_text(findings, lung) or "").replace(" to ", "\N{EN DASH}").rstrip("%") for lung in LUNGS
+        ]
         if any(ranges):
             rows.append(_row("range", [f"<small>{html.escape(text)}</small>" for text in ranges], indented=True))
     return _table("", [lung.short for lung in LUNGS], rows)
@@ -72,7 +74,8 @@ def show_findings(ui: Any, findings: Findings, model: str | list[str] | None) ->
     say(ui.meaningLabel, _meaning(findings))
     show_rich_text(ui.extentLabel, extent_table(findings))
     say(ui.scoreLabel, _score_words(findings))
-    say(ui.warningsLabel, "\n".join(f"• {warning}" for warning in findings.warnings))
+    bullet = "• " if len(findings.warnings) > 1 else ""
+    say(ui.warningsLabel, "\n".join(bullet + warning for warning in findings.warnings))
     say(ui.impressionLabel, " ".join(findings.impression))
     own_models = [model] if isinstance(model, str) else model or []
     say(ui.methodsLabel, " ".join([masks_in_words(findings), *(f"Model: {_short(path)}." for path in own_models)]))
@@ -90,7 +93,8 @@ def _meaning(findings: Findings) -> str:
         return f"{findings.assessment['reader']}'s grade. CovidScreen gave {ours}."
     if is_indeterminate(findings):
         return f"indeterminate: {' or '.join(findings.possible_grades)}"
-    return findings.grade_meaning or findings.not_graded_because or ""
+    first_reason, stop, _ = (findings.not_graded_because or "").partition(". ")  # The Impression has them all.
+    return findings.grade_meaning or first_reason + stop.strip()
 
 
 def _show_probabilities(ui: Any, findings: Findings) -> None:
