@@ -8,6 +8,8 @@ from CovidScreenLib.gui.scene.belongings import Role, layers_of, view_of
 from Testing.dicom_writer import write_dicom_series
 from Testing.gui.scenes import add_image, add_labels, phantom, save_and_reopen, true_result
 
+pytestmark = pytest.mark.desktop
+
 
 @pytest.fixture
 def clear_and_ill(panel, logic):

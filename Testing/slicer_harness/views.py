@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import slicer
 import vtk
 

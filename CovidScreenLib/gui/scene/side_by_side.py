@@ -19,6 +19,8 @@ OWN_VIEW_GROUP = 19
 LABELS = {"Red": "Later", "Yellow": "Earlier"}
 LEVEL_SHARES = (0.01, 0.25, 0.5, 0.75, 0.99)
 EVERY_NTH_PIXEL = 4
+RESIZING_MS = 100
+"""By then the views have their size in a new layout."""
 MARGIN = 1.25
 """Around the lungs: enough for the ribs, and for lungs that lie off their common centre."""
 
@@ -87,6 +89,17 @@ def end() -> None:
     layouts = slicer.app.layoutManager()
     if layouts and layouts.layout == LAYOUT:
         layouts.setLayout(former["layout"])
+        qt.QTimer.singleShot(RESIZING_MS, _fill_the_views)
+
+
+def _fill_the_views() -> None:
+    """At the level that they show. They would keep the height in millimetres that the tall views had."""
+    layouts = slicer.app.layoutManager()
+    for name in LABELS if layouts and not is_on() else ():
+        logic = layouts.sliceWidget(name).sliceLogic()
+        level = logic.GetSliceOffset()
+        logic.FitSliceToBackground()
+        logic.SetSliceOffset(level)
 
 
 class _Coupling(slicer.util.VTKObservationMixin):
