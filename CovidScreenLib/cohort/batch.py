@@ -33,7 +33,7 @@ from CovidScreenLib.networks.models import model_paths
 from CovidScreenLib.storage.batch_index import (
     TABLE,
     BatchIndex,
-    Entry,
+    IndexEntry,
     is_batch_output,
     names_in_table,
     read_index,
@@ -190,12 +190,12 @@ def _recover(jobs: Iterable[Job]) -> None:
             recover(job.folder, WAIT_FOR_A_RUN_SECONDS)
 
 
-def _entries(cases: dict[str, Case], ended: dict[str, Outcome], folder: Path, identify: bool) -> list[Entry]:
+def _entries(cases: dict[str, Case], ended: dict[str, Outcome], folder: Path, identify: bool) -> list[IndexEntry]:
     patients, entries = patients_of(cases), []
     for name, case in cases.items():
         paths = case.input, PurePosixPath(*case.scan.relative_to(folder).parts)
         source, scan = (str(path) if identify else as_trail(path, name) for path in paths)
-        entries.append(Entry(name, source, scan, patients[name], ended[name].refusal))
+        entries.append(IndexEntry(name, source, scan, patients[name], ended[name].refusal))
     return entries
 
 

@@ -34,7 +34,7 @@ from CovidScreenLib.networks.models import ModelPaths, model_paths
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.storage.batch_index import (
     BatchIndex,
-    Entry,
+    IndexEntry,
     find_scans,
     is_batch_output,
     read_index,
@@ -300,7 +300,7 @@ class Review:
     def _index(self) -> BatchIndex:
         return read_index(self.folder) if self.is_batch else BatchIndex([])
 
-    def _entry(self, name: str) -> Entry:
+    def _entry(self, name: str) -> IndexEntry:
         for entry in self._index().entries:
             if entry.name == name:
                 return entry

@@ -8,7 +8,7 @@ from pathlib import Path
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.cohort.priority import Priority, priority_of
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.storage.batch_index import Entry, read_index
+from CovidScreenLib.storage.batch_index import IndexEntry, read_index
 from CovidScreenLib.storage.history import REVIEWS, Step, history_sizes, read_history
 from CovidScreenLib.storage.records import earlier_preview
 from CovidScreenLib.storage.results import PREVIEW, Outputs
@@ -77,7 +77,7 @@ def batch_cases(out: str | Path) -> list[ReviewCase | RefusedCase]:
     return [case_of(Path(out), entry) for entry in read_index(Path(out)).entries]
 
 
-def case_of(out: Path, entry: Entry) -> ReviewCase | RefusedCase:
+def case_of(out: Path, entry: IndexEntry) -> ReviewCase | RefusedCase:
     if entry.refusal:
         return RefusedCase(entry.name, entry.input, entry.refusal)
     try:

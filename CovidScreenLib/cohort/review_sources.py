@@ -7,7 +7,7 @@ from CovidScreenLib.cohort.agreement import AGREEMENT, FORMAT
 from CovidScreenLib.core.files import real_path
 from CovidScreenLib.core.formats import read_json
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.storage.batch_index import Entry, is_batch_output
+from CovidScreenLib.storage.batch_index import IndexEntry, is_batch_output
 from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.trails import follow
 
@@ -21,7 +21,7 @@ def own_scan(folder: Path) -> Path | None:
     return next(map(real_path, follow(trail, folder)), None) if trail else None
 
 
-def cohort_of(scans: str | Path | None, entry: Entry) -> str | Path | None:
+def cohort_of(scans: str | Path | None, entry: IndexEntry) -> str | Path | None:
     """One case of a batch may be given its own scan in place of the cohort's folder."""
     trail = entry.scan or entry.input
     if scans is not None and (depth := len(Path(trail).parts)):

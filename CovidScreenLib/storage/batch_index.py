@@ -22,7 +22,7 @@ MOST_SCANS_LOOKED_FOR = 100
 
 
 @dataclass(frozen=True)
-class Entry:
+class IndexEntry:
     """Its paths are trails from the cohort's folder."""
 
     name: str
@@ -42,7 +42,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class BatchIndex:
-    entries: list[Entry]
+    entries: list[IndexEntry]
     scans: str | None = None
     """The trail from the output folder to the cohort's."""
     models: list[str] = field(default_factory=list)
@@ -92,7 +92,7 @@ def find_scans(out: Path, index: BatchIndex, given: str | Path | None = None) ->
     return out.parent if holds_scans(out.parent, [own for own in index.entries if own.input != "."]) else None
 
 
-def holds_scans(folder: Path, entries: list[Entry]) -> bool:
+def holds_scans(folder: Path, entries: list[IndexEntry]) -> bool:
     sample = entries[:: len(entries) // MOST_SCANS_LOOKED_FOR + 1]
     return any(next(follow(entry.input, folder), None) for entry in sample)
 
@@ -131,7 +131,7 @@ def _parsed(content: dict[str, Any]) -> BatchIndex:
     if content["format"] == 1:
         content = content | {"passed_over": list(content["passed_over"].items()), "is_migrated": False}
     values = {key: content[key] for key in BatchIndex.__annotations__}
-    return BatchIndex(**values | {"entries": [Entry(**entry) for entry in content["entries"]]})
+    return BatchIndex(**values | {"entries": [IndexEntry(**entry) for entry in content["entries"]]})
 
 
 def _of_the_first_release(out: Path) -> BatchIndex:
@@ -141,7 +141,7 @@ def _of_the_first_release(out: Path) -> BatchIndex:
     for row in table_rows(out):
         source = row["input"] if row["input"] in names else _unguarded(row["input"])
         name = names.get(source, _unguarded(row["case"]))
-        entries.append(Entry(name, source, None, name, row["reason"] if row["status"] == "refused" else None))
+        entries.append(IndexEntry(name, source, None, name, row["reason"] if row["status"] == "refused" else None))
     outputs = {"report": any(out.glob("*/report.pdf")), "dicom": any(out.glob("*/*.dcm")), "identify": False}
     return BatchIndex(entries, outputs=outputs, is_migrated=False)
 

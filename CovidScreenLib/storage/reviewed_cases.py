@@ -8,7 +8,7 @@ from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.export.mask_files import LUNGS, OPACITIES
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.storage.batch_index import Entry, find_scans, holds_scans, read_index, scans_not_found
+from CovidScreenLib.storage.batch_index import IndexEntry, find_scans, holds_scans, read_index, scans_not_found
 from CovidScreenLib.storage.results import is_result_of, read_findings, series_of
 from CovidScreenLib.storage.stored import StoredResult
 
@@ -53,7 +53,7 @@ def reviewed_cases(out: str | Path, scans: str | Path | None = None) -> list[Rev
     return cases
 
 
-def _case(entry: Entry, stored: StoredResult, root: Path) -> ReviewedCase:
+def _case(entry: IndexEntry, stored: StoredResult, root: Path) -> ReviewedCase:
     series = series_of(stored.findings)
     if (scan := next(entry.scans_in(root, series), None)) is None:
         sentence = "The scan of {case} is no longer in {folder}. Run the batch again."

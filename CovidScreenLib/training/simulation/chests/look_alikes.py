@@ -190,7 +190,7 @@ def _tortuous_aorta(chest: CoarseChest, left: Lung, random: np.random.Generator)
     fold_of_pleura = outside_mm(across - radius, depth - 0.5 * radius, random.uniform(0.3, 0.9) * radius)
     chest.intrude(_presence(fold_of_pleura) * chest.content, random.uniform(-90, 30))
     wall_mm = outside_mm(across, depth, radius)
-    blood = _blood_hu(chest, left) + random.normal(0, 4)
+    blood: NDArray | float = _blood_hu(chest, left) + random.normal(0, 4)
     if random.random() < 0.3:  # Thrombus lines the wall.
         blood = np.where(wall_mm + 5 * chest.noise(40, random) > -random.uniform(0, 10), 40, blood)
     plaque = random.choice((0, 0, 250)) * np.maximum(chest.noise(9, random) - 0.8, 0) * (wall_mm > -4)

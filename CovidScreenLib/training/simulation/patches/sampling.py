@@ -172,7 +172,7 @@ def _pleural_prior(patch: Patch, airless: NDArray, bulla: NDArray, random: np.ra
 
 
 def _can_host(patch: Patch) -> bool:
-    return np.count_nonzero(patch.lung[len(patch.lung) // 2, ::2, ::2] > 0.5) >= SMALLEST_HOST_PIXELS / 4
+    return bool(np.count_nonzero(patch.lung[len(patch.lung) // 2, ::2, ::2] > 0.5) >= SMALLEST_HOST_PIXELS / 4)
 
 
 def _is_below_the_dome(stack: Stack, z: int) -> bool:
