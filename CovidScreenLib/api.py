@@ -115,7 +115,7 @@ class Result(Analysis):
 def save(result: Result, folder: Path, outputs: Outputs, overwrite: bool) -> Saved:
     """As `Result.save`, for callers that tell the user when a reader's result stands in this one's place."""
     scan = next((trail_to(path, folder) for path in result.input_files), None)
-    models = [trail_to(path, folder) for path in result.model_files]
+    models = [trail_to(path, folder) for path in result.model_files or ()]
     inputs = (*result.input_files, *result.scan.source.dicom_files)
     provenance = Provenance(outputs, scan, models)
     return save_result(result, ResultFolder(folder, overwrite=overwrite, inputs=inputs), provenance)

@@ -18,7 +18,7 @@ from CovidScreenLib.core.notices import Notice, Private, Refusal, choice_among
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.core.threads import threads
 from CovidScreenLib.core.vocabulary import DEVICES, Labels, Lobe
-from CovidScreenLib.networks.models import Models
+from CovidScreenLib.networks.models import Models, with_anatomy
 from CovidScreenLib.networks.runtimes import CPU, loaded
 from CovidScreenLib.networks.segmenter.spec import Network, has_network
 from CovidScreenLib.networks.weights import ModelFile
@@ -51,6 +51,11 @@ def read_inputs(source: str | Path | sitk.Image, options: Options, progress: Pro
     scan = replace(scan, warnings=(*scan.warnings, *warnings))
     lobes = None if options.lobes is None else read_lobes(options.lobes, scan)
     return Inputs(scan, Methods(*methods, models.anatomy), options, segmenter, models.grader, models.lobes, lobes)
+
+
+def learned_methods(segmenter: ModelFile) -> Methods:
+    """As an analysis runs it by default."""
+    return Methods(Learned(segmenter), Learned(segmenter), with_anatomy(segmenter))
 
 
 def require_device(device: str) -> None:

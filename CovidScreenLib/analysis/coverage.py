@@ -18,7 +18,7 @@ SMALLEST_SHARE_OF_OTHER_LUNG = 0.4
 """A lung that has lost one lobe is still larger than this."""
 UNUSUAL_SHARE_OF_OTHER_LUNG = {"right": 0.72, "left": 0.58}
 """The left lung makes room for the heart, and is usually the smaller by a seventh."""
-AIRLESS_HU, LEAST_AERATED_SHARE = -200, 0.2
+NON_AERATED_HU, LEAST_AERATED_SHARE = -200, 0.2
 """A lung with less air cannot be told from a collapsed one, or from the fluid that fills the place of a removed one."""
 LEAST_IN_VIEW = 0.75
 """Chests with 85% in view are to be graded, and the share is only an estimate."""
@@ -108,7 +108,7 @@ def check_coverage(hu: Hounsfield, lungs: Labels, spacing: Spacing, source: Sour
     if share < UNUSUAL_SHARE_OF_OTHER_LUNG[smaller]:
         sentence = (
             "The {side} lung is only {share:.0%} of the other's size. "
-            "Check for airless or collapsed lung outside its outline."
+            "Check for atelectasis or consolidation outside its outline."
         )
         unequal = Notice("unequal_lungs", sentence, side=smaller, share=share)
     if extent.in_view < SCORED_FROM_IN_VIEW:
@@ -160,7 +160,7 @@ def _is_a_head_alone(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> bool:
     strides = [max(1, round(wanted / step)) for wanted, step in zip(SKULL_SAMPLE_MM, spacing, strict=True)]
     sample = tuple(slice(None, None, stride) for stride in strides)
     z_mm, y_mm, x_mm = np.multiply(spacing, strides)
-    aerated = (lungs[sample] > 0) & (hu[sample] < AIRLESS_HU)
+    aerated = (lungs[sample] > 0) & (hu[sample] < NON_AERATED_HU)
     if np.count_nonzero(aerated) * z_mm * y_mm * x_mm / 1000 > MOST_SINUS_ML:
         return False
     for plane in hu[sample]:
@@ -239,7 +239,7 @@ def _one_lung_missing(hu: Hounsfield, lungs: Labels, smaller: str, share: float)
         return Notice("lung_missing", sentence, side=smaller, share=share, causes=causes)
     for side in Side:
         sample = hu[:, ::2, ::2][lungs[:, ::2, ::2] == side.value]
-        if np.count_nonzero(sample < AIRLESS_HU) < LEAST_AERATED_SHARE * len(sample):
+        if np.count_nonzero(sample < NON_AERATED_HU) < LEAST_AERATED_SHARE * len(sample):
             sentence = "The {side} lung holds almost no air. {causes}"
             return Notice("lung_airless", sentence, side=side.name.lower(), causes=causes)
     return None

@@ -10,7 +10,7 @@ from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.accuracy import FoundLesion
 
 if TYPE_CHECKING:  # It would bring the networks into Slicer's own process.
-    from CovidScreenLib.segmentation.uncertainty import Doubt
+    from CovidScreenLib.segmentation.uncertainty import Uncertainty
 
 MOST_LESIONS, SMALLEST_ML = 30, 0.1
 """Of the opacities that a result lists."""
@@ -124,7 +124,7 @@ class Findings:
     density: dict[str, Density] | None
     """By right, left and total. Like `lobes` and `acquisition`, None only in results of release 0.1.0."""
     acquisition: Acquisition | None
-    doubt: "Doubt | None"
+    doubt: "Uncertainty | None"
     methods: dict[str, str]
     """By lungs and opacities: the method that drew them, or `user` for a mask that was given."""
     models: dict[str, str]

@@ -8,9 +8,13 @@ from CovidScreenLib.analysis.lobe_division import Division
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, Side, Spacing
 
 LEAST_SHARE_ON_OWN_SIDE = 0.8
+"""Tools differ only along the junction lines. Much more on the other side means a mirrored or misnumbered mask."""
 LEAST_SHARE_OF_CLEAR_LUNG_COVERED = 0.75
+"""Lobe tools leave out opacities and the lung's rim, but not a quarter of the clear lung."""
 SMALLEST_LOBE_ML = 10
+"""Less is a few stray voxels of that label."""
 COARSE_STEP_MM = 3
+"""Enough to find the nearest lobe for lung that has none."""
 _TOP_DOWN = (
     (Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE),
     (Lobe.RIGHT_UPPER, Lobe.RIGHT_LOWER),

@@ -61,8 +61,8 @@ def grader_input(spec: InputSpec, scan: Scan, masks: Segmentation) -> NDArray[np
     masks = masks.with_the_headers_sides()
     if spec.layout is not Layout.CONTEXT:
         return spec.prepare(scan.hu, masks.lungs, masks.opacities)
-    volume, above_limit = masks.chances.volume, masks.confidence_at is None and _is_above_limit(masks)
-    inflation = inflation_of(masks.chances.lung > 0.5, volume.spacing) / (2 * USUAL_INFLATION_CM2)
+    volume, above_limit = masks.probabilities.volume, masks.confidence_at is None and _is_above_limit(masks)
+    inflation = inflation_of(masks.probabilities.lung > 0.5, volume.spacing) / (2 * USUAL_INFLATION_CM2)
     prepared = np.zeros((len(Channel), len(Side), *spec.pyramid[0]), np.uint8)
     prepared[Channel.INFLATION] = round(min(inflation, 1) * LEVELS)
     for number, part in enumerate(_parts(spec, masks)):
@@ -72,7 +72,7 @@ def grader_input(spec: InputSpec, scan: Scan, masks: Segmentation) -> NDArray[np
 
 
 def reversed_axes(spec: InputSpec, masks: Segmentation) -> tuple[int, ...]:
-    return upright_axes(masks.contradictions) if spec.layout is Layout.CONTEXT else ()
+    return upright_axes(masks.orientation_flags) if spec.layout is Layout.CONTEXT else ()
 
 
 def on_input_grid(spec: InputSpec, masks: Segmentation, labels: Labels) -> NDArray[np.uint8]:
@@ -88,7 +88,7 @@ def _is_above_limit(masks: Segmentation) -> bool:
 
 
 def _parts(spec: InputSpec, masks: Segmentation) -> Iterator[_Part]:
-    volume = masks.chances.volume
+    volume = masks.probabilities.volume
     centres = volume.scan_centres()
     for side, scan_box in zip(Side, spec.boxes(masks.lungs), strict=True):
         box = tuple(_within(own, span) for own, span in zip(centres, scan_box, strict=True))
@@ -102,8 +102,8 @@ def _within(centres: NDArray, span: slice) -> slice:
 
 
 def _fields(part: _Part, masks: Segmentation, blank: bool, above_limit: bool) -> Iterator[tuple[Channel, NDArray]]:
-    chances, (low, high) = masks.chances, WINDOW_HU
-    hu, either_lung = chances.volume.hu[part.box], chances.lung[part.box] > 0.5
+    probabilities, (low, high) = masks.probabilities, WINDOW_HU
+    hu, either_lung = probabilities.volume.hu[part.box], probabilities.lung[part.box] > 0.5
     lung = either_lung & (part.sample(masks.lungs) == part.side)
     yield Channel.LUNG, lung
     image = (hu.clip(low, high) - low) / (high - low)
@@ -121,12 +121,12 @@ def _fields(part: _Part, masks: Segmentation, blank: bool, above_limit: bool) ->
     else:
         confidence[marked] = above_limit
     yield Channel.CONFIDENCE, confidence
-    opacity = confidence if chances.opacity is None else lung * chances.opacity[part.box]
+    opacity = confidence if probabilities.opacity is None else lung * probabilities.opacity[part.box]
     yield Channel.OPACITY, opacity
     yield Channel.SOLID, opacity * (hu > SOLID_ABOVE_HU)
-    if chances.anatomy is not None and chances.judged is not None:
-        beyond_the_mask = np.maximum(chances.anatomy - coarse(chances.judged, chances.volume), 0)
-        yield Channel.MISSED, ~either_lung * resize(beyond_the_mask, chances.lung.shape, part.box)
+    if probabilities.anatomy is not None and probabilities.judged is not None:
+        beyond_the_mask = np.maximum(probabilities.anatomy - coarse(probabilities.judged, probabilities.volume), 0)
+        yield Channel.MISSED, ~either_lung * resize(beyond_the_mask, probabilities.lung.shape, part.box)
 
 
 def _without_vessels(hu: NDArray) -> NDArray:

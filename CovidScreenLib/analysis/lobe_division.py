@@ -37,7 +37,7 @@ class Setting:
     """What else is known of the chest that bears on its lobes."""
 
     continuity: Continuity
-    contradictions: tuple[Output, ...]
+    orientation_flags: tuple[Output, ...]
     effusion_ml: dict[Side, float] | None
     """With any pleural air, since both press the lung."""
 
@@ -50,7 +50,7 @@ def own_lobes(inputs: Inputs, lungs: Labels, opacities: Labels, setting: Setting
         return Division(OWN, None, "Lobes cannot be found in slices that do not continue one another.")
     try:
         found = find_lobes(
-            scan.hu, lungs, scan.spacing, setting.contradictions, setting.effusion_ml, model=inputs.lobe_model
+            scan.hu, lungs, scan.spacing, setting.orientation_flags, setting.effusion_ml, model=inputs.lobe_model
         )
     except LobesNotFound as error:
         return Division(OWN, None, error.notice)

@@ -1,6 +1,7 @@
 """Inputs to an Analysis: masks, measurements, the checks on them, and the grade."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,7 @@ def measure(inputs: Inputs, found: Segmentation, progress: Progress = silent) ->
     warnings = [*inputs.scan.warnings, *found.warnings, *verdict.warnings, *_of_pleura(other), *counts.warnings]
     analysis = Analysis(
         **_grade_fields(inputs, evidence, verdict),
-        doubt=found.doubt,
+        doubt=found.uncertainty,
         **_extent_fields(found, counts),
         **other,
         lesions=lesions.listed,
@@ -126,12 +127,14 @@ def _count(inputs: Inputs, found: Segmentation) -> _Counts:
     scan, lungs, opacities = inputs.scan, found.lungs, found.opacities
     grading, warnings = None, list[Notice]()
     with threads() as pool:
-        dividing = pool.submit(divide, inputs, found, Setting(found.continuity, found.contradictions, found.pleural_ml))
+        dividing = pool.submit(
+            divide, inputs, found, Setting(found.continuity, found.orientation_flags, found.pleural_ml)
+        )
         coverage = check_coverage(scan.hu, lungs, scan.spacing, scan.source)
         if inputs.grader and not coverage.not_graded_because:
             grading = pool.submit(opinion_of, inputs, found, warnings)
-        upright = (np.flip(array, upright_axes(found.contradictions)) for array in (scan.hu, lungs, opacities))
-        regions = pool.submit(measure_regions, *upright, scan.spacing)
+        upright = partial(np.flip, axis=upright_axes(found.orientation_flags))
+        regions = pool.submit(measure_regions, upright(scan.hu), upright(lungs), upright(opacities), scan.spacing)
         components = pool.submit(find_components, opacities, scan.grid)
         division = dividing.result()
         histogram = pool.submit(count_densities, scan, found, division.labels, warnings)
@@ -155,7 +158,7 @@ def _weigh_opacities(inputs: Inputs, found: Segmentation, counts: _Counts) -> tu
 def _grade(inputs: Inputs, found: Segmentation, counts: _Counts, evidence: GradeEvidence) -> Verdict:
     """`decide`'s verdict, unless the scan or its masks cannot bear it."""
     scan, coverage = inputs.scan, counts.coverage
-    turned = TURNED if Output.TURNED in found.contradictions else None
+    turned = TURNED if Output.TURNED in found.orientation_flags else None
     unrelated = UNRELATED_SLICES if found.continuity is Continuity.UNRELATED else None
     if reason := joined(scan.defects) or turned or coverage.not_graded_because or unrelated:
         return Verdict(not_graded_because=reason, warnings=list(coverage.warnings))
@@ -242,7 +245,7 @@ def _provenance(inputs: Inputs, found: Segmentation, division: Division, verdict
         inputs.scan,
         {"segmenter": inputs.segmenter, "grader": inputs.grader if verdict.probabilities else None},
     )
-    if found.chances.anatomy is not None and inputs.methods.anatomy is not inputs.segmenter:
+    if found.probabilities.anatomy is not None and inputs.methods.anatomy is not inputs.segmenter:
         used["anatomy"] = inputs.methods.anatomy
     hashes = {role: model.sha256 for role, model in used.items() if model}
     return {

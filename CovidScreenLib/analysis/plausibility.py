@@ -24,10 +24,10 @@ MOST_TISSUE = 59_000
 """HU above air, times inflation, which a breath does not change. Up to 52,000 in our clear lungs, and from 66,000 in
 the same lungs with 200 HU of haze."""
 HAZY_FROM_HU = (-760, -690)
-"""Whatever the inflation: even haze is denser than the first, and our shallowest breath is darker than the second."""
+"""Whatever the inflation: even haze is denser than the first, and our lowest inspiration is darker than the second."""
 PRESSED_FROM_SHARE = 0.25
 """Of a lung's volume. So much fluid or air beside it makes it as small and dense as breathing out does."""
-NOTABLE_AIRLESS_PERCENT = 5
+NOTABLE_NON_AERATED_PERCENT = 5
 """Uncertain tissue beside healthy lungs reaches 4%, where the chest wall is as even as the phantom's."""
 
 
@@ -50,12 +50,12 @@ def check_plausibility(
         for side in Side
         if np.count_nonzero(clear == side) > LEAST_CLEAR_SHARE * np.count_nonzero(lungs)
     }
-    reason = _airless_outside(masks, involvement, volume_ml, grade)
+    reason = _non_aerated_outside(masks, involvement, volume_ml, grade)
     if masks.may_miss_haze and grade is not Grade.SEVERE:
         free = {name: own for name, own in density.items() if not is_pressed(Side[name.upper()], masks, volume_ml)}
         reason = reason or _hazy_unmarked(free, inflation_of(lungs > 0, (z, y, x)))
     warnings = _of_density(density, volume_ml["total"])
-    axes = upright_axes(masks.contradictions)
+    axes = upright_axes(masks.orientation_flags)
     if blur := breathing_blur(np.flip(hu, axes), np.flip(masks.lungs, axes), spacing, scan.source.slice_thickness_mm):
         return Plausibility(reason and joined([reason, blur]), [blur, *warnings])
     return Plausibility(reason, warnings)
@@ -65,18 +65,19 @@ def is_pressed(side: Side, masks: Segmentation, volume_ml: dict[str, float]) -> 
     return masks.pleural_ml[side] >= PRESSED_FROM_SHARE * volume_ml[side.name.lower()]
 
 
-def _airless_outside(
+def _non_aerated_outside(
     masks: Segmentation, involvement: dict[str, float], volume_ml: dict[str, float], grade: Grade
 ) -> Notice | None:
     grades = list(Grade)
     for side, uncertain_ml in masks.other_ml.get(OtherFinding.POSSIBLE_LUNG, {}).items():
         name = side.name.lower()
         at_most = (involvement[name] * volume_ml[name] + 100 * uncertain_ml) / (volume_ml[name] + uncertain_ml)
-        possible = grade_of(at_most, 100 * uncertain_ml >= NOTABLE_AIRLESS_PERCENT * volume_ml[name])
+        possible = grade_of(at_most, 100 * uncertain_ml >= NOTABLE_NON_AERATED_PERCENT * volume_ml[name])
         if grades.index(possible) > grades.index(grade):
             sentence = (
-                "{volume_ml:.0f} mL beside the {side} lung's outline may be airless lung, which would make the grade "
-                "{possible} rather than {grade}. It is drawn as uncertain tissue: call it pneumonia, or not lung."
+                "{volume_ml:.0f} mL beside the {side} lung's outline may be atelectasis or consolidation, which would "
+                "make the grade {possible} rather than {grade}. It is drawn as uncertain tissue: call it pneumonia, "
+                "or not lung."
             )
             return Notice("possible_lung", sentence, volume_ml=uncertain_ml, side=name, possible=possible, grade=grade)
     return None

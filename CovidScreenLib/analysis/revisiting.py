@@ -85,7 +85,7 @@ def _with_lobes(earlier: Analysis, inputs: Inputs) -> Analysis:
     chest = Chest(scan, inputs.methods.anatomy)
     anatomy = chest.anatomy if inputs.lobes is None else None
     effusion_ml = {Side[name.upper()]: float(ml) for name, ml in (earlier.effusion_ml or {}).items()}
-    setting = Setting(chest.volume.continuity, anatomy.contradictions if anatomy else (), effusion_ml or None)
+    setting = Setting(chest.volume.continuity, anatomy.orientation_flags if anatomy else (), effusion_ml or None)
     division = divide(inputs, earlier.masks, setting)
     warnings = list(earlier.warnings)
     histogram = count_densities(scan, earlier.masks, division.labels, warnings)

@@ -52,7 +52,7 @@ class LungSlices:
     @classmethod
     @one_blas_thread()
     def of(cls, scan: Scan, device: str, progress: Progress = silent) -> "LungSlices":
-        """The lungs are the shipped segmenter's, which keeps airless lung in them. Its opacities are not used.
+        """The lungs are the shipped segmenter's, which keeps non-aerated lung in them. Its opacities are not used.
 
         The anatomy network's coarse lungs alone would take half the time, but move a slice's probability by up to 0.5.
         """
@@ -64,7 +64,7 @@ class LungSlices:
     def levels(self) -> list[int]:
         """The working slices to score, from the feet."""
         lung = self.share > 0.5
-        if not self.is_volume:  # In a slice by itself, liver and muscle can pass for airless lung.
+        if not self.is_volume:  # In a slice by itself, liver and muscle can pass for non-aerated lung.
             lung &= self.chest.volume.hu < AERATED_BELOW_HU
         areas = np.count_nonzero(lung, axis=(1, 2)) * PIXEL_MM**2
         return np.flatnonzero(areas >= LEAST_LUNG_MM2).tolist()
@@ -116,7 +116,7 @@ class LungSlices:
 
     @property
     def _reversed_axes(self) -> tuple[int, ...]:
-        return upright_axes(self.chest.anatomy.contradictions) if self.chest.anatomy else ()
+        return upright_axes(self.chest.anatomy.orientation_flags) if self.chest.anatomy else ()
 
     @property
     def _rows_from_anterior(self) -> slice:

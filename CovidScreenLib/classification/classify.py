@@ -20,6 +20,7 @@ from CovidScreenLib.classification.pictures import (
 )
 from CovidScreenLib.classification.result import Classification
 from CovidScreenLib.core.installation import SHIPPED_SLICES
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.progress import Progress, portion, silent
 from CovidScreenLib.networks.runtimes import run_on
 from CovidScreenLib.networks.slices.trained import PictureClassifier, classifier_of
@@ -60,7 +61,7 @@ def classify(
         by_cell.require_ct(subject.modality, name)
         return by_cell.classify_picture(classifier, subject, name, overlays, chosen, working)
 
-    warnings: list[str] = []
+    warnings: list[Notice] = []
     result = run_on(device, work, warnings)
     if isinstance(subject, Picture):
         result = replace(result, attention=_like(image, result.attention), opacities=_like(image, result.opacities))

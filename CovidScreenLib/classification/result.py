@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 from PIL import Image
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.export.mask_files import write_compressed
 from CovidScreenLib.export.overlays import OPACITY_COLOURS
 from CovidScreenLib.export.tables import write_table
@@ -49,7 +50,7 @@ class Classification:
     """The heat map, 0 to 1, placed in the patient like the input."""
     opacities: sitk.Image | None = None
     """SPCNN's mask of the CT slices that were called abnormal: 1 ground glass, 2 consolidation."""
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
     @property
     def label(self) -> str:

@@ -14,12 +14,12 @@ NOT_GRADED = 0.8
 """Such a case has no grade until somebody looks, and its masks are often the cause."""
 A_WARNING = 0.1
 """Most warnings are about the scan, and leave the masks right."""
-HALF_AT_DOUBT_PERCENT = 3
+HALF_AT_UNCERTAIN_PERCENT = 3
 """Of the lungs' volume. About there, an error of 5 points in the involvement becomes as likely as not."""
-USUAL_LUNG_DOUBT_PERCENT = 4.5
+USUAL_LUNG_UNCERTAIN_PERCENT = 4.5
 """The soft rim of a good outline comes to 3 to 5%."""
 SPECKS_ML = 20
-"""The doubt about an outline counts against the opacities and this much more, since every chest has doubtful specks."""
+"""An outline's uncertainty counts against the opacities and this much more, since every chest has specks."""
 ERROR_SCALE_IF_UNMEASURED = 1
 """For the user's own masks: 5 points at the first boundary, about as much as two readers differ."""
 NOTHING_STANDS_OUT = "Nothing stands out."
@@ -44,13 +44,13 @@ class Concern(NamedTuple):
 
 
 def priority_of(findings: Findings) -> Priority:
-    """The concerns add up as independent chances do, and the heaviest gives the reason."""
+    """The concerns add up as independent probabilities do, and the heaviest gives the reason."""
     concerns = list(concerns_of(findings))
     heaviest = max(concerns, key=lambda concern: concern.weight, default=Concern(0, NOTHING_STANDS_OUT))
     score = 100 * (1 - math.prod(1 - concern.weight for concern in concerns))
     if heaviest.weight < LEAST_WORTH_TELLING:
         heaviest = Concern(0, findings.warnings[0] if findings.warnings else NOTHING_STANDS_OUT)
-    return Priority(round(score, 1), heaviest.reason, heaviest.place_lps_mm or _most_doubtful_place(findings))
+    return Priority(round(score, 1), heaviest.reason, heaviest.place_lps_mm or _most_uncertain_place(findings))
 
 
 def concerns_of(findings: Findings) -> Iterator[Concern]:
@@ -66,34 +66,34 @@ def concerns_of(findings: Findings) -> Iterator[Concern]:
 
 
 def _of_the_networks(findings: Findings) -> Iterator[Concern]:
-    doubt, lungs_ml = findings.doubt, findings.lung_volume_ml["total"]
-    if not (doubt and lungs_ml):
+    uncertainty, lungs_ml = findings.doubt, findings.lung_volume_ml["total"]
+    if not (uncertainty and lungs_ml):
         return
-    percent = 100 * doubt["opacity_ml"] / lungs_ml
+    percent = 100 * uncertainty["opacity_ml"] / lungs_ml
     yield Concern(
-        _saturating(percent, HALF_AT_DOUBT_PERCENT),
-        f"The network is unsure whether {doubt['opacity_ml']:.0f} mL, {percent:.1f}% of the lungs, is opaque.",
+        _saturating(percent, HALF_AT_UNCERTAIN_PERCENT),
+        f"The network is unsure whether {uncertainty['opacity_ml']:.0f} mL, {percent:.1f}% of the lungs, is opaque.",
     )
     marked_ml = lungs_ml * findings.involvement_percent["total"] / 100
     yield Concern(  # The overlap, by Dice, that the network expects to lose.
-        doubt["opacity_ml"] / (2 * marked_ml + doubt["opacity_ml"] + SPECKS_ML),
-        f"The network marks {marked_ml:.0f} mL as opaque, and is unsure of {doubt['opacity_ml']:.0f} mL.",
+        uncertainty["opacity_ml"] / (2 * marked_ml + uncertainty["opacity_ml"] + SPECKS_ML),
+        f"The network marks {marked_ml:.0f} mL as opaque, and is unsure of {uncertainty['opacity_ml']:.0f} mL.",
     )
-    if doubt["lung_ml"] is not None:
-        excess = max(0, 100 * doubt["lung_ml"] / lungs_ml - USUAL_LUNG_DOUBT_PERCENT)
+    if uncertainty["lung_ml"] is not None:
+        excess = max(0, 100 * uncertainty["lung_ml"] / lungs_ml - USUAL_LUNG_UNCERTAIN_PERCENT)
         yield Concern(
-            _saturating(excess, HALF_AT_DOUBT_PERCENT),
-            f"The network is unsure whether {doubt['lung_ml']:.0f} mL is lung.",
+            _saturating(excess, HALF_AT_UNCERTAIN_PERCENT),
+            f"The network is unsure whether {uncertainty['lung_ml']:.0f} mL is lung.",
         )
 
 
 def _of_a_boundary(findings: Findings) -> Concern:
-    """The chance of lying on the other side, were the range that of a normal error."""
+    """The probability of lying on the other side, were the range that of a normal error."""
     worse = max(findings.involvement_percent["right"], findings.involvement_percent["left"])
     boundary = min(MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT, key=lambda boundary: abs(boundary - worse))
     reach = (findings.accuracy["error_scale"] or ERROR_SCALE_IF_UNMEASURED) * math.sqrt(boundary)
-    chance = math.erfc(math.sqrt(2) * abs(worse - boundary) / reach) / 2  # The range is two standard deviations.
-    return Concern(chance, f"The worse lung's {worse:.1f}% is near the grade boundary at {boundary}%.")
+    probability = math.erfc(math.sqrt(2) * abs(worse - boundary) / reach) / 2  # The range is two standard deviations.
+    return Concern(probability, f"The worse lung's {worse:.1f}% is near the grade boundary at {boundary}%.")
 
 
 def _of_any_disease(findings: Findings) -> Iterator[Concern]:
@@ -116,8 +116,8 @@ def _of_any_disease(findings: Findings) -> Iterator[Concern]:
         yield Concern(1 - confidence, f"No opacity is certain: the surest is of {words}.", place)
 
 
-def _most_doubtful_place(findings: Findings) -> list[float] | None:
-    """Without the networks' doubt, the largest opacity."""
+def _most_uncertain_place(findings: Findings) -> list[float] | None:
+    """Without the networks' uncertainty, the largest opacity."""
     if findings.doubt and findings.doubt["position_lps_mm"] and not findings.edited:
         return findings.doubt["position_lps_mm"]
     largest = max(findings.lesions, key=lambda lesion: lesion["volume_ml"], default=None)

@@ -53,7 +53,7 @@ class Notice(str):
         notice._templates = {audience: f"{sentence} {own}".strip() for audience, own in advice.items()}
         return notice
 
-    def __getnewargs__(self) -> tuple[str, str]:
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return self.code, _literal(self)
 
     def worded(self, audience: Audience) -> str:

@@ -10,7 +10,7 @@ from CovidScreenLib.analysis.assessment import Assessment
 from CovidScreenLib.analysis.relabelling import Relabel
 from CovidScreenLib.core.notices import Private, Refusal, choice_among
 from CovidScreenLib.gui.actions import analysing, correcting, loading, measuring, results, reviewing
-from CovidScreenLib.gui.protocol.contents import Row, Saved, Told
+from CovidScreenLib.gui.protocol.contents import Row, SavedCase, Told
 from CovidScreenLib.gui.scene.belongings import Node, read_record
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps, wait_for
@@ -110,6 +110,6 @@ class CovidScreenLogic(ScriptedLoadableModuleLogic):
         return read_record(wait_for(analysing.classify(volume, model, options)))
 
 
-def _wait_until_saved(steps: Steps[Saved | None]) -> None:
+def _wait_until_saved(steps: Steps[SavedCase | None]) -> None:
     if (saved := wait_for(steps)) and saved.trouble:
         raise Refusal("stale_overview", "{trouble}", trouble=Private(saved.trouble))

@@ -65,7 +65,7 @@ def start_session(graph: bytes, threads: int, keeps_memory: bool = False) -> Cal
     return lambda batch: session.run(None, {INPUT: batch})[0]
 
 
-def run_on(name: str, work: Callable[[str], Answer], warnings: list[str], gpu_pays: bool = False) -> Answer:
+def run_on(name: str, work: Callable[[str], Answer], warnings: list[Notice], gpu_pays: bool = False) -> Answer:
     """Run `work` on the named device. If torch or the GPU fails in any way the CPU takes over, and `warnings` says so.
 
     `auto` is the CPU unless the work is so large that a GPU repays the seconds that torch and CUDA take to start.
@@ -83,7 +83,7 @@ def run_on(name: str, work: Callable[[str], Answer], warnings: list[str], gpu_pa
     return work(CPU)
 
 
-def device_for(name: str, warnings: list[str], gpu_pays: bool = False) -> str:
+def device_for(name: str, warnings: list[Notice], gpu_pays: bool = False) -> str:
     """Refuses a device that torch does not find."""
     if name == CPU or (name == "auto" and not (gpu_pays and _cuda_is_likely())):
         return CPU

@@ -28,7 +28,7 @@ Tube = tuple[ArrayLike, ArrayLike, float]
 
 
 @dataclass(frozen=True, eq=False)
-class Anatomy:
+class PhantomAnatomy:
     hu: NDArray
     lungs: Labels
     vessels: NDArray
@@ -37,7 +37,7 @@ class Anatomy:
     """Highest, near 2, on the pleura at the back."""
 
 
-def build_anatomy(shape: list[int], spacing: Spacing, random: np.random.Generator) -> Anatomy:
+def build_anatomy(shape: list[int], spacing: Spacing, random: np.random.Generator) -> PhantomAnatomy:
     axes = [((np.arange(n) - (n - 1) / 2) * step).astype(np.float32) for n, step in zip(shape, spacing, strict=True)]
     z, y, x = np.ix_(*axes)
 
@@ -76,7 +76,7 @@ def build_anatomy(shape: list[int], spacing: Spacing, random: np.random.Generato
 
     lungs = (pleural_space * np.where(x < 0, Side.RIGHT, Side.LEFT)).astype(np.uint8)
     vessels = _tubes(list(_vessel_trees(random)), axes, spacing)
-    return Anatomy(hu, lungs, vessels, np.minimum(cage, 1) ** 2 + y / 110)
+    return PhantomAnatomy(hu, lungs, vessels, np.minimum(cage, 1) ** 2 + y / 110)
 
 
 def _vessel_trees(random: np.random.Generator) -> Iterator[Tube]:
@@ -170,6 +170,8 @@ def make_phantom(
     return Phantom(np.maximum(hu, AIR_HU).round().astype(np.int16), anatomy.lungs, opacities, spacing)
 
 
-def _likelihood_of_disease(anatomy: Anatomy, spacing: Spacing, diffuse: bool, random: np.random.Generator) -> NDArray:
+def _likelihood_of_disease(
+    anatomy: PhantomAnatomy, spacing: Spacing, diffuse: bool, random: np.random.Generator
+) -> NDArray:
     patches = smooth_noise(anatomy.lungs.shape, spacing, 30, random)
     return patches if diffuse else patches + 1.6 * anatomy.peripheral_and_posterior

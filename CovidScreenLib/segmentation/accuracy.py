@@ -6,6 +6,8 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.notices import Notice
+
 FEWEST_PATIENTS_TO_TRUST = 4
 """Fewer left-out patients cannot show that a model works."""
 LEAST_LUNG_DICE, LEAST_OPACITY_DICE = 0.93, 0.5
@@ -49,7 +51,7 @@ class Accuracy:
         return {name: list(own) if isinstance(own, tuple) else own for name, own in asdict(self).items()}
 
     @property
-    def caution(self) -> str | None:
+    def caution(self) -> Notice | None:
         """What every result must say of a model that validated badly, or hardly at all."""
         if self.validated is None:
             return None
@@ -58,14 +60,19 @@ class Accuracy:
             self.validated["lung_dice"],
             self.validated["opacity_dice"],
         )
-        on_whom = f"on {patients} left-out patient{'s' * (patients != 1)}"
-        advice = "Its masks and grade may be far more wrong than the ranges suggest. Check the overlay."
         scores = (("lungs", lung, LEAST_LUNG_DICE), ("opacities", opacity, LEAST_OPACITY_DICE))
-        if poor := [f"{dice:.2f} for {name}" for name, dice, least in scores if dice is not None and dice < least]:
-            return f"The segmenter validated badly {on_whom}, with a Dice of {' and '.join(poor)}. {advice}"
-        if opacity is None:
-            return f"The segmenter was not validated on any patient with opacities. {advice}"
-        return f"The segmenter was validated only {on_whom}. {advice}" if patients < FEWEST_PATIENTS_TO_TRUST else None
+        poor = [f"{dice:.2f} for {name}" for name, dice, least in scores if dice is not None and dice < least]
+        if poor:
+            sentence = "The segmenter validated badly on {patients}, with a Dice of {dice}."
+        elif opacity is None:
+            sentence = "The segmenter was not validated on any patient with opacities."
+        elif patients < FEWEST_PATIENTS_TO_TRUST:
+            sentence = "The segmenter was validated only on {patients}."
+        else:
+            return None
+        sentence += " Its masks and grade may be far more wrong than the ranges suggest. Check the overlay."
+        left_out = f"{patients} left-out patient{'s' * (patients != 1)}"
+        return Notice("weak_validation", sentence, patients=left_out, dice=" and ".join(poor))
 
     def range_of(self, percent: float) -> list[float]:
         error = (self.error_scale or 0) * percent**0.5
@@ -73,6 +80,6 @@ class Accuracy:
         return [round(low, 2), round(min(100, percent + error), 2)]
 
     def confidence_in(self, evidence: NDArray) -> NDArray:
-        """The chance that a reader would outline each opacity."""
+        """The probability that a reader would outline each opacity."""
         assert self.calibration
         return 0.5 + 0.5 * np.tanh((self.calibration[0] + evidence @ self.calibration[1:]) / 2)

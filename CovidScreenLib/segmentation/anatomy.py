@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.resampling import resize
 from CovidScreenLib.core.vocabulary import AIR_HU, Mask
 from CovidScreenLib.networks.segmenter.spec import (
@@ -25,29 +26,29 @@ LONGEST_SCAN_MM = 2500
 AIR_AROUND = 2
 """Voxels. The network learnt that a scan ends in air."""
 POSSIBLE = 0.15
-"""Below this chance, a voxel is taken not to be lung."""
+"""Below this probability, a voxel is taken not to be lung."""
 LEAST_SHARE_OF_LARGEST = 0.1
 """A lung is not so much smaller than the other unless it has collapsed; a sinus or a loop of bowel is."""
 LEAST_SHARE_BESIDE_THE_LUNG = 0.3
-"""Of a component, at the level of the best aerated one. An airless lung lies beside the other; the brain does not."""
+"""Of a component, at the level of the best aerated one. A dense lung lies beside the other; the brain does not."""
 AERATED_BELOW_HU, LEAST_AERATED_SHARE = -200, 0.05
-"""Airless lung is known by the aerated lung beside it. With next to none in the whole scan, it is not lung."""
-CLEAR_MAJORITY = 0.7
-"""Headers are nearly always right, so half the votes are not enough to overrule one."""
-SHORTEST_LUNGS_MM, LEAST_VOTING_ML = 120, 1000
+"""Non-aerated lung is known by the aerated lung beside it. With next to none in the whole scan, it is not lung."""
+SURE_ENOUGH = 0.7
+"""Headers are nearly always right, so even odds are not enough to overrule one."""
+SHORTEST_LUNGS_MM, LEAST_TELLING_ML = 120, 1000
 """Less shows too little of apex, base and heart to tell how they lie, or how full they are."""
 
 
 @dataclass(frozen=True, eq=False)
 class Anatomy:
-    """The image and the chances on the coarse grid."""
+    """The image and the probabilities on the coarse grid."""
 
     hu: NDArray
     lung: NDArray
     effusion: NDArray
     pleural_air: NDArray | None
     """None for a model of format 2, which does not look for it."""
-    contradictions: tuple[Output, ...]
+    orientation_flags: tuple[Output, ...]
     """Those of `ORIENTATION` that hold, against the header."""
 
     @property
@@ -66,12 +67,12 @@ def are_tall(lung: Mask, voxel_mm: float = ANATOMY_VOXEL_MM) -> bool:
     return bool(np.count_nonzero(lung.any((1, 2))) * voxel_mm >= SHORTEST_LUNGS_MM)
 
 
-def upright_axes(contradictions: tuple[Output, ...]) -> tuple[int, ...]:
+def upright_axes(orientation_flags: tuple[Output, ...]) -> tuple[int, ...]:
     """The axes to reverse for the networks that learnt both mirror images alike: all but the anatomy's."""
-    return tuple(axis for axis, name in enumerate(ORIENTATION[:2]) if name in contradictions)
+    return tuple(axis for axis, name in enumerate(ORIENTATION[:2]) if name in orientation_flags)
 
 
-def find_anatomy(volume: WorkingVolume, model: ModelFile, device: str, warnings: list[str]) -> Anatomy:
+def find_anatomy(volume: WorkingVolume, model: ModelFile, device: str, warnings: list[Notice]) -> Anatomy:
     from CovidScreenLib.networks.segmenter.running import run_network
 
     def run(name: Network, hu: NDArray) -> dict[Output, NDArray]:
@@ -83,30 +84,30 @@ def find_anatomy(volume: WorkingVolume, model: ModelFile, device: str, warnings:
 
     hu = coarse(volume.hu, volume)
     halved = resize(hu, [max(1, round(count * ANATOMY_VOXEL_MM / ORIENTATION_VOXEL_MM)) for count in hu.shape])
-    contradictions = _voted(run(Network.ORIENTATION, halved), halved)
+    orientation_flags = _orientation_flags(run(Network.ORIENTATION, halved), halved)
     # The anatomy network knows on which side the aorta and the heart lie, so it must not see their mirror image.
-    axes = (*upright_axes(contradictions), *[2] * (Output.MIRRORED in contradictions))
+    axes = (*upright_axes(orientation_flags), *[2] * (Output.MIRRORED in orientation_flags))
     found = {name: np.flip(own, axes) for name, own in run(Network.ANATOMY, np.flip(hu, axes)).items()}
     space = _pleural_spaces(found[Output.PLEURAL_SPACE], hu < AERATED_BELOW_HU)
     effusion, rest = space * found[Output.EFFUSION], space * (1 - found[Output.EFFUSION])
     if Output.PLEURAL_AIR not in found:
-        return Anatomy(hu, rest, effusion, None, contradictions)
+        return Anatomy(hu, rest, effusion, None, orientation_flags)
     pleural_air = rest * found[Output.PLEURAL_AIR]
-    return Anatomy(hu, rest - pleural_air, effusion, pleural_air, contradictions)
+    return Anatomy(hu, rest - pleural_air, effusion, pleural_air, orientation_flags)
 
 
-def _voted(votes: dict[Output, NDArray], hu: NDArray) -> tuple[Output, ...]:
-    voters = votes[Output.PLEURAL_SPACE] > 0.5
-    aerated_ml = np.count_nonzero(voters & (hu < AERATED_BELOW_HU)) * ORIENTATION_VOXEL_MM**3 / 1000
-    if aerated_ml < LEAST_VOTING_ML or not are_tall(voters, ORIENTATION_VOXEL_MM):
+def _orientation_flags(outputs: dict[Output, NDArray], hu: NDArray) -> tuple[Output, ...]:
+    lung = outputs[Output.PLEURAL_SPACE] > 0.5
+    aerated_ml = np.count_nonzero(lung & (hu < AERATED_BELOW_HU)) * ORIENTATION_VOXEL_MM**3 / 1000
+    if aerated_ml < LEAST_TELLING_ML or not are_tall(lung, ORIENTATION_VOXEL_MM):
         return ()
-    found = tuple(name for name in ORIENTATION if _together(votes[name][voters]) > CLEAR_MAJORITY)
+    found = tuple(name for name in ORIENTATION if _together(outputs[name][lung]) > SURE_ENOUGH)
     return (Output.TURNED,) if Output.TURNED in found else found
 
 
-def _together(chances: NDArray) -> float:
+def _together(probabilities: NDArray) -> float:
     """By their mean log odds, as they were trained."""
-    return float(scipy.special.expit(scipy.special.logit(chances.clip(1e-7, 1 - 1e-7)).mean()))
+    return float(scipy.special.expit(scipy.special.logit(probabilities.clip(1e-7, 1 - 1e-7)).mean()))
 
 
 def _pleural_spaces(space: NDArray, aerated: Mask) -> NDArray:

@@ -11,23 +11,25 @@ CONFIDENT = 0.7
 READERS_CONFIDENCE, SUREST_OPACITY = 1.0, 0.99
 """What a reader draws or confirms is surer than anything that the network marks."""
 FAINTEST_SHOWN = 0.2
-"""Below this are specks that every healthy chest has, and that would bury the doubtful opacities worth a look."""
+"""Below this are specks that every healthy chest has, and that would bury the indeterminate opacities worth a look."""
 SUREST = 0.999
 """Keeps the log odds finite."""
 HAZE_UP_TO_HU, LEAST_CONTRAST_HU = -400, 20
+"""Denser voxels count as this, so that a vessel adds little contrast. The floor keeps its logarithm finite."""
 SOLID_ABOVE_HU = -250
+"""Lung this dense holds too little air to be told from the tissue around it by its density."""
 
 
-def evidence_of(chance: NDArray, lung_chance: NDArray, volume: WorkingVolume) -> tuple[NDArray, NDArray]:
+def evidence_of(probability: NDArray, lung_probability: NDArray, volume: WorkingVolume) -> tuple[NDArray, NDArray]:
     """The opacities, numbered from 1, and a row for each.
 
     It holds the logarithm of the volume in mL, the network's mean log odds, the logarithm of the contrast to the
     patient's lung in 100 HU, and the solid share: a small solid opacity is more often a vessel or the diaphragm.
     """
-    lung = lung_chance > 0.5
-    opaque = lung & (chance > 0.5)
-    pieces, count = scipy.ndimage.label(opaque)
-    numbers, hu = pieces[opaque] - 1, volume.hu[opaque]
+    lung = lung_probability > 0.5
+    opaque = lung & (probability > 0.5)
+    components, count = scipy.ndimage.label(opaque)
+    numbers, hu = components[opaque] - 1, volume.hu[opaque]
     sizes = np.bincount(numbers, minlength=count)
 
     def means(values: NDArray) -> NDArray:
@@ -35,8 +37,10 @@ def evidence_of(chance: NDArray, lung_chance: NDArray, volume: WorkingVolume) ->
 
     lung_hu = np.median(volume.hu[lung][::7]) if count else 0
     contrast = np.maximum(means(np.minimum(hu, HAZE_UP_TO_HU)) - lung_hu, LEAST_CONTRAST_HU)
-    # Solid tissue is surely opaque if it is lung, so there the doubt is whether it is lung.
+    # Solid tissue is surely opaque if it is lung, so there the question is whether it is lung.
     solid = hu > SOLID_ABOVE_HU
-    log_odds = means(scipy.special.logit(np.minimum(chance[opaque] * np.where(solid, lung_chance[opaque], 1), SUREST)))
+    log_odds = means(
+        scipy.special.logit(np.minimum(probability[opaque] * np.where(solid, lung_probability[opaque], 1), SUREST))
+    )
     columns = np.log(sizes * volume.voxel_ml), log_odds, np.log(contrast / 100), means(solid)
-    return pieces, np.column_stack(columns)
+    return components, np.column_stack(columns)

@@ -12,7 +12,7 @@ from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Opaci
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import coarse
 from CovidScreenLib.segmentation.learned import Learned
-from CovidScreenLib.segmentation.other_findings import AIRLESS_ABOVE_HU, SMALLEST_EFFUSION_ML
+from CovidScreenLib.segmentation.other_findings import NON_AERATED_ABOVE_HU, SMALLEST_EFFUSION_ML
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, Lungs, Opacities, OpacityMethod
 
 LEAST_SHARE_OF_A_SIDE = 0.9
@@ -21,7 +21,7 @@ FLUID_REACH_VOXELS = 2
 """Of the anatomy's coarse grid, which misses an effusion's thin edges."""
 """Two labels are the two lungs if each lies nearly all on one side. Otherwise they mean something else."""
 AROUND_A_CHANGE = (3, 7, 7)
-"""Working voxels. A deleted opacity must take with it the faint rim of chance that lay outside its outline."""
+"""Working voxels. A deleted opacity must take with it the faint rim of probability that lay outside its outline."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class OtherToolsLungs:
         own = Learned(chest.anatomy_model).lungs(chest)
         near_fluid = scipy.ndimage.maximum_filter(fluid, 2 * FLUID_REACH_VOXELS + 1)
         taken = volume.enlarge(resize(near_fluid, volume.hu.shape), within=given.labels)
-        taken &= (own.labels == 0) & (chest.scan.hu > AIRLESS_ABOVE_HU)
+        taken &= (own.labels == 0) & (chest.scan.hu > NON_AERATED_ABOVE_HU)
         if self.opacities is not None:
             taken &= self.opacities == 0
         volume_ml = np.count_nonzero(taken) * np.prod(chest.scan.spacing) / 1000
@@ -134,11 +134,11 @@ class Corrected:
         if has_only_a_limit and self.drawn_by[1].name != Learned.name:
             return Opacities(labels, self.accuracy)
         drawn = self.drawn_by[1].opacities(chest, self.drawn_lungs)
-        if drawn.chance is not None and (changed := (labels > 0) != (drawn.labels > 0)).any():
+        if drawn.probability is not None and (changed := (labels > 0) != (drawn.labels > 0)).any():
             near = scipy.ndimage.maximum_filter(chest.volume.share_of(changed) > 0, AROUND_A_CHANGE)
-            drawn = replace(drawn, chance=np.where(near, chest.volume.share_of(labels > 0), drawn.chance))
+            drawn = replace(drawn, probability=np.where(near, chest.volume.share_of(labels > 0), drawn.probability))
         if has_only_a_limit:
-            return Opacities(labels, self.accuracy, chance=drawn.chance)
+            return Opacities(labels, self.accuracy, probability=drawn.probability)
         if (as_drawn := drawn.confidence_at) is None:
             return replace(drawn, labels=labels)
 

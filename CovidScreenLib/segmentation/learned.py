@@ -29,11 +29,12 @@ from CovidScreenLib.segmentation.anatomy import POSSIBLE, are_tall, coarse, upri
 from CovidScreenLib.segmentation.confidence import FAINTEST_SHOWN, SUREST_OPACITY, evidence_of
 from CovidScreenLib.segmentation.morphology import Box, bounding_box
 from CovidScreenLib.segmentation.nodules import nodules_apart
-from CovidScreenLib.segmentation.one_slice import false_airless_lung, joined_across_slices
+from CovidScreenLib.segmentation.one_slice import false_non_aerated_lung, joined_across_slices
 from CovidScreenLib.segmentation.pleura import effusion_of, pleural_air_of
-from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities, OpacityChances
+from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities, OpacityProbabilities
 
 AROUND_THE_BODY_MM = 12
+"""Air around the skin, so that the crop is not taken for an edge of the body."""
 CONTEXT_MM = 18
 """Of chest wall around the lungs, which the network reads their edge against."""
 REACH_VOXELS = 2
@@ -44,7 +45,7 @@ class Prediction(NamedTuple):
     """Probabilities on the working grid."""
 
     lung: NDArray
-    opacities: OpacityChances
+    opacities: OpacityProbabilities
     pleural: dict[OtherFinding, NDArray]
 
 
@@ -58,32 +59,32 @@ class Learned:
         return Accuracy.of(self.model.settings["accuracy"])
 
     def lungs(self, chest: Chest) -> Lungs:
-        share, chances, pleural = self.predict(chest)
+        share, probabilities, pleural = self.predict(chest)
         judged = sum(pleural.values(), share)
-        return Lungs(chest.with_sides(chest.volume.enlarge(share), share), share, judged, chances, pleural)
+        return Lungs(chest.with_sides(chest.volume.enlarge(share), share), share, judged, probabilities, pleural)
 
     def opacities(self, chest: Chest, lungs: Lungs) -> Opacities:
         volume, accuracy = chest.volume, self.accuracy
-        chances = lungs.chances or self._chances_within(chest, lungs)
-        opacity, nodules = nodules_apart(chances, lungs.share, volume)
-        chance, confidence_at = opacity, None
+        probabilities = lungs.probabilities or self._probabilities_within(chest, lungs)
+        opacity, nodules = nodules_apart(probabilities, lungs.share, volume)
+        probability, confidence_at = opacity, None
         if accuracy.calibration and volume.continuity is Continuity.VOLUME:
-            pieces, evidence = evidence_of(chance, lungs.share, volume)
+            components, evidence = evidence_of(probability, lungs.share, volume)
             confidences = np.concatenate([[np.nan], accuracy.confidence_in(evidence).clip(max=SUREST_OPACITY)])
-            chance = np.where((confidences < FAINTEST_SHOWN)[pieces], 0, chance)
+            probability = np.where((confidences < FAINTEST_SHOWN)[components], 0, probability)
 
             def confidence_at(voxels: NDArray) -> NDArray:
-                return confidences[pieces[volume.nearest(voxels)]]
+                return confidences[components[volume.nearest(voxels)]]
 
-        opaque = volume.enlarge(chance, within=lungs.labels)
-        labels = volume.enlarge_labels(np.uint8(Opacity.GROUND_GLASS) + (chances.consolidation > 0.5), opaque)
+        opaque = volume.enlarge(probability, within=lungs.labels)
+        labels = volume.enlarge_labels(np.uint8(Opacity.GROUND_GLASS) + (probabilities.consolidation > 0.5), opaque)
         other = {} if nodules is None else {OtherFinding.NODULE: nodules}
-        return Opacities(labels, accuracy, confidence_at, chance=opacity, other_findings=other)
+        return Opacities(labels, accuracy, confidence_at, probability=opacity, other_findings=other)
 
     def predict(self, chest: Chest) -> Prediction:
         return self._run(chest, chest.anatomy.lung if chest.anatomy else None)
 
-    def _chances_within(self, chest: Chest, lungs: Lungs) -> OpacityChances:
+    def _probabilities_within(self, chest: Chest, lungs: Lungs) -> OpacityProbabilities:
         """Another method's lungs stand in for the anatomy."""
         return self._run(chest, coarse(lungs.share, chest.volume) if chest.anatomy else None).opacities
 
@@ -91,7 +92,7 @@ class Learned:
         """`prior` is the probability of lung on the coarse grid."""
         if caution := self.accuracy.caution:
             chest.warnings.append(caution)
-        volume, axes = chest.volume, upright_axes(chest.anatomy.contradictions if chest.anatomy else ())
+        volume, axes = chest.volume, upright_axes(chest.anatomy.orientation_flags if chest.anatomy else ())
         spec, region = spec_of(self.model, Network.OPACITY), None
         one_slice = Input.HU_BELOW not in spec.inputs
         if prior is not None and chest.anatomy:
@@ -119,10 +120,10 @@ class Learned:
                 air[box] = pleural_air_of(air[box] * within, lung[box], volume.hu[box], volume.spacing)
                 pleural = {OtherFinding.EFFUSION: fluid, OtherFinding.PLEURAL_AIR: air}
         if one_slice and prior is not None:
-            lung[box] *= ~false_airless_lung(volume.hu[box], resize(prior, volume.hu.shape, box))
+            lung[box] *= ~false_non_aerated_lung(volume.hu[box], resize(prior, volume.hu.shape, box))
             opacity[box] = joined_across_slices(opacity[box], lung[box] > 0.5, volume)
         return Prediction(
-            lung, OpacityChances(opacity, fields[Output.CONSOLIDATION], fields.get(Output.NODULE)), pleural
+            lung, OpacityProbabilities(opacity, fields[Output.CONSOLIDATION], fields.get(Output.NODULE)), pleural
         )
 
 

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.vocabulary import Mask, Spacing
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.morphology import bounding_box, count_by_region
-from CovidScreenLib.segmentation.protocol import OpacityChances
+from CovidScreenLib.segmentation.protocol import OpacityProbabilities
 
 NODULE_ML = (0.5, 180)
-"""Balls of 10 and of 70 mm. A smaller one is as often a vessel, and a larger one may be an airless lobe."""
+"""Balls of 10 and of 70 mm. A smaller one is as often a vessel, and a larger one may be a non-aerated lobe."""
 LEAST_SURENESS = 0.85
 """What might be pneumonia counts as pneumonia. The nodular patches of COVID-19 in our data stay below this."""
 LEAST_AXIS_RATIO, LEAST_FILL = 0.45, 0.8
@@ -23,17 +23,19 @@ RIM_VOXELS = 2
 """Around a nodule, the blur of its edge."""
 
 
-def nodules_apart(chances: OpacityChances, lung: NDArray, volume: WorkingVolume) -> tuple[NDArray, NDArray | None]:
+def nodules_apart(
+    probabilities: OpacityProbabilities, lung: NDArray, volume: WorkingVolume
+) -> tuple[NDArray, NDArray | None]:
     """The probability of opacity without the nodules, and that of the nodules if they can be looked for."""
-    if chances.nodule is None or volume.continuity is not Continuity.VOLUME:
-        return chances.opacity, None
-    opaque = (lung > 0.5) & (chances.opacity > 0.5)
+    if probabilities.nodule is None or volume.continuity is not Continuity.VOLUME:
+        return probabilities.opacity, None
+    opaque = (lung > 0.5) & (probabilities.opacity > 0.5)
     box, nodules = bounding_box(opaque, RIM_VOXELS), np.zeros(lung.shape, np.float32)
-    cores = _solitary(chances.nodule[box] * opaque[box], opaque[box], volume)
+    cores = _solitary(probabilities.nodule[box] * opaque[box], opaque[box], volume)
     if not cores.any():
-        return chances.opacity, nodules
+        return probabilities.opacity, nodules
     whole = scipy.ndimage.binary_dilation(cores, iterations=RIM_VOXELS, mask=opaque[box])
-    with_edge, opacity = whole | (scipy.ndimage.binary_dilation(whole) & ~opaque[box]), chances.opacity.copy()
+    with_edge, opacity = whole | (scipy.ndimage.binary_dilation(whole) & ~opaque[box]), probabilities.opacity.copy()
     nodules[box] = with_edge * np.minimum(opacity[box], lung[box])
     opacity[box] *= ~with_edge
     return opacity, nodules

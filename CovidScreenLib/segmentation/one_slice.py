@@ -13,11 +13,17 @@ from CovidScreenLib.segmentation.anatomy import POSSIBLE
 from CovidScreenLib.segmentation.morphology import count_by_region
 
 DOME_REACH_MM = 5
+"""A thick slice's blur of the diaphragm has ended this far from it."""
 THINNEST_BLURRING_MM = 1.5
-AIRLESS_ABOVE_HU = -250
+"""Thinner slices do not blur the diaphragm into the lung."""
+NON_AERATED_ABOVE_HU = -250
+"""Denser than ground glass, so that one slice cannot tell it from the liver or the stomach."""
 DOME_FALL = 0.35
+"""Of the probability of opacity. A blur fades by this much towards the lung, and a true opacity does not."""
 ACROSS_SLICES_MM = 3.2
+"""About a slice either way: a true opacity goes on in the next, and a vessel's blur does not."""
 SMALLEST_OPACITY_ML = 0.7
+"""A ball of 11 mm. With no confidence in single opacities, smaller ones cannot be told from vessels."""
 
 
 def on_the_dome(opaqueness: NDArray, fall: float, lung: Mask, slice_mm: float) -> Mask:
@@ -34,9 +40,9 @@ def on_the_dome(opaqueness: NDArray, fall: float, lung: Mask, slice_mm: float) -
     return grazed
 
 
-def false_airless_lung(hu: NDArray, anatomy: NDArray) -> Mask:
+def false_non_aerated_lung(hu: NDArray, anatomy: NDArray) -> Mask:
     """In one slice the diaphragm and a full stomach look like consolidation, so there the anatomy network decides."""
-    return (hu > AIRLESS_ABOVE_HU) & (anatomy < POSSIBLE)
+    return (hu > NON_AERATED_ABOVE_HU) & (anatomy < POSSIBLE)
 
 
 def joined_across_slices(opacity: NDArray, lung: Mask, volume: WorkingVolume) -> NDArray:
@@ -46,7 +52,7 @@ def joined_across_slices(opacity: NDArray, lung: Mask, volume: WorkingVolume) ->
     for own, other in ((np.s_[1:], np.s_[:-1]), (np.s_[:-1], np.s_[1:])):
         smooth[own] += np.float32(neighbour / (1 + 2 * neighbour)) * (opacity[other] - opacity[own]) * lung[other]
     opaque = lung & (smooth > 0.5)
-    pieces = scipy.ndimage.label(opaque)[0]
-    specks = count_by_region(pieces, opaque) * volume.voxel_ml < SMALLEST_OPACITY_ML
-    smooth[opaque] *= ~specks[pieces[opaque]]
+    components = scipy.ndimage.label(opaque)[0]
+    specks = count_by_region(components, opaque) * volume.voxel_ml < SMALLEST_OPACITY_ML
+    smooth[opaque] *= ~specks[components[opaque]]
     return smooth

@@ -14,7 +14,7 @@ from CovidScreenLib.segmentation.anatomy import POSSIBLE, Anatomy, coarse
 from CovidScreenLib.segmentation.protocol import Chest, Lungs, Opacities
 from CovidScreenLib.segmentation.sides import are_swapped
 
-AIRLESS_ABOVE_HU = -300
+NON_AERATED_ABOVE_HU = -300
 """No lung finder misses what is darker."""
 SMALLEST_EFFUSION_ML = 30
 """Less is a layer of one or two of the anatomy's coarse voxels, which cannot be told from the chest wall."""
@@ -117,8 +117,8 @@ def _coarse_collection(probability: NDArray, lungs: Lungs, anatomy: Anatomy, vol
 
 
 def _possible_lung(answered: NDArray, anatomy: Anatomy, volume: WorkingVolume) -> NDArray:
-    free, airless = 1 - coarse(answered > 0.5, volume), anatomy.hu > AIRLESS_ABOVE_HU
-    return free * _with_a_core((anatomy.lung > POSSIBLE) & (free > 0.5) & airless, 1)
+    free, non_aerated = 1 - coarse(answered > 0.5, volume), anatomy.hu > NON_AERATED_ABOVE_HU
+    return free * _with_a_core((anatomy.lung > POSSIBLE) & (free > 0.5) & non_aerated, 1)
 
 
 def _columns_of(anatomy: Anatomy) -> Mapping[Side, slice]:

@@ -22,10 +22,10 @@ MOST_BALLS_IN_A_BULLA = 5
 
 
 def effusion_of(probability: NDArray, lung: NDArray, lung_prior: NDArray, spacing: Spacing) -> NDArray:
-    """What is surely lung by the `lung_prior` is airless lung, and is added to `lung` in place."""
-    airless = probability * (lung_prior > SURELY_LUNG)
-    np.minimum(lung + airless, 1, out=lung)
-    fluid = probability - airless
+    """What is surely lung by the `lung_prior` is non-aerated lung, and is added to `lung` in place."""
+    non_aerated = probability * (lung_prior > SURELY_LUNG)
+    np.minimum(lung + non_aerated, 1, out=lung)
+    fluid = probability - non_aerated
     likely = fluid > 0.5
     return np.where(likely & ~_large(likely, SMALLEST_EFFUSION_ML, spacing), 0, fluid)
 

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.vocabulary import Labels, Mask, OtherFinding
 from CovidScreenLib.networks.weights import ModelFile
@@ -28,7 +29,7 @@ class Chest:
     anatomy_model: ModelFile | None = None
     device: str = "auto"
     progress: Progress = silent
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
 
     @cached_property
     def volume(self) -> WorkingVolume:
@@ -52,7 +53,7 @@ class Chest:
 
 
 @dataclass(frozen=True, eq=False)
-class OpacityChances:
+class OpacityProbabilities:
     """On the working grid."""
 
     opacity: NDArray
@@ -71,7 +72,7 @@ class Lungs:
     """How much each working voxel is lung."""
     judged: NDArray | None
     """The working voxels whose being lung is settled, either way. None where a reader has answered for all."""
-    chances: OpacityChances | None = None
+    probabilities: OpacityProbabilities | None = None
     """If the same pass found them."""
     other_findings: Mapping[OtherFinding, NDArray] = field(default_factory=dict)
     """The probability of each that the method looks for, over the working volume's extent at any resolution.
@@ -88,7 +89,7 @@ class Opacities:
     confidence_at: Callable[[NDArray], NDArray] | None = None
     """For the scan's voxels `[voxel, axis]`. None if the method has only a detection limit."""
     may_miss_haze: bool = True
-    chance: NDArray | None = None
+    probability: NDArray | None = None
     """Of opacity, on the working grid. None if the method has none."""
     other_findings: Mapping[OtherFinding, NDArray] = field(default_factory=dict)
     """As in `Lungs`. A NODULE is taken out of `labels`."""

@@ -6,20 +6,19 @@ from dataclasses import dataclass, replace
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.masks import Masks
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import one_blas_thread, threads
 from CovidScreenLib.core.vocabulary import PLEURAL, Labels, OtherFinding, Side
-from CovidScreenLib.networks.models import with_anatomy
 from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
-from CovidScreenLib.segmentation.learned import Learned
 from CovidScreenLib.segmentation.other_findings import ReadersFindings, VolumesMl, draw, find_other_findings
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, OpacityMethod
 from CovidScreenLib.segmentation.sides import are_swapped, judge_sides, swapped
-from CovidScreenLib.segmentation.uncertainty import Doubt, doubt_of
+from CovidScreenLib.segmentation.uncertainty import Uncertainty, uncertainty_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +26,12 @@ class Methods:
     lungs: LungMethod
     opacities: OpacityMethod
     anatomy: ModelFile | None = None
-    """The model whose anatomy network finds effusion and airless lung, whichever method outlines the lungs."""
+    """The model whose anatomy network finds effusion and non-aerated lung, whichever method outlines the lungs."""
     readers_findings: ReadersFindings | None = None
-
-    @classmethod
-    def learned(cls, model: ModelFile) -> "Methods":
-        return cls(Learned(model), Learned(model), with_anatomy(model))
 
 
 @dataclass(frozen=True, eq=False)
-class Chances:
+class Probabilities:
     """What the methods believed before they drew the masks, on the working grid."""
 
     volume: WorkingVolume
@@ -58,12 +53,12 @@ class Segmentation(Masks):
     may_miss_haze: bool
     other_ml: VolumesMl
     """Of each other finding that was looked for."""
-    contradictions: tuple[Output, ...]
+    orientation_flags: tuple[Output, ...]
     """How the anatomy contradicts the header."""
     continuity: Continuity
-    warnings: list[str]
-    chances: Chances
-    doubt: Doubt | None = None
+    warnings: list[Notice]
+    probabilities: Probabilities
+    uncertainty: Uncertainty | None = None
     possible_lung: NDArray | None = None
     """As in `OtherFindings`."""
 
@@ -84,7 +79,7 @@ class Segmentation(Masks):
     def with_possible_lung_drawn(self) -> Labels:
         labels = self["other_findings"].copy()
         if self.possible_lung is not None:
-            draw(OtherFinding.POSSIBLE_LUNG, self.possible_lung, self.chances.volume, labels, beside=self.lungs)
+            draw(OtherFinding.POSSIBLE_LUNG, self.possible_lung, self.probabilities.volume, labels, beside=self.lungs)
         return labels
 
 
@@ -98,9 +93,9 @@ def segment(scan: Scan, methods: Methods, device: str = "auto", progress: Progre
     if caution := opacities.accuracy.caution:  # That of the model that drew them holds for corrected masks too.
         chest.warnings.append(caution)
     with threads() as pool:
-        doubt = pool.submit(doubt_of, lungs, opacities.chance, volume, scan.grid)
+        uncertainty = pool.submit(uncertainty_of, lungs, opacities.probability, volume, scan.grid)
         other = find_other_findings(chest, lungs, opacities, methods.readers_findings)
-    flags = chest.anatomy.contradictions if chest.anatomy else ()
+    flags = chest.anatomy.orientation_flags if chest.anatomy else ()
     must_swap, of_the_sides = judge_sides(lungs.labels, flags, bool(scan.source.dicom_files))
     by_header = Segmentation(
         lungs=lungs.labels,
@@ -111,12 +106,12 @@ def segment(scan: Scan, methods: Methods, device: str = "auto", progress: Progre
         other_findings=other.labels,
         other_ml=other.volumes_ml,
         possible_lung=other.possible_lung,
-        contradictions=flags,
+        orientation_flags=flags,
         continuity=volume.continuity,
         warnings=list(dict.fromkeys([*chest.warnings, *of_the_sides])),
-        chances=Chances(
-            volume, lungs.share, lungs.judged, opacities.chance, chest.anatomy.lung if chest.anatomy else None
+        probabilities=Probabilities(
+            volume, lungs.share, lungs.judged, opacities.probability, chest.anatomy.lung if chest.anatomy else None
         ),
-        doubt=doubt.result(),
+        uncertainty=uncertainty.result(),
     )
     return by_header.with_sides_swapped() if must_swap else by_header

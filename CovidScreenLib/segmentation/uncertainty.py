@@ -12,10 +12,10 @@ from CovidScreenLib.segmentation.morphology import bounding_box
 from CovidScreenLib.segmentation.protocol import Lungs
 
 PLACE_MM = 20
-"""Doubt is summed over a cube of this size, so that a doubtful patch outweighs the thin rim that every outline has."""
+"""Uncertainty is summed over a cube of this size, so that a patch outweighs the thin rim that every outline has."""
 
 
-class Doubt(TypedDict):
+class Uncertainty(TypedDict):
     lung_ml: float | None
     """The volume that the network expects to have put on the wrong side of the lungs' outline. None if it drew none."""
     opacity_ml: float
@@ -24,35 +24,37 @@ class Doubt(TypedDict):
     """Where most of both lies."""
 
 
-def doubt_of(lungs: Lungs, opacity_chance: NDArray | None, volume: WorkingVolume, grid: Grid) -> Doubt | None:
-    """`opacity_chance` is on the working grid, and None for a method that has none."""
-    if opacity_chance is None or not (lungs.share > 0.5).any():
+def uncertainty_of(
+    lungs: Lungs, opacity_probability: NDArray | None, volume: WorkingVolume, grid: Grid
+) -> Uncertainty | None:
+    """`opacity_probability` is on the working grid, and None for a method that has none."""
+    if opacity_probability is None or not (lungs.share > 0.5).any():
         return None
     box = bounding_box(lungs.share > 0.05)
     share = lungs.share[box]
-    of_opacities = _chance_of_error(opacity_chance[box]) * (share > 0.5)
-    of_lungs = _chance_of_error(share) if lungs.chances else None
+    of_opacities = _probability_of_error(opacity_probability[box]) * (share > 0.5)
+    of_lungs = _probability_of_error(share) if lungs.probabilities else None
     both = of_opacities if of_lungs is None else of_opacities + of_lungs
     position = None
     if both.any():
         index = np.add(_centre_of_most(both, volume), [span.start for span in box])
         position = grid.position(_on_the_scan(index, volume)).round(2).tolist()
-    return Doubt(
+    return Uncertainty(
         lung_ml=None if of_lungs is None else round(float(of_lungs.sum()) * volume.voxel_ml, 1),
         opacity_ml=round(float(of_opacities.sum()) * volume.voxel_ml, 1),
         position_lps_mm=position,
     )
 
 
-def _chance_of_error(chance: NDArray) -> NDArray:
-    return np.minimum(chance, 1 - chance)
+def _probability_of_error(probability: NDArray) -> NDArray:
+    return np.minimum(probability, 1 - probability)
 
 
-def _centre_of_most(doubt: NDArray, volume: WorkingVolume) -> tuple:
-    """A voxel that is doubtful itself. Squares, as one undecided voxel says more than ten that are nearly sure."""
+def _centre_of_most(uncertainty: NDArray, volume: WorkingVolume) -> tuple:
+    """A voxel that is uncertain itself. Squares, as one undecided voxel says more than ten that are nearly sure."""
     cube = [max(1, round(PLACE_MM / step)) for step in volume.spacing]
-    around = scipy.ndimage.uniform_filter(doubt**2, cube, mode="constant")
-    return np.unravel_index((around * doubt).argmax(), doubt.shape)
+    around = scipy.ndimage.uniform_filter(uncertainty**2, cube, mode="constant")
+    return np.unravel_index((around * uncertainty).argmax(), uncertainty.shape)
 
 
 def _on_the_scan(index: NDArray, volume: WorkingVolume) -> NDArray:

@@ -131,7 +131,8 @@ def _parsed(content: dict[str, Any]) -> BatchIndex:
     if content["format"] == 1:
         content = content | {"passed_over": list(content["passed_over"].items()), "is_migrated": False}
     values = {key: content[key] for key in BatchIndex.__annotations__}
-    return BatchIndex(**values | {"entries": [IndexEntry(**entry) for entry in content["entries"]]})
+    values["entries"] = [IndexEntry(**entry) for entry in content["entries"]]
+    return BatchIndex(**values)
 
 
 def _of_the_first_release(out: Path) -> BatchIndex:

@@ -58,7 +58,9 @@ class OutputFolder:
         with writing_to(self.path):
             self._protect_inputs()
             self._require_room()
-            claims = {name: claim for name, claim in self.claims().items() if claim is not Claim.UNVERIFIED}
+            claims: dict[str, Claim] = {
+                name: claim for name, claim in self.claims().items() if claim is not Claim.UNVERIFIED
+            }
         if claims and not self.overwrite:
             is_corrected = Claim.CORRECTED in claims.values()
             raise Refusal(

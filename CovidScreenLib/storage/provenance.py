@@ -37,7 +37,8 @@ class Provenance:
 def read_provenance(folder: Path, ledger: Ledger, result_digest: str | None, findings: Findings) -> Provenance:
     """Without a record, the outputs are those that are there, and a new report does not name the patient."""
     if ledger.about and result_digest in ledger.files.get(RESULT, ()):
-        return Provenance(**ledger.about | {"outputs": Outputs(**ledger.about["outputs"])})
+        values: dict[str, Any] = ledger.about | {"outputs": Outputs(**ledger.about["outputs"])}
+        return Provenance(**values)
     record = None if findings.source["fingerprint"] else read_record(folder.parent, folder.name)
     if record and record.outputs:  # 712be70 kept these with the batch.
         return Provenance(Outputs(**record.outputs), identity=record.identity)

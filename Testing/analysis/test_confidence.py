@@ -15,7 +15,7 @@ from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
-from CovidScreenLib.segmentation.segmenting import Chances, Methods, Segmentation
+from CovidScreenLib.segmentation.segmenting import Methods, Probabilities, Segmentation
 from Testing.phantoms import analyzed, ball, phantom
 
 SPOT = (20, 30, -80), 9
@@ -30,10 +30,10 @@ def measured(chest, opacities, confidence=1.0, airless_ml=0.0):
         may_miss_haze=True,
         other_findings=np.zeros_like(chest.lungs),
         other_ml={OtherFinding.POSSIBLE_LUNG: {Side.RIGHT: airless_ml, Side.LEFT: 0}},
-        contradictions=(),
+        orientation_flags=(),
         continuity=Continuity.VOLUME,
         warnings=[],
-        chances=Chances(None, None, None, None, None),
+        probabilities=Probabilities(None, None, None, None, None),
     )
     return measure(
         Inputs(chest.scan, Methods(Unsupervised(), Spcnn()), Options(), lobe_model=read_model(SHIPPED_LOBES, "lobes")),

@@ -151,7 +151,7 @@ def test_airless_lower_lobes_are_consolidation_or_there_is_no_grade(methods):
         assert result.grade in ("MoNCP", "SeNCP")
         assert (result.opacities[lobes] == 2).mean() > 0.9
     else:
-        assert result.grade is None and "may be airless lung" in result.not_graded_because
+        assert result.grade is None and "may be atelectasis or consolidation" in result.not_graded_because
 
 
 def test_even_haze_is_severe_or_there_is_no_grade(methods):

@@ -48,18 +48,21 @@ def test_lung_that_the_mask_left_out_is_shown():
     whole, (z, y, _) = true_masks(CHEST), positions_mm(CHEST)
     lost = (CHEST.lungs == Side.RIGHT) & (y - z > 40)
     masks = true_masks(replace(CHEST, lungs=CHEST.lungs * ~lost, opacities=0 * CHEST.opacities))
-    chances = replace(masks.chances, anatomy=coarse(whole.chances.lung, whole.chances.volume))
-    right, left = percents(replace(masks, chances=replace(chances, judged=chances.lung)), Channel.MISSED)
+    chances = replace(masks.probabilities, anatomy=coarse(whole.probabilities.lung, whole.probabilities.volume))
+    right, left = percents(replace(masks, probabilities=replace(chances, judged=chances.lung)), Channel.MISSED)
     assert right == pytest.approx(100 * lost.sum() / np.sum(masks.lungs == Side.RIGHT), rel=0.2)
     assert left < right / 10
-    for judged_by_a_reader in (None, whole.chances.lung):
-        assert percents(replace(masks, chances=replace(chances, judged=judged_by_a_reader)), Channel.MISSED) == [0, 0]
+    for judged_by_a_reader in (None, whole.probabilities.lung):
+        assert percents(replace(masks, probabilities=replace(chances, judged=judged_by_a_reader)), Channel.MISSED) == [
+            0,
+            0,
+        ]
 
 
 def test_a_chest_that_lies_upside_down_is_read_upright_and_its_heat_put_back():
     grader = TrainedGrader(read_model(SHIPPED_GRADER, "grader"))
     flipped = cropped(CHEST, np.s_[::-1])
-    masks = replace(true_masks(flipped), contradictions=(Output.UPSIDE_DOWN,))
+    masks = replace(true_masks(flipped), orientation_flags=(Output.UPSIDE_DOWN,))
     upright, turned = (
         grader_input(grader.spec, CHEST.scan, true_masks(CHEST)),
         grader_input(grader.spec, flipped.scan, masks),

@@ -11,12 +11,13 @@ import numpy as np
 
 from CovidScreenLib.core.installation import SHIPPED_SEGMENTER
 from CovidScreenLib.core.vocabulary import Lobe, Side
+from CovidScreenLib.inputs import learned_methods
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.segmentation.lobes.band import LungImage, Slab
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
 from CovidScreenLib.segmentation.lobes.tracing import FROM_AFAR, trace_in
-from CovidScreenLib.segmentation.segmenting import Methods, segment
+from CovidScreenLib.segmentation.segmenting import segment
 from Testing.phantoms import find_lobes
 
 THICK_MM = 5
@@ -55,7 +56,7 @@ def figures(hu, lungs, spacing):
 
 
 if __name__ == "__main__":
-    methods = Methods.learned(read_model(SHIPPED_SEGMENTER, "segmenter"))
+    methods = learned_methods(read_model(SHIPPED_SEGMENTER, "segmenter"))
     for path in map(Path, sys.argv[1:]):
         scan = read_scan(path)
         own = figures(scan.hu, segment(scan, methods).lungs, scan.spacing)

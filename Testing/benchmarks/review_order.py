@@ -19,9 +19,9 @@ from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
 from CovidScreenLib.cohort.priority import priority_of
+from CovidScreenLib.inputs import learned_methods
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
-from CovidScreenLib.segmentation.segmenting import Methods
 from CovidScreenLib.storage.results import findings_as_json, findings_from_json
 from CovidScreenLib.training.data.cases import find_cases, has_seen, subjects_of
 from CovidScreenLib.training.segmenter.scoring import dice
@@ -170,7 +170,7 @@ def analyse(stored, model, folders):
     with stored.open("x", encoding="utf-8") as file:
         for folder in folders:
             for kind, subject, fair in chests(folder, models, turns):
-                found = analyze_scan(Inputs(subject.scan, Methods.learned(fair), Options()))
+                found = analyze_scan(Inputs(subject.scan, learned_methods(fair), Options()))
                 print(json.dumps(asdict(judge(folder.name, kind, subject, found))), file=file, flush=True)
 
 

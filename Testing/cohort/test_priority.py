@@ -11,8 +11,8 @@ from CovidScreenLib.core.vocabulary import PIXEL_MM, Grade
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
-from CovidScreenLib.segmentation.protocol import Lungs, OpacityChances
-from CovidScreenLib.segmentation.uncertainty import doubt_of
+from CovidScreenLib.segmentation.protocol import Lungs, OpacityProbabilities
+from CovidScreenLib.segmentation.uncertainty import uncertainty_of
 from CovidScreenLib.storage.results import read_findings
 from Testing.released.stored import CHEST, STORED
 
@@ -75,15 +75,15 @@ def test_doubt_is_the_expected_wrong_volume_and_lies_in_a_patch_and_not_on_a_rim
     share, chance = np.zeros((2, *shape), np.float32)
     share[2:18, 5:55, 5:55], share[2:18, 5:55, 4] = 1, 0.4
     chance[8:13, 30:41, 20:31] = 0.7
-    doubt = doubt_of(Lungs(share, share, share, OpacityChances(chance, chance)), chance, volume, grid)
+    doubt = uncertainty_of(Lungs(share, share, share, OpacityProbabilities(chance, chance)), chance, volume, grid)
     assert doubt["opacity_ml"] == pytest.approx(0.3 * 5 * 11 * 11 * volume.voxel_ml, abs=0.05)
     assert doubt["lung_ml"] == pytest.approx(0.4 * 16 * 50 * volume.voxel_ml, abs=0.05)
     z, y, x = grid.voxel_at(doubt["position_lps_mm"])
     assert 20 <= z < 30 and 60 <= y < 82 and 40 <= x < 62
-    assert doubt_of(Lungs(share, share, None), chance, volume, grid)["lung_ml"] is None
+    assert uncertainty_of(Lungs(share, share, None), chance, volume, grid)["lung_ml"] is None
 
 
-def test_the_preview_rings_the_doubtful_place_in_both_of_its_slices():
+def test_the_preview_rings_the_uncertain_place_in_both_of_its_slices():
     result = api.open_result(STORED / "results/learned", read_scan(CHEST))
     voxel = np.argwhere(result.lungs == 2)[-400]  # High in the left lung.
     marked = np.zeros_like(result.opacities)

@@ -1,3 +1,4 @@
+import ast
 import copy
 import json
 import pickle
@@ -6,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import CovidScreenLib
 from CovidScreenLib.core.notices import Audience, Notice, Private, Refusal, joined
 
 FILE = Path("/home/Ann Lee/{ct}.nii")
@@ -44,3 +46,22 @@ def test_a_notice_is_stored_with_its_code_and_values():
 def test_a_refusal_reaches_another_process_whole(again):
     passed_on = again(refusal())
     assert (passed_on.code, str(passed_on), passed_on.notice) == ("several", str(refusal()), refusal().notice)
+
+
+def test_no_sentence_of_the_library_has_a_value_written_into_it():
+    def is_uncoded(call, sentences):
+        made_here = [own for own in call.args if isinstance(own, ast.Constant | ast.JoinedStr)]
+        has_values = any(isinstance(own, ast.JoinedStr) or getattr(own, "id", "") in sentences for own in call.args)
+        return has_values or (len(call.args) == 1 and bool(made_here))
+
+    faults = []
+    for path in Path(CovidScreenLib.__file__).parent.rglob("*.py"):
+        for function in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            nodes = list(ast.walk(function)) if isinstance(function, ast.FunctionDef) else []
+            filled = [own for own in nodes if isinstance(own, ast.Assign) and isinstance(own.value, ast.JoinedStr)]
+            sentences = {ast.unparse(own.targets[0]) for own in filled}
+            calls = [
+                own for own in nodes if isinstance(own, ast.Call) and ast.unparse(own.func) in ("Notice", "Refusal")
+            ]
+            faults += [f"{path.name}:{call.lineno}" for call in calls if is_uncoded(call, sentences)]
+    assert faults == []

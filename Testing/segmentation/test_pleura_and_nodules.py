@@ -6,7 +6,7 @@ from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.nodules import nodules_apart
 from CovidScreenLib.segmentation.other_findings import volumes_by_side
 from CovidScreenLib.segmentation.pleura import effusion_of, pleural_air_of
-from CovidScreenLib.segmentation.protocol import OpacityChances
+from CovidScreenLib.segmentation.protocol import OpacityProbabilities
 
 SPACING, SHAPE = (3, 1.5, 1.5), (50, 100, 80)
 Z, Y, X = (axis * mm for axis, mm in zip(np.indices(SHAPE), SPACING, strict=True))
@@ -59,7 +59,7 @@ FOUR = np.any([ball(8, z=z) for z in (30, 60, 90, 120)], 0)
 )
 def test_what_might_be_pneumonia_stays_an_opacity(solid, around, sureness, is_named):
     volume = WorkingVolume(np.zeros(SHAPE, np.float32), 3, SHAPE, range(SHAPE[0]), 1, Continuity.VOLUME)
-    marks = OpacityChances(around.astype(np.float32), solid.astype(np.float32), sureness * solid)
+    marks = OpacityProbabilities(around.astype(np.float32), solid.astype(np.float32), sureness * solid)
     opacity, nodules = nodules_apart(marks, INSIDE.astype(np.float32), volume)
     assert np.array_equal(nodules > 0.5, around & is_named)
     assert np.array_equal(opacity > 0.5, around & (not is_named))

@@ -9,11 +9,11 @@ from pathlib import Path
 from CovidScreenLib.cohort.agreement import AGREEMENT
 from CovidScreenLib.cohort.agreement.agreement import Agreement
 from CovidScreenLib.cohort.agreement.columns import CASE, sort_columns
-from CovidScreenLib.cohort.agreement.comparison import PRODUCT, Comparison, Rater, between
+from CovidScreenLib.cohort.agreement.comparison import PRODUCT, Rater, RaterComparison, between
 from CovidScreenLib.cohort.agreement.joining import ACCESSION_NUMBER, Join, LeftOut
 from CovidScreenLib.cohort.agreement.measures import Scale
 from CovidScreenLib.cohort.agreement.report import write_report
-from CovidScreenLib.cohort.agreement.table import Column, read_readings
+from CovidScreenLib.cohort.agreement.table import ReadingsColumn, read_readings
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase, batch_cases
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.export.tables import write_table
@@ -57,7 +57,9 @@ def agree(
     found = sort_columns(table, told)
     readers = [join.reader(column, scale) for column, scale in found.readers]
 
-    against_product = {own.name: Comparison(own, _product(join, own.scale), against_product=True) for own in readers}
+    against_product = {
+        own.name: RaterComparison(own, _product(join, own.scale), against_product=True) for own in readers
+    }
     compared = [case for name, case in join.graded.items() if any(name in c.pairs for c in against_product.values())]
     agreement = Agreement(
         readings=table.path.name,
@@ -90,7 +92,7 @@ def _product(join: Join, scale: Scale) -> Rater:
     return Rater(PRODUCT, scale, {name: value for name, value in values.items() if value is not None})
 
 
-def _notes_on_repeats(join: Join, columns: list[tuple[Column, Scale]]) -> list[str]:
+def _notes_on_repeats(join: Join, columns: list[tuple[ReadingsColumn, Scale]]) -> list[str]:
     repeated = [
         name
         for name, lines in join.lines.items()

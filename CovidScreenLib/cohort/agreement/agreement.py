@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from CovidScreenLib.cohort.agreement import FORMAT
-from CovidScreenLib.cohort.agreement.comparison import Comparison, Statistic
+from CovidScreenLib.cohort.agreement.comparison import RaterComparison, Statistic
 from CovidScreenLib.cohort.agreement.joining import Cause, LeftOut
 from CovidScreenLib.core.installation import __version__
 
@@ -32,9 +32,9 @@ class Agreement:
     """The table's file name."""
     automatic: bool
     """Whether the results were taken as they were before any review."""
-    readers: dict[str, Comparison]
+    readers: dict[str, RaterComparison]
     """Each against CovidScreen, by column name."""
-    between_readers: list[Comparison]
+    between_readers: list[RaterComparison]
     left_out: list[LeftOut]
     corrected: list[str]
     """Among the compared cases."""
@@ -88,17 +88,17 @@ def summary_of(agreement: Agreement) -> str:
     return "\n\n".join("\n".join(lines) for lines in paragraphs)
 
 
-def comparisons_of(agreement: Agreement) -> list[Comparison]:
+def comparisons_of(agreement: Agreement) -> list[RaterComparison]:
     return [*agreement.readers.values(), *agreement.between_readers]
 
 
-def title_of(comparison: Comparison) -> str:
+def title_of(comparison: RaterComparison) -> str:
     cases = len(comparison.pairs)
     raters = f"{comparison.second.name} against {comparison.first.name}"
     return f"{raters}: {comparison.scale.words}, {cases} case{'' if cases == 1 else 's'}"
 
 
-def rows_of(comparison: Comparison) -> list[list[str]]:
+def rows_of(comparison: RaterComparison) -> list[list[str]]:
     """Each statistic's label, value and interval."""
     rows = []
     for statistic, estimate in comparison.estimates.items():
@@ -119,7 +119,7 @@ def number_of(statistic: Statistic, value: float) -> str:
     return f"{value:z.3f}" if 0.995 <= value < 1 else f"{value:z.2f}"
 
 
-def gaps_of(comparison: Comparison) -> list[str]:
+def gaps_of(comparison: RaterComparison) -> list[str]:
     """Why figures are missing."""
     reasons = (estimate.missing_because for estimate in comparison.estimates.values())
     return [f"Not given: {reason[0].lower()}{reason[1:]}" for reason in dict.fromkeys(reasons) if reason]

@@ -17,7 +17,7 @@ from CovidScreenLib.cohort.agreement.cells import (
     number_in,
 )
 from CovidScreenLib.cohort.agreement.measures import Measure, Scale
-from CovidScreenLib.cohort.agreement.table import CASE_HEADINGS, Column, Table
+from CovidScreenLib.cohort.agreement.table import CASE_HEADINGS, ReadingsColumn, Table
 from CovidScreenLib.cohort.table.rows import is_our_column
 from CovidScreenLib.core.grades import NUMBERS_READ_AS, grade_named
 from CovidScreenLib.core.notices import Refusal
@@ -56,7 +56,7 @@ class Unclear(Exception):
 
 @dataclass
 class Columns:
-    readers: list[tuple[Column, Scale]] = field(default_factory=list)
+    readers: list[tuple[ReadingsColumn, Scale]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """The columns that are not used, and what is assumed of those that are."""
 
@@ -64,7 +64,7 @@ class Columns:
 def sort_columns(table: Table, told: Mapping[str, str]) -> Columns:
     """`told` gives a kind by heading."""
     kinds, found, unclear = _kinds_by_heading(table, told), Columns(), []
-    measures: list[tuple[Column, Measure]] = []
+    measures: list[tuple[ReadingsColumn, Measure]] = []
     names = _column_of_readers(table, kinds)
     is_cohort_table = {"status", "total_percent"} <= {column.heading for column in table.others}
     ours = [column for column in table.others if is_cohort_table and is_our_column(column.heading)]
@@ -92,10 +92,10 @@ def sort_columns(table: Table, told: Mapping[str, str]) -> Columns:
     return replace(found, readers=_by_reader(found.readers, names, table)) if names else found
 
 
-def _column_of_readers(table: Table, kinds: Mapping[str, str]) -> Column | None:
+def _column_of_readers(table: Table, kinds: Mapping[str, str]) -> ReadingsColumn | None:
     """The one that names the reader, in a table with a line for each reader of a case."""
 
-    def names_readers(column: Column) -> bool:
+    def names_readers(column: ReadingsColumn) -> bool:
         by_case = defaultdict(set)
         for line, cell in column.cells.items():
             by_case[plain_name(table.cases.cells[line])].add(plain_name(cell))
@@ -107,7 +107,9 @@ def _column_of_readers(table: Table, kinds: Mapping[str, str]) -> Column | None:
     return next(iter(told or guessed), None)
 
 
-def _by_reader(columns: list[tuple[Column, Scale]], names: Column, table: Table) -> list[tuple[Column, Scale]]:
+def _by_reader(
+    columns: list[tuple[ReadingsColumn, Scale]], names: ReadingsColumn, table: Table
+) -> list[tuple[ReadingsColumn, Scale]]:
     """Each column split into one for each reader, which is empty on the others' lines."""
     readers: dict[str, str] = {}
     for line, name in names.cells.items():
@@ -122,11 +124,13 @@ def _by_reader(columns: list[tuple[Column, Scale]], names: Column, table: Table)
         for column, scale in columns:
             cells = {line: cell if is_theirs[line] else "" for line, cell in column.cells.items()}
             heading = name if len(columns) == 1 else f"{name}: {column.heading}"
-            split.append((Column(heading, column.place, cells), scale))
+            split.append((ReadingsColumn(heading, column.place, cells), scale))
     return split
 
 
-def _scale_of(column: Column, measure: Measure, others: list[tuple[Column, Measure]], table: Table) -> Scale:
+def _scale_of(
+    column: ReadingsColumn, measure: Measure, others: list[tuple[ReadingsColumn, Measure]], table: Table
+) -> Scale:
     """Readers share their bands where they can, since one of them may never have used the highest."""
     if not (measure.is_percent and _is_in_bands(column)):
         return Scale(measure)
@@ -169,7 +173,7 @@ def _kinds_by_heading(table: Table, told: Mapping[str, str]) -> dict[str, str]:
     return kinds
 
 
-def _why_no_reader(column: Column) -> str | None:
+def _why_no_reader(column: ReadingsColumn) -> str | None:
     words, numbers, grades = _words_of(column), _numbers_of(column), _grades_of(column)
     filled = sum(not is_blank(cell) and cell.casefold() != NONE for cell in column.cells.values())
     if not column.heading:
@@ -192,7 +196,7 @@ def _why_no_reader(column: Column) -> str | None:
     return None
 
 
-def _measure_of(column: Column) -> Measure:
+def _measure_of(column: ReadingsColumn) -> Measure:
     numbers, grades = _numbers_of(column), _grades_of(column)
     if lobe_score := _lobe_score_of(column):
         return lobe_score
@@ -215,7 +219,7 @@ def _measure_of(column: Column) -> Measure:
     return Measure.DISEASE if measure is Measure.GRADE and named == {ANY_DISEASE} else measure
 
 
-def _lobe_score_of(column: Column) -> Measure | None:
+def _lobe_score_of(column: ReadingsColumn) -> Measure | None:
     """If the heading names one lobe, and the cells are points and not percents."""
     words, numbers = _words_of(column), _numbers_of(column)
     named = [own for own in Measure if own.lobe and (own.lobe.short.lower() in words or set(own.lobe.split()) <= words)]
@@ -225,7 +229,7 @@ def _lobe_score_of(column: Column) -> Measure | None:
     return named[0] if len(named) == 1 and points and are_points and not (is_percent or _bands_of(column)) else None
 
 
-def _measure_of_numbers(column: Column, numbers: list[Number], among_grades: bool) -> Measure:
+def _measure_of_numbers(column: ReadingsColumn, numbers: list[Number], among_grades: bool) -> Measure:
     bare = [number.value for number in numbers if number.suffix is None]
     suffix = next((number.suffix for number in numbers if number.suffix), None)
     if suffix is Suffix.OF_5:
@@ -250,7 +254,7 @@ def _measure_of_numbers(column: Column, numbers: list[Number], among_grades: boo
     return Measure.PERCENT
 
 
-def _assumptions(column: Column, measure: Measure) -> list[str]:
+def _assumptions(column: ReadingsColumn, measure: Measure) -> list[str]:
     if measure is Measure.GRADE and _numbers_of(column):
         return [f"The numbers in column '{column.heading}' are read as CT-0 to CT-4: {NUMBERS_READ_AS}."]
     if measure is Measure.SCORE and str(HIGHEST_SCORE) not in column.heading:
@@ -265,34 +269,34 @@ def _assumptions(column: Column, measure: Measure) -> list[str]:
     return []
 
 
-def _hint_of(column: Column) -> Measure | None:
+def _hint_of(column: ReadingsColumn) -> Measure | None:
     hints = [measure for measure, words in _MEASURE_WORDS.items() if words & _words_of(column)]
     return hints[0] if len(hints) == 1 else None
 
 
-def _words_of(column: Column) -> set[str]:
+def _words_of(column: ReadingsColumn) -> set[str]:
     """Of its heading, where `worseLung_2` is `worse` and `lung`."""
     parted = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", column.heading)
     return set(re.findall(r"[^\W\d_]+|%", parted.casefold()))
 
 
-def _numbers_of(column: Column) -> list[Number]:
+def _numbers_of(column: ReadingsColumn) -> list[Number]:
     return [number for cell in column.cells.values() if (number := number_in(cell))]
 
 
-def _bands_of(column: Column) -> list[Band]:
+def _bands_of(column: ReadingsColumn) -> list[Band]:
     return [band for cell in column.cells.values() if (band := band_in(cell))]
 
 
-def _is_in_bands(column: Column) -> bool:
+def _is_in_bands(column: ReadingsColumn) -> bool:
     """A lone <5% among exact figures does not make bands of them."""
     return len(_bands_of(column)) > sum(number.value > 0 for number in _numbers_of(column))
 
 
-def _has_zero(column: Column) -> bool:
+def _has_zero(column: ReadingsColumn) -> bool:
     return Grade.NOR in _grades_of(column) or any(number.value == 0 for number in _numbers_of(column))
 
 
-def _grades_of(column: Column) -> list[str]:
+def _grades_of(column: ReadingsColumn) -> list[str]:
     """Those that are spelt out."""
     return [grade for cell in column.cells.values() if not number_in(cell) and (grade := grade_named(cell))]

@@ -46,7 +46,7 @@ class Rater:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RaterComparison:
     first: Rater
     second: Rater
     against_product: bool
@@ -117,11 +117,11 @@ class Comparison:
         }
 
 
-def between(first: Rater, second: Rater) -> Comparison | None:
+def between(first: Rater, second: Rater) -> RaterComparison | None:
     """None if they gave different things. A grade also says whether there is disease."""
     if {first.scale.measure, second.scale.measure} == {Measure.GRADE, Measure.DISEASE}:
         first, second = _as_disease(first), _as_disease(second)
-    return Comparison(first, second, against_product=False) if first.scale == second.scale else None
+    return RaterComparison(first, second, against_product=False) if first.scale == second.scale else None
 
 
 def _as_disease(rater: Rater) -> Rater:

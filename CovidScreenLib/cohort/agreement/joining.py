@@ -12,7 +12,7 @@ from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.cohort.agreement.cells import is_blank
 from CovidScreenLib.cohort.agreement.comparison import Rater
 from CovidScreenLib.cohort.agreement.measures import Scale
-from CovidScreenLib.cohort.agreement.table import ACCESSION_HEADINGS, PATIENT_ID_HEADINGS, Column, Table
+from CovidScreenLib.cohort.agreement.table import ACCESSION_HEADINGS, PATIENT_ID_HEADINGS, ReadingsColumn, Table
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.spreadsheets import plain_heading, plain_name
@@ -70,7 +70,7 @@ class Join:
             else:
                 self.graded[case.name] = case
 
-    def reader(self, column: Column, scale: Scale) -> Rater:
+    def reader(self, column: ReadingsColumn, scale: Scale) -> Rater:
         """The column's readings of the graded cases. Those that it lacks join `left_out`."""
         values = {}
         for name, case in self.graded.items():
@@ -115,7 +115,7 @@ class Join:
             )
         return lines
 
-    def _reading(self, column: Column, scale: Scale, name: str) -> float | None:
+    def _reading(self, column: ReadingsColumn, scale: Scale, name: str) -> float | None:
         """A case may have several lines, as long as they do not contradict one another."""
         lines_by_value: dict[float, int] = {}
         for line in self.lines[name]:
@@ -141,14 +141,14 @@ class Join:
             )
         return next(iter(lines_by_value), None)
 
-    def _without_reading(self, column: Column, scale: Scale, name: str) -> LeftOut:
+    def _without_reading(self, column: ReadingsColumn, scale: Scale, name: str) -> LeftOut:
         for line in self.lines[name]:
             if not is_blank(cell := column.cells[line]):
                 return LeftOut(name, Cause.UNREADABLE, f"'{cell}' gives no {scale.words}.", column.heading, line)
         return LeftOut(name, Cause.NO_READING, "", column.heading, self.lines[name][0])
 
 
-def _best_finder(column: Column, cases: list[ReviewCase | RefusedCase]) -> Callable[[str], list[str]]:
+def _best_finder(column: ReadingsColumn, cases: list[ReviewCase | RefusedCase]) -> Callable[[str], list[str]]:
     """By name, accession number or patient ID. One way holds for the whole column, since ID 7 may not be case 7.
 
     It is the one that the heading announces if that finds any case, and else the one that finds most.

@@ -10,7 +10,7 @@ from reportlab.platypus import Flowable, Spacer
 
 from CovidScreenLib.cohort.agreement import agreement as wording
 from CovidScreenLib.cohort.agreement.agreement import Agreement
-from CovidScreenLib.cohort.agreement.comparison import Comparison, Statistic
+from CovidScreenLib.cohort.agreement.comparison import RaterComparison, Statistic
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.pdf import charts as pdf_charts
 from CovidScreenLib.export.pdf.typography import ACCENT, ALERT, HEADING, SMALL, TITLE, text
@@ -47,7 +47,7 @@ def _opening(agreement: Agreement) -> list[Flowable]:
     return [text("Agreement with readers", TITLE), text(wording.counts_of(agreement)), *notes]
 
 
-def _section(comparison: Comparison) -> list[Flowable]:
+def _section(comparison: RaterComparison) -> list[Flowable]:
     table = pdf.figures([["", "Value", "95% interval"], *wording.rows_of(comparison)], HALF, 0.42)
     figures = [table, Spacer(0, 3), *(text(gap, SMALL) for gap in wording.gaps_of(comparison))]
     first, second = comparison.first.name, comparison.second.name
@@ -63,14 +63,14 @@ def _section(comparison: Comparison) -> list[Flowable]:
     return [title, pdf.columns([figures, beside], [HALF, HALF], GAP), Spacer(0, 8)]
 
 
-def _confusion_table(comparison: Comparison) -> Flowable:
+def _confusion_table(comparison: RaterComparison) -> Flowable:
     classes = comparison.scale.classes
     rows = [[name, *map(str, counts)] for name, counts in zip(classes, comparison.confusion, strict=True)]
     headings = [name.replace(" to ", " to\n") for name in classes]
     return pdf.figures([["", *headings], *rows], HALF, 0.2)
 
 
-def _bland_altman_plot(comparison: Comparison) -> Drawing:
+def _bland_altman_plot(comparison: RaterComparison) -> Drawing:
     means, differences = comparison.ratings.mean(1), np.diff(comparison.ratings)[:, 0]
     lines = (Statistic.BIAS, Statistic.LOWER_LIMIT, Statistic.UPPER_LIMIT)
     levels = [level for line in lines if (level := comparison.estimates[line].value) is not None]

@@ -23,7 +23,7 @@ LARGEST_FILE_MB = 20
 
 
 @dataclass(frozen=True)
-class Column:
+class ReadingsColumn:
     heading: str
     place: int
     """From 1."""
@@ -34,8 +34,8 @@ class Column:
 @dataclass(frozen=True)
 class Table:
     path: Path
-    cases: Column
-    others: list[Column]
+    cases: ReadingsColumn
+    others: list[ReadingsColumn]
     notes: list[str]
 
 
@@ -74,7 +74,7 @@ def _table(path: Path, sheet: HeadedSheet, case_heading: str, other_sheets: list
                 file=path,
                 line=number,
             )
-    columns = [Column(heading, at + 1, sheet.column(at)) for at, heading in enumerate(headings)]
+    columns = [ReadingsColumn(heading, at + 1, sheet.column(at)) for at, heading in enumerate(headings)]
     cases, *rivals = [column for column in columns if plain_heading(column.heading) == case_heading]
     if any(rival.cells != cases.cells for rival in rivals):
         sentence = "{file}, line {line} has two columns '{heading}'. Rename or remove one."

@@ -133,7 +133,7 @@ _NODULES = (
 _CERTAINTY = (
     Column(
         "possible_grades",
-        "Every grade that the range or a doubtful opacity allows, separated by spaces",
+        "Every grade that the range or an indeterminate opacity allows, separated by spaces",
         lambda own: " ".join(own.possible_grades),
     ),
     _number(

@@ -29,7 +29,7 @@ def write_preview(analysis: Analysis, folder: Path) -> None:
 
 
 def preview(analysis: Analysis) -> Image.Image:
-    """The axial and the coronal slice through the case's doubtful place, which is ringed."""
+    """The axial and the coronal slice through the case's most uncertain place, which is ringed."""
     overlay, grid = Overlay.of(analysis), analysis.scan.grid
     slices = [overlay.key_slices(Plane.AXIAL, 1)[0], overlay.middle(Plane.CORONAL)]
     if place := priority_of(analysis).place_lps_mm:

@@ -34,7 +34,7 @@ OVERVIEW = "Overview of both lungs"
 
 
 @dataclass(frozen=True)
-class Number:
+class NumericItem:
     name: Code
     value: float
     unit: Code
@@ -45,7 +45,7 @@ class Number:
 class MeasurementGroup:
     template: sr.MeasurementsAndQualitativeEvaluations | sr.VolumetricROIMeasurementsAndQualitativeEvaluations
     """highdicom's group, with what it is about and no numbers."""
-    numbers: list[Number]
+    numbers: list[NumericItem]
     remarks: Sequence[Dataset] = ()
 
 
@@ -70,7 +70,7 @@ def build_measurements(analysis: Analysis, sources: Sources, segmentation: hd.se
     return document
 
 
-def _overview(both_lungs: list[Number], groups: list[MeasurementGroup]) -> MeasurementGroup:
+def _overview(both_lungs: list[NumericItem], groups: list[MeasurementGroup]) -> MeasurementGroup:
     """Slicer names a table's columns after the first group, and fills them by position from all the others.
 
     So the first group ends before the first position at which any two groups hold different things.
@@ -114,7 +114,7 @@ def _segment_group(
 def _grade_group(analysis: Analysis, in_ascii: bool) -> MeasurementGroup:
     numbers = _of_part(analysis, Part.BOTH)
     if analysis.smallest_lesions is None:
-        numbers.append(Number(DETECTION_LIMIT, analysis.detection_limit_percent, PERCENT.code))
+        numbers.append(NumericItem(DETECTION_LIMIT, analysis.detection_limit_percent, PERCENT.code))
     remarks = [item for pair in _evaluations(analysis) for item in sr.QualitativeEvaluation(*map(concept, pair))]
     for name, texts in ((codes.DCM.Impression, analysis.impression), (codes.DCM.Comment, _comments(analysis))):
         for words in texts:
@@ -158,7 +158,7 @@ def _comments(analysis: Analysis) -> list[str]:
     return list(dict.fromkeys(filter(None, comments)))
 
 
-def _of_part(analysis: Analysis, part: Part) -> list[Number]:
+def _of_part(analysis: Analysis, part: Part) -> list[NumericItem]:
     """What all parts have comes first, and the ranges, which only some have, last."""
     ordered = dict.fromkeys([*(BY_KEY[key] for key in FIRST_KEYS), *OF_A_PART])
     numbers, ranges = [], []
@@ -170,7 +170,7 @@ def _of_part(analysis: Analysis, part: Part) -> list[Number]:
     return numbers + ranges
 
 
-def _of_segment(analysis: Analysis, segment: Segment) -> list[Number]:
+def _of_segment(analysis: Analysis, segment: Segment) -> list[NumericItem]:
     if segment.is_lung:
         return _of_part(analysis, Part[segment.label.name])
     if segment not in OPACITY_SEGMENTS:
@@ -181,18 +181,18 @@ def _of_segment(analysis: Analysis, segment: Segment) -> list[Number]:
     return [_number(named_as, value) for named_as in first if (value := values[named_as.unit]) is not None]
 
 
-def _number(measurement: Measurement, value: float) -> Number:
-    return Number(measurement.code, value, measurement.unit.code, measurement.derivation)
+def _number(measurement: Measurement, value: float) -> NumericItem:
+    return NumericItem(measurement.code, value, measurement.unit.code, measurement.derivation)
 
 
-def _end_of_range(measurement: Measurement, end: str, value: float) -> Number:
+def _end_of_range(measurement: Measurement, end: str, value: float) -> NumericItem:
     """Under a name of its own, so that a program that looks a measurement up by name finds one value."""
     code = f"{measurement.key.partition('_')[0]}_{end}".upper()
     name = Code(PRIVATE_SCHEME, code, f"{measurement.code.meaning}, {end} end of range")
-    return Number(name, value, measurement.unit.code)
+    return NumericItem(name, value, measurement.unit.code)
 
 
-def _item(number: Number) -> Dataset:
+def _item(number: NumericItem) -> Dataset:
     derivation = number.derivation and concept(number.derivation)
     (item,) = sr.Measurement(concept(number.name), number.value, concept(number.unit), derivation=derivation)
     return item

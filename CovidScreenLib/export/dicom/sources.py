@@ -15,7 +15,7 @@ from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR, DA, format_number_as_ds, v
 
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.scans.archives import StoredFile, reopened
-from CovidScreenLib.scans.dicom.headers import Damaged, Frame, read_frames
+from CovidScreenLib.scans.dicom.headers import DamagedFile, Frame, read_frames
 from CovidScreenLib.scans.dicom.series import Series
 from CovidScreenLib.scans.scan import Grid, Source
 from CovidScreenLib.scans.stacking import stack
@@ -80,7 +80,7 @@ def _is_copied(tag: BaseTag) -> bool:
 
 def _read_image(file: StoredFile) -> tuple[list[Frame], Dataset]:
     frames = read_frames(file)
-    if isinstance(frames, Damaged) or not frames:
+    if isinstance(frames, DamagedFile) or not frames:
         raise cannot_be_made("a slice has changed since it was analysed")
     if not all(frame.position and frame.orientation and frame.pixel_mm for frame in frames):
         raise cannot_be_made("a slice has no position, orientation or pixel spacing")

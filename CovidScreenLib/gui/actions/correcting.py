@@ -15,7 +15,7 @@ from CovidScreenLib.analysis.assessment import Assessment, assessed
 from CovidScreenLib.analysis.relabelling import Relabel, marked_voxel_near, relabelled
 from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.gui.actions import measuring, reviewing
-from CovidScreenLib.gui.protocol.contents import Keywords, Saved, Told
+from CovidScreenLib.gui.protocol.contents import Keywords, SavedCase, Told
 from CovidScreenLib.gui.scene import volumes
 from CovidScreenLib.gui.scene.drawings import LAYERS, Drawing
 from CovidScreenLib.gui.tasks import Steps
@@ -66,7 +66,7 @@ def relabel(drawing: Drawing, position_lps_mm: Sequence[float], to: Relabel) -> 
     return Relabelled(max(changed, default=0) * float(np.prod(spacing)) / 1000, told)
 
 
-def measure(drawing: Drawing, options: Keywords, told: Told) -> Steps[Saved | None]:
+def measure(drawing: Drawing, options: Keywords, told: Told) -> Steps[SavedCase | None]:
     """A stored case is measured with the models that made it, whatever the `options`."""
     if reviewing.address_of(drawing) and (told != Told() or reviewing.unsaved_masks(drawing)):
         return (yield from reviewing.save_corrections(drawing.volume, told))
@@ -74,7 +74,7 @@ def measure(drawing: Drawing, options: Keywords, told: Told) -> Steps[Saved | No
     return None
 
 
-def assess(drawing: Drawing, assessment: Assessment) -> Steps[Saved | None]:
+def assess(drawing: Drawing, assessment: Assessment) -> Steps[SavedCase | None]:
     if reviewing.address_of(drawing):
         return (yield from reviewing.assess(drawing.volume, assessment))
     yield from measuring.current_case(drawing.volume)

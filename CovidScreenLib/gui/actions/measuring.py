@@ -10,9 +10,9 @@ import slicer
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.core.masks import LUNG_SEGMENTS
 from CovidScreenLib.core.notices import Notice, Private, Refusal
-from CovidScreenLib.gui.protocol.contents import Case, FindingsJson, Keywords, Segmented, Told
+from CovidScreenLib.gui.protocol.contents import FindingsJson, Keywords, SceneCase, Segmented, Told
 from CovidScreenLib.gui.protocol.mailbox import Attachment
-from CovidScreenLib.gui.protocol.requests import Measure
+from CovidScreenLib.gui.protocol.requests import Recompute
 from CovidScreenLib.gui.scene import belongings, segmentations, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role, find
 from CovidScreenLib.gui.scene.drawings import OPTIONAL_LAYERS, Drawing, State
@@ -66,8 +66,8 @@ def recompute(volume: Node, options: Keywords, told: Told) -> Steps[Drawing]:
     data = replace(data, warnings=data.warnings + [each.as_json() for each in warnings_of_edits(drawing)])
     earlier, uncoded = drawing.findings, record.get("scene_warnings", [])  # As scenes of formats 1 and 2 keep them.
     lasting = [warning for warning in earlier.warnings if warning.code not in OF_THE_SCENE and warning not in uncoded]
-    case = Case(data, drawing.masks(), _as_json(replace(earlier, warnings=lasting)))
-    request = Measure(
+    case = SceneCase(data, drawing.masks(), _as_json(replace(earlier, warnings=lasting)))
+    request = Recompute(
         case, with_nodes_as_files(options, volume), drawing.volume_has_changed(), corrected, keeps_lobes, told
     )
     measured = yield from ask(request, volume, drawing.segmentation)
@@ -75,12 +75,12 @@ def recompute(volume: Node, options: Keywords, told: Told) -> Steps[Drawing]:
     return drawing
 
 
-def current_case(volume: Node) -> Steps[Case]:
+def current_case(volume: Node) -> Steps[SceneCase]:
     """The result for the child process, measured again first if anything has changed."""
     drawing = result_of(volume)
     while drawing.masks_have_changed() or drawing.volume_has_changed():
         yield from recompute(volume, {}, Told())
-    return Case(volumes.data_of(volume), drawing.masks(), drawing.record["findings"])
+    return SceneCase(volumes.data_of(volume), drawing.masks(), drawing.record["findings"])
 
 
 def keep_measured(drawing: Drawing, state: State, measured: Segmented, options: Keywords, keeps_lobes: bool) -> None:

@@ -17,7 +17,7 @@ from CovidScreenLib.export.dicom import DICOM_FILES
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, LUNG_OUTLINE_COLOUR, Change
 from CovidScreenLib.gui.actions.measuring import current_case, result_of
 from CovidScreenLib.gui.actions.reviewing import reader
-from CovidScreenLib.gui.protocol.contents import Case
+from CovidScreenLib.gui.protocol.contents import SceneCase
 from CovidScreenLib.gui.protocol.requests import Compare, Export, InspectFolder, MapAttention
 from CovidScreenLib.gui.scene import side_by_side, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role
@@ -84,7 +84,7 @@ def compare(
     name = Path(earlier).name if isinstance(earlier, str | Path) else earlier.GetName()
     drawing.remember(comparison=answer.comparison, earlier=name)
     drawing.segmentation.SetNodeReferenceID(side_by_side.EARLIER, None)
-    if isinstance(first, Case) and slicer.mrmlScene.IsNodePresent(earlier):
+    if isinstance(first, SceneCase) and slicer.mrmlScene.IsNodePresent(earlier):
         _pair(drawing, earlier, first.masks.lungs, second.masks.lungs)
     views.show_only(later, Role.CHANGE)
     _go_to_the_greatest_change(later, answer.change_map)

@@ -14,14 +14,14 @@ from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.gui.actions import analysing, loading, measuring
 from CovidScreenLib.gui.protocol.contents import (
     Address,
-    Case,
     CohortTable,
     Keywords,
     Listing,
     Mark,
     NewModel,
     Row,
-    Saved,
+    SavedCase,
+    SceneCase,
     Segmented,
     Told,
 )
@@ -56,13 +56,13 @@ def update_tables(folder: str) -> Steps[None]:
 def open_case(
     folder: str | Path, scans: str | Path | None, name: str | None, options: Keywords
 ) -> Steps[tuple[Drawing, Row]]:
-    """At its doubtful place. Without a `name`, the worst case that waits."""
+    """At its most uncertain place. Without a `name`, the worst case that waits."""
     opened = yield from ask(OpenCase(str(folder), str(scans) if scans else None, name))
     volume = loading.add_and_show(opened.case.volume, opened.address.name)
     drawing = analysing.show_result(volume, opened.case.masks, opened.case.findings, options)
     drawing.remember(stored={"address": asdict(opened.address), "state": drawing.state()})
-    if opened.doubtful_place_lps_mm:
-        views.jump_to(volume, opened.doubtful_place_lps_mm)
+    if opened.uncertain_place_lps_mm:
+        views.jump_to(volume, opened.uncertain_place_lps_mm)
     return drawing, opened.row
 
 
@@ -84,31 +84,31 @@ def unsaved_masks(drawing: Drawing) -> list[str]:
     return [mask for mask in changed if mask != "lobes" or drawing.lobes_are_corrected()]
 
 
-def save_corrections(volume: Node, told: Told) -> Steps[Saved | None]:
+def save_corrections(volume: Node, told: Told) -> Steps[SavedCase | None]:
     """They are measured with the settings that made the result. None if there are none."""
     drawing, saved = measuring.result_of(volume), None
     address = _require_address(drawing)
     while Drawing.of(volume) == drawing and (unsaved_masks(drawing) or (saved is None and told != Told())):
         drawing.require_on_its_volume()
         drawing.settle_overlaps()
-        case = Case(volumes.data_of(volume), drawing.masks(), drawing.record["findings"])
+        case = SceneCase(volumes.data_of(volume), drawing.masks(), drawing.record["findings"])
         saved = yield from _step(drawing, CorrectCase(address, reader(), case, unsaved_masks(drawing), told))
         address, told = saved.address, Told()
     return saved
 
 
-def mark(volume: Node, mark: Mark, note: str) -> Steps[Saved]:
+def mark(volume: Node, mark: Mark, note: str) -> Steps[SavedCase]:
     drawing = yield from _as_stored(volume)
     return (yield from _step(drawing, MarkCase(_require_address(drawing), reader(), mark, note)))
 
 
-def assess(volume: Node, assessment: Assessment) -> Steps[Saved]:
+def assess(volume: Node, assessment: Assessment) -> Steps[SavedCase]:
     drawing = yield from _as_stored(volume)
     words = {name: value for name, value in assessment.as_json().items() if name not in ("reader", "time")}
     return (yield from _step(drawing, AssessCase(_require_address(drawing), assessment.reader, words)))
 
 
-def undo(volume: Node) -> Steps[Saved]:
+def undo(volume: Node) -> Steps[SavedCase]:
     drawing = yield from _as_stored(volume)
     return (yield from _step(drawing, UndoStep(_require_address(drawing), reader(), volumes.data_of(volume))))
 
@@ -128,7 +128,7 @@ def _as_stored(volume: Node) -> Steps[Drawing]:
     return measuring.result_of(volume)
 
 
-def _step(drawing: Drawing, step: ReviewStep) -> Steps[Saved]:
+def _step(drawing: Drawing, step: ReviewStep) -> Steps[SavedCase]:
     """The scene then holds what is stored. What has been painted meanwhile stays, as a change."""
     state, is_undo = drawing.state(), isinstance(step, UndoStep)
     keeps_lobes = drawing.lobes_are_corrected() and not is_undo

@@ -19,8 +19,8 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.gui.jobs.scans import grid_of, image_of, on_volume, scan_of, with_reading
-from CovidScreenLib.gui.protocol.contents import Case, Keywords, Occupancy, Segmented, Told, VolumeData
-from CovidScreenLib.gui.protocol.requests import Analyze, Export, InspectFolder, MapAttention, Measure
+from CovidScreenLib.gui.protocol.contents import Keywords, Occupancy, SceneCase, Segmented, Told, VolumeData
+from CovidScreenLib.gui.protocol.requests import Analyze, Export, InspectFolder, MapAttention, Recompute
 from CovidScreenLib.inputs import lobes_named
 from CovidScreenLib.networks.grader.trained import TrainedGrader
 from CovidScreenLib.networks.models import Models
@@ -38,7 +38,7 @@ def analyze(request: Analyze, progress: Progress) -> Segmented:
     return Segmented(masks_on(volume, result), findings_as_json(result))
 
 
-def measure(request: Measure, progress: Progress) -> Segmented:
+def measure(request: Recompute, progress: Progress) -> Segmented:
     case, options = request.case, Options(**request.options)
     earlier, chosen = _painted(case), None
     if set(request.corrected) <= {"lobes"} and not request.volume_has_changed:
@@ -79,7 +79,7 @@ def attention(request: MapAttention, progress: Progress) -> NDArray:
     return on_volume(heat, result.scan, case.volume)
 
 
-def _painted(case: Case) -> api.Result:
+def _painted(case: SceneCase) -> api.Result:
     """A result with its segments as they are in the scene."""
     scan, grid, findings = scan_of(case.volume), grid_of(case.volume), findings_from_json(case.findings)
     drawn = {name: own for name, own in case.masks.items() if name in findings.mask_names or own.any()}
@@ -95,7 +95,7 @@ def _as_measured(result: api.Result) -> api.Result:
     return replace(result, masks=replace(result.masks, lungs=measured.lungs, opacities=measured.opacities))
 
 
-def restored(case: Case) -> api.Result:
+def restored(case: SceneCase) -> api.Result:
     """A result from what the scene keeps of it. Painted lobes end with the lungs."""
     result = _as_measured(_painted(case))
     masks = result.masks

@@ -11,7 +11,7 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs.analysis import restored
 from CovidScreenLib.gui.jobs.scans import grid_of
-from CovidScreenLib.gui.protocol.contents import Case, CohortTable, Compared, NewModel
+from CovidScreenLib.gui.protocol.contents import CohortTable, Compared, NewModel, SceneCase
 from CovidScreenLib.gui.protocol.requests import Compare, FineTune, RunBatch
 from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.scan import Scan, resample_labels
@@ -36,7 +36,7 @@ def compare(request: Compare, progress: Progress) -> Compared:
     return Compared(content, sitk.GetArrayFromImage(change_map))
 
 
-def _stored(visit: Case | str, scratch: Path) -> tuple[Path, Scan | None]:
+def _stored(visit: SceneCase | str, scratch: Path) -> tuple[Path, Scan | None]:
     if isinstance(visit, str):
         return Path(visit), None
     result = restored(visit)

@@ -12,7 +12,7 @@ JOBS: dict[type[Request[Any]], Any] = {
     requests.MakePhantom: scans.phantom,
     requests.CheckFiles: scans.check_files,
     requests.Analyze: analysis.analyze,
-    requests.Measure: analysis.measure,
+    requests.Recompute: analysis.measure,
     requests.MapAttention: analysis.attention,
     requests.InspectFolder: analysis.inspect,
     requests.Export: analysis.write,

@@ -10,7 +10,7 @@ from CovidScreenLib.core.notices import Audience, Refusal
 from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.jobs.analysis import correction_of
 from CovidScreenLib.gui.jobs.scans import data_of, grid_of, on_volume, scan_of
-from CovidScreenLib.gui.protocol.contents import Address, Case, Listing, Mark, Opened, Row, Saved, VolumeData
+from CovidScreenLib.gui.protocol.contents import Address, Listing, Mark, Opened, Row, SavedCase, SceneCase, VolumeData
 from CovidScreenLib.gui.protocol.requests import (
     AssessCase,
     CorrectCase,
@@ -49,11 +49,11 @@ def open_case(request: OpenCase, progress: Progress) -> Opened:
         raise Refusal("nothing_to_review", "{folder} has no result to open.", folder=Path(request.folder))
     result = review.load(case.name, progress)
     address = Address(request.folder, str(review.scans), case.name, case.revision)
-    whole = Case(data_of(result.scan), result.masks, findings_as_json(result))
+    whole = SceneCase(data_of(result.scan), result.masks, findings_as_json(result))
     return Opened(address, whole, _row(case), case.priority.place_lps_mm)
 
 
-def correct(request: CorrectCase, progress: Progress) -> Saved:
+def correct(request: CorrectCase, progress: Progress) -> SavedCase:
     address, volume = request.address, request.case.volume
     grid = scan_of(volume).grid
     masks = {name: regrid(request.case.masks[name], grid_of(volume), grid) for name in request.corrected}
@@ -66,7 +66,7 @@ def correct(request: CorrectCase, progress: Progress) -> Saved:
     )
 
 
-def assess(request: AssessCase, progress: Progress) -> Saved:
+def assess(request: AssessCase, progress: Progress) -> SavedCase:
     progress(0.5, "Saving")
     address = request.address
     return _step(
@@ -74,13 +74,13 @@ def assess(request: AssessCase, progress: Progress) -> Saved:
     )
 
 
-def mark(request: MarkCase, progress: Progress) -> Saved:
+def mark(request: MarkCase, progress: Progress) -> SavedCase:
     progress(0.5, "Saving")
     address, decide = request.address, Review.accept if request.mark == Mark.ACCEPT else Review.reject
     return _step(address, request.reader, lambda review: decide(review, address.name, request.note, address.revision))
 
 
-def undo(request: UndoStep, progress: Progress) -> Saved:
+def undo(request: UndoStep, progress: Progress) -> SavedCase:
     progress(0.5, "Undoing")
     address = request.address
     return _step(
@@ -96,7 +96,7 @@ def _open(folder: str, scans: str | None, reader: str | None = None) -> Review:
 
 def _step(
     address: Address, reader: str, take: Callable[[Review], ReviewCase], volume: VolumeData | None = None
-) -> Saved:
+) -> SavedCase:
     """With a `volume`, the answer has the stored masks on it."""
     review, trouble, masks = _open(address.folder, address.scans, reader), "", None
     try:
@@ -106,7 +106,9 @@ def _step(
     if volume:
         scan = scan_of(volume)
         masks = read_masks(case.folder, scan).map(lambda labels: on_volume(labels, scan, volume))
-    return Saved(replace(address, revision=case.revision), _row(case), trouble, findings_as_json(case.findings), masks)
+    return SavedCase(
+        replace(address, revision=case.revision), _row(case), trouble, findings_as_json(case.findings), masks
+    )
 
 
 def _row(case: ReviewCase) -> Row:

@@ -9,7 +9,7 @@ from CovidScreenLib.gui.actions.reviewing import address_of
 from CovidScreenLib.gui.panel.messages import as_plain_markup
 from CovidScreenLib.gui.panel.session import Session
 from CovidScreenLib.gui.panel.settings import Settings
-from CovidScreenLib.gui.protocol.contents import Address, Listing, Row, Saved
+from CovidScreenLib.gui.protocol.contents import Address, Listing, Row, SavedCase
 from CovidScreenLib.gui.scene.drawings import Drawing
 
 
@@ -73,7 +73,7 @@ class CaseList:
         """`row` is newer than the list, which a colleague may have worked on since."""
         self._settings["batch"] |= {"last_opened": row["case"], "rows": self._rows_with(row)}
 
-    def update(self, saved: Saved) -> None:
+    def update(self, saved: SavedCase) -> None:
         if self.row_of(saved.address):
             self._settings["batch"] |= {"rows": self._rows_with(saved.row)}
 
@@ -81,7 +81,7 @@ class CaseList:
         return [new if row["case"] == new["case"] else row for row in self.rows]
 
 
-def note_saved(session: Session, saved: Saved) -> None:
+def note_saved(session: Session, saved: SavedCase) -> None:
     CaseList(session.settings).update(saved)
     session.say_also(saved.trouble)
 

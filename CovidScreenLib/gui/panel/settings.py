@@ -76,8 +76,14 @@ CHOICES = {
     "device": {"auto": "Automatic", "cpu": "CPU", "cuda": "NVIDIA GPU (CUDA)", "mps": "Apple GPU (MPS)"},
 }
 MODEL_FILES = ("model", "classifierModel")
-SCENE_EVENTS = ("NodeAddedEvent", "NodeAboutToBeRemovedEvent", "NodeRemovedEvent")
-SCENE_EVENTS += ("EndImportEvent", "EndCloseEvent", "EndBatchProcessEvent")
+SCENE_EVENTS = (
+    "NodeAddedEvent",
+    "NodeAboutToBeRemovedEvent",
+    "NodeRemovedEvent",
+    "EndImportEvent",
+    "EndCloseEvent",
+    "EndBatchProcessEvent",
+)
 BEFORE_THE_SELECTORS = 100.0
 
 

@@ -58,7 +58,7 @@ class Segmented(Message):
 
 
 @dataclass(frozen=True)
-class Case(Message):
+class SceneCase(Message):
     """A whole result, as the scene keeps it."""
 
     volume: VolumeData
@@ -117,9 +117,9 @@ class Address(Message):
 @dataclass(frozen=True)
 class Opened(Message):
     address: Address
-    case: Case
+    case: SceneCase
     row: Row
-    doubtful_place_lps_mm: list[float] | None
+    uncertain_place_lps_mm: list[float] | None
 
 
 class Mark(StrEnum):
@@ -128,7 +128,7 @@ class Mark(StrEnum):
 
 
 @dataclass(frozen=True)
-class Saved(Message):
+class SavedCase(Message):
     address: Address
     row: Row
     trouble: str

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.gui.protocol.contents import (
     Address,
-    Case,
     Classified,
     CohortTable,
     Compared,
@@ -18,7 +17,8 @@ from CovidScreenLib.gui.protocol.contents import (
     Opened,
     Origin,
     Reading,
-    Saved,
+    SavedCase,
+    SceneCase,
     Segmented,
     Told,
     VolumeData,
@@ -55,8 +55,8 @@ class Analyze(Request[Segmented]):
 
 
 @dataclass(frozen=True)
-class Measure(Request[Segmented]):
-    case: Case
+class Recompute(Request[Segmented]):
+    case: SceneCase
     """With the masks as they are now, and the findings as they were."""
     options: Keywords
     volume_has_changed: bool
@@ -69,7 +69,7 @@ class Measure(Request[Segmented]):
 
 @dataclass(frozen=True)
 class MapAttention(Request[NDArray]):
-    case: Case
+    case: SceneCase
     options: Keywords
 
 
@@ -82,7 +82,7 @@ class InspectFolder(Request[Occupancy]):
 class Export(Request[str | None]):
     """Gives the reason, if DICOM objects were asked for and cannot be made."""
 
-    case: Case
+    case: SceneCase
     folder: str
     outputs: Keywords
 
@@ -113,14 +113,14 @@ class UpdateTables(Request[None]):
 
 
 @dataclass(frozen=True)
-class ReviewStep(Request[Saved]):
+class ReviewStep(Request[SavedCase]):
     address: Address
     reader: str
 
 
 @dataclass(frozen=True)
 class CorrectCase(ReviewStep):
-    case: Case
+    case: SceneCase
     corrected: list[str]
     told: Told
 
@@ -152,9 +152,9 @@ class FineTune(Request[NewModel]):
 
 @dataclass(frozen=True)
 class Compare(Request[Compared]):
-    earlier: Case | str
+    earlier: SceneCase | str
     """A result of the scene, or its folder."""
-    later: Case
+    later: SceneCase
     out: str | None
     overwrite: bool
 

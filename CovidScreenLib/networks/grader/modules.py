@@ -89,7 +89,7 @@ class Format1Base(nn.Module):
     def head(self, features: torch.Tensor, volumes: torch.Tensor) -> torch.Tensor:
         lung = volumes[:, -1:].float()
         shares = (features * lung).sum((2, 3, 4)).relu() / lung.square().sum((2, 3, 4)).clamp(min=1)
-        # Airless lung is easily left out of the mask. It then shows only in how little of the box the lung fills.
+        # Non-aerated lung is easily left out of the mask. It then shows only in how little of the box the lung fills.
         fill = lung.mean((2, 3, 4))
         larger = fill.view(-1, 2).amax(1).repeat_interleave(2)[:, None].clamp(min=SMALLEST_SHARE)
         shares = torch.cat([shares, fill, fill / larger], 1)

@@ -56,7 +56,7 @@ class Channel(IntEnum):
     CONFIDENCE = 5
     """In the opacities that it marked."""
     SOLID = 6
-    """The probability of opacity where the lung is airless."""
+    """The probability of opacity where the lung is non-aerated."""
     MISSED = 7
     """The anatomy's probability of lung where the mask has none."""
     LUNG = 8

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.core.threads import one_blas_thread
 from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 from CovidScreenLib.networks.calibration import Calibration, log_softmax
@@ -39,6 +39,6 @@ class TrainedGrader:
         return self.calibration.probabilities(np.logaddexp.reduce(log_softmax(logits), axis=0))
 
     @one_blas_thread()
-    def by_class(self, prepared: np.ndarray, device: str, warnings: list[str]) -> dict[str, float]:
+    def by_class(self, prepared: np.ndarray, device: str, warnings: list[Notice]) -> dict[str, float]:
         probabilities = run_on(device, lambda chosen: self.probabilities(prepared, chosen), warnings, self.gpu_pays)
         return dict(zip(self.classes, probabilities.tolist(), strict=True))

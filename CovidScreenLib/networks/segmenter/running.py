@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.progress import Progress, silent
 from CovidScreenLib.core.threads import side_by_side
 from CovidScreenLib.networks.runtimes import CPU, loaded, run_on
@@ -22,7 +23,7 @@ def run_network(
     sample_at: Callable[[int], Sample],
     outputs: dict[Output, NDArray],
     device: str,
-    warnings: list[str],
+    warnings: list[Notice],
     progress: Progress = silent,
 ) -> None:
     """Fills `outputs`, which are `[sample, ...]` and of any size. A sample is made only when its turn comes."""

@@ -13,8 +13,11 @@ from CovidScreenLib.networks import onnx_graph
 from CovidScreenLib.networks.weights import ModelFile
 
 ANATOMY_VOXEL_MM = 5.0
+"""A whole chest then fits one pass on a CPU. The opacity network draws the fine edge."""
 ORIENTATION_VOXEL_MM = 10.0
+"""Apex, diaphragm, spine and heart are all that it needs to see."""
 NEIGHBOUR_MM = 5.0
+"""The usual thick slice, so that thin and thick scans give the network the same neighbours."""
 USUAL_INFLATION_CM2 = 230
 """The median of our whole chests."""
 INFLATION_GAIN = 4
@@ -49,7 +52,7 @@ class Output(StrEnum):
     EFFUSION = "effusion if pleural space"
     PLEURAL_AIR = "air if pleural space"
     UPSIDE_DOWN = "upside down"
-    """Each voxel's vote on how the whole chest lies, as are the next three."""
+    """Each voxel's estimate of how the whole chest lies, as are the next three."""
     BACK_TO_FRONT = "back to front"
     MIRRORED = "mirrored"
     TURNED = "turned"

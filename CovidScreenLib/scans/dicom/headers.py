@@ -91,7 +91,7 @@ class Header:
     is_scout: bool
 
 
-class Order(NamedTuple):
+class SliceOrder(NamedTuple):
     """Sorts slices as they were made."""
 
     acquisition_number: float
@@ -114,7 +114,7 @@ class Frame:
     """Tells apart the scans that share a series."""
     settings: tuple[str, ...]
     """The kernel and thickness."""
-    order: Order
+    order: SliceOrder
     is_lossy: bool
     is_projection: bool
     stated_age: str
@@ -137,7 +137,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class Damaged:
+class DamagedFile:
     """A file that may have been a slice."""
 
     name: str
@@ -145,13 +145,13 @@ class Damaged:
     """As much of it as could be read."""
 
 
-def read_frames(file: StoredFile) -> list[Frame] | Damaged:
+def read_frames(file: StoredFile) -> list[Frame] | DamagedFile:
     """No frames for what is not DICOM, nor for reports, plans and other objects without an image."""
     name = file.path.name
     with file.open() as stream:
         start = stream.read(DICOM_START_BYTES)
         if not begins_like_dicom(file.path, start):
-            return Damaged(name) if is_blank_dicom(file.path, start) else []
+            return DamagedFile(name) if is_blank_dicom(file.path, start) else []
         stream.seek(0)
         try:
             dataset = pydicom.dcmread(stream, stop_before_pixels=True, force=True, specific_tags=list(_TAGS.values()))
@@ -161,9 +161,9 @@ def read_frames(file: StoredFile) -> list[Frame] | Damaged:
                 return _frames(file, dataset, _storage_of(dataset, offset))
             kind = _text(dataset, "SOPClassUID") or str(meta.get("MediaStorageSOPClassUID") or "")
             is_ct = any(whole.startswith(kind) for whole in _CT_CLASSES)
-            return Damaged(name, _text(dataset, "SeriesInstanceUID")) if is_ct else []
+            return DamagedFile(name, _text(dataset, "SeriesInstanceUID")) if is_ct else []
         except Exception:  # pydicom meets damage with a dozen kinds of error
-            return Damaged(name)
+            return DamagedFile(name)
 
 
 def _frames(file: StoredFile, dataset: Dataset, storage: Storage) -> list[Frame]:
@@ -206,7 +206,7 @@ def _frames(file: StoredFile, dataset: Dataset, storage: Storage) -> list[Frame]
             image_type=image_type,
             acquisition=(*acquisition, _text(content, "StackID"), _text(content, "TemporalPositionIndex")),
             settings=settings,
-            order=Order(acquisition_number or 0, _text(dataset, "AcquisitionTime"), instance_number or 0, index),
+            order=SliceOrder(acquisition_number or 0, _text(dataset, "AcquisitionTime"), instance_number or 0, index),
             is_lossy=_text(dataset, "LossyImageCompression") == "01" or storage.syntax in _ALWAYS_LOSSY,
             is_projection=is_projection,
             stated_age=_text(dataset, "PatientAge"),

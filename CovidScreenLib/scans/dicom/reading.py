@@ -16,7 +16,7 @@ from CovidScreenLib.scans.dicom.acquisition import with_acquisition
 from CovidScreenLib.scans.dicom.choice import choose_series
 from CovidScreenLib.scans.dicom.content import Content
 from CovidScreenLib.scans.dicom.grouping import group_series
-from CovidScreenLib.scans.dicom.headers import Damaged, Frame, read_frames
+from CovidScreenLib.scans.dicom.headers import DamagedFile, Frame, read_frames
 from CovidScreenLib.scans.dicom.identity import age_in_years, age_of, patient_check
 from CovidScreenLib.scans.dicom.pixels import read_slices
 from CovidScreenLib.scans.dicom.series import MOST_CONFLICTING_SHARE, Series
@@ -67,12 +67,12 @@ def read_dicom(
     return Volume(hu, stacking.grid, warnings=warnings, defects=defects), source
 
 
-def _read_headers(files: Sequence[StoredFile], progress: Progress) -> tuple[list[Frame], list[Damaged]]:
+def _read_headers(files: Sequence[StoredFile], progress: Progress) -> tuple[list[Frame], list[DamagedFile]]:
     frames, damaged = [], []
     for number, file in enumerate(files):
         progress(number / len(files), "Reading the DICOM headers")
         found = read_frames(file)
-        if isinstance(found, Damaged):
+        if isinstance(found, DamagedFile):
             damaged.append(found)
         else:
             frames += found
@@ -154,7 +154,7 @@ def _header_warnings(series: Series) -> Iterator[Notice]:
         )
 
 
-def _header_defects(series: Series, damaged: list[Damaged]) -> Iterator[Notice]:
+def _header_defects(series: Series, damaged: list[DamagedFile]) -> Iterator[Notice]:
     if (age := age_of(series.frames[0].stated_age)) and age_in_years(age) in SMALL_CHILD_YEARS:
         yield CHILD
     if series.frames[0].pixel_mm is None:

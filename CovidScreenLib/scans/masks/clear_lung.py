@@ -6,7 +6,7 @@ import numpy as np
 
 from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.scans.gaps import LUNG_HU, lung_area_mm2
-from CovidScreenLib.scans.masks.layers import MaskFile, Segment
+from CovidScreenLib.scans.masks.layers import MaskFile, NamedLabel
 from CovidScreenLib.scans.scan import Scan
 
 SAMPLE_MM = (15, 3, 3)
@@ -15,7 +15,7 @@ SMALLEST_ML = 100
 CLEAR_BELOW_HU = -780
 """A label's median. The faintest ground glass that readers outline is denser."""
 PERHAPS_CLEAR_BELOW_HU = -690
-"""Clear lung in a shallow breath is darker than this, and even ground glass over both lungs is denser."""
+"""Clear lung in low inspiration is darker than this, and even ground glass over both lungs is denser."""
 WHOLE_LUNGS_FROM_SHARE = 0.8
 """Of the aerated lung. The share is a quick estimate, in which the trachea and bowel count as lung."""
 
@@ -26,7 +26,7 @@ class _Label(NamedTuple):
     volume_ml: float
 
 
-def check_for_clear_lung(file: MaskFile, segments: list[Segment], scan: Scan) -> list[Notice]:
+def check_for_clear_lung(file: MaskFile, segments: list[NamedLabel], scan: Scan) -> list[Notice]:
     """Refuses a label that is clear lung, and warns where one may be. With no `segments`, all labels count."""
     strides = [max(1, round(wanted / step)) for wanted, step in zip(SAMPLE_MM, scan.spacing, strict=True)]
     sample = tuple(slice(None, None, stride) for stride in strides)
@@ -63,10 +63,10 @@ def check_for_clear_lung(file: MaskFile, segments: list[Segment], scan: Scan) ->
     return [
         Notice(
             "label_may_be_clear_lung",
-            "In the given opacities, {label} {doubt}, at {median_hu:.0f} HU. If it is clear lung, the involvement is "
+            "In the given opacities, {label} {sign}, at {median_hu:.0f} HU. If it is clear lung, the involvement is "
             "too high: check the overlay.",
             label=darkest.name,
-            doubt="is as dark as clear lung" if is_dark else "fills most of the lungs",
+            sign="is as dark as clear lung" if is_dark else "fills most of the lungs",
             median_hu=darkest.median_hu,
         )
     ]

@@ -19,7 +19,7 @@ SAMPLE_STRIDE = 3
 
 
 @dataclass(frozen=True)
-class Segment:
+class NamedLabel:
     name: str
     layer: int
     label: int
@@ -29,7 +29,7 @@ class Segment:
 class MaskFile:
     name: str
     layers: list[Labels]
-    segments: list[Segment]
+    segments: list[NamedLabel]
 
 
 def load_mask(mask: str | Path | sitk.Image, scan: Scan) -> MaskFile:
@@ -53,7 +53,7 @@ def load_mask(mask: str | Path | sitk.Image, scan: Scan) -> MaskFile:
         return MaskFile(name, [regrid(layer, grid, scan.grid) for layer in layers], segments)
 
 
-def _segments(volume: Volume, layer_count: int, name: str) -> list[Segment]:
+def _segments(volume: Volume, layer_count: int, name: str) -> list[NamedLabel]:
     """Slicer's fields. Before version 4.11 each segment had a layer to itself, and these did not say so."""
     segments = []
     for index in itertools.takewhile(lambda index: f"Segment{index}_Name" in volume.metadata, itertools.count()):
@@ -68,7 +68,7 @@ def _segments(volume: Volume, layer_count: int, name: str) -> list[Segment]:
                 layer=layer,
                 label=label,
             )
-        segments.append(Segment(volume.metadata[f"Segment{index}_Name"], int(layer), int(label)))
+        segments.append(NamedLabel(volume.metadata[f"Segment{index}_Name"], int(layer), int(label)))
     return segments
 
 

@@ -11,7 +11,7 @@ from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 from CovidScreenLib.scans.masks.clear_lung import check_for_clear_lung
-from CovidScreenLib.scans.masks.layers import MaskFile, Segment, load_mask
+from CovidScreenLib.scans.masks.layers import MaskFile, NamedLabel, load_mask
 from CovidScreenLib.scans.masks.segment_names import (
     UNTYPED_OPACITY,
     is_default_name,
@@ -67,7 +67,7 @@ def read_lung_mask(mask: str | Path | sitk.Image, scan: Scan, warnings: list[Not
 def read_opacity_mask(mask: str | Path | sitk.Image, scan: Scan, warnings: list[Notice] | None = None) -> Labels:
     """1 ground glass, 2 consolidation, 3 type not given.
 
-    With `warnings`, the mask is another tool's: what is doubtful about it is added to them, and it is refused if one of
+    With `warnings`, the mask is another tool's: what is suspect about it is added to them, and it is refused if one of
     its labels is clear lung. Without, it is a reader's own work and is taken as it is.
     """
     file = load_mask(mask, scan)
@@ -131,7 +131,7 @@ def _lobes_in_folder(folder: Path, scan: Scan) -> Labels:
     return lobes
 
 
-def _named(file: MaskFile, meaning: Callable[[str], int | None]) -> dict[Segment, int]:
+def _named(file: MaskFile, meaning: Callable[[str], int | None]) -> dict[NamedLabel, int]:
     return {segment: label for segment in file.segments if (label := meaning(segment.name))}
 
 
@@ -153,7 +153,7 @@ def _of_segments_left_out(file: MaskFile, wanted: str) -> list[Notice]:
     ]
 
 
-def _painted(file: MaskFile, labels: dict[Segment, int]) -> Labels:
+def _painted(file: MaskFile, labels: dict[NamedLabel, int]) -> Labels:
     """Where segments overlap, one with a side or a type wins over one without, and consolidation over ground glass."""
     painted = np.zeros_like(file.layers[0])
     for segment in sorted(labels, key=lambda segment: labels[segment] % UNTYPED_OPACITY):

@@ -26,7 +26,7 @@ RIB_CAGE_SPAN_MM = 24
 THINNEST_DENT_MM = 3.2
 """A radius of two pixels. A thinner dent is the blur of the lung's edge."""
 DEEPEST_DENT_MM = 45
-"""Airless tissue farther from the ribs is more likely the heart or the hilum."""
+"""Non-aerated tissue farther from the ribs is more likely the heart or the hilum."""
 
 
 def pleural_consolidation(hu: NDArray, lung: Mask, sides: Labels, slice_mm: float) -> Mask:

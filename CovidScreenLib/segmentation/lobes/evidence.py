@@ -29,7 +29,7 @@ VESSEL_RADIUS = 3
 FAINTEST_VESSEL_HU, VESSEL_RANGE_HU = 20, 120
 """Less is the lung's own texture. Any more counts alike, so that one large vessel does not outweigh many small."""
 DENSE_HU = -300
-"""Airless lung shows neither fissures nor vessels."""
+"""Non-aerated lung shows neither fissures nor vessels."""
 EDGE_HU = 120
 """Flanks that differ by more are the two sides of an edge."""
 VESSEL_FROM_DEVIATIONS, CLIPPED_AT_DEVIATIONS = 1.5, 1.2

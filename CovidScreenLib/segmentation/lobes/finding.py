@@ -67,7 +67,7 @@ def find_lobes(
     hu: Hounsfield | None,
     lungs: Labels,
     spacing: Spacing,
-    contradictions: Collection[Output] = (),
+    orientation_flags: Collection[Output] = (),
     effusion_ml: Mapping[Side, float] | None = None,
     *,
     model: ModelFile,
@@ -75,11 +75,11 @@ def find_lobes(
 ) -> FoundLobes:
     """Without `hu`, from the lungs' shape alone. Raises LobesNotFound."""
     is_mirrored = are_swapped(lungs)
-    if (Output.MIRRORED in contradictions and not is_mirrored) or Output.TURNED in contradictions:
+    if (Output.MIRRORED in orientation_flags and not is_mirrored) or Output.TURNED in orientation_flags:
         raise LobesNotFound(
             "sides_unknown", "The anatomy contradicts the scan's right and left, so the lobes cannot be named."
         )
-    axes = upright_axes(tuple(contradictions)) + ((2,) if is_mirrored else ())
+    axes = upright_axes(tuple(orientation_flags)) + ((2,) if is_mirrored else ())
     upright = np.flip(lungs, axes)
     sample = LungSample.of(upright, spacing)
     _require_two_lungs(sample)

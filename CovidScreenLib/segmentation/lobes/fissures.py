@@ -121,7 +121,7 @@ def _roughness(rows: int, columns: int, row_order: int, column_order: int) -> ND
 
 
 SEEN_FROM_SHARE = 0.15
-"""Many fissures are incomplete, and none shows at the hilum. Where there is none, chance gives a fifth of this."""
+"""Many fissures are incomplete, and none shows at the hilum. Where there is none, noise gives a fifth of this."""
 SEEN_WITHIN_MM = 2.0
 """About a voxel, and what smoothing the sheet costs."""
 CARRIES_MM = 40.0

@@ -38,12 +38,12 @@ TOO_SMALL_WITHOUT_ITS_FISSURE = 1.5
 PLAINLY_SEEN_SHARE = 0.45
 """A scan that shows this much of the other lung's oblique fissure should show some of this lung's, if it is clear."""
 HAZY_FROM_HU, MOST_HAZY_SHARE = -600, 0.1
-"""Vessels alone make up less of a lung. With more, disease or a shallow breath may hide a fissure."""
+"""Vessels alone make up less of a lung. With more, disease or low inspiration may hide a fissure."""
 _OBLIQUE = {Side.RIGHT: Fissure.RIGHT_OBLIQUE, Side.LEFT: Fissure.LEFT_OBLIQUE}
 
 
 def imbalance(volume_ml: Mapping[Side, float]) -> float:
-    """Between the lungs' difference and their ratio: the ratio alone grows in a shallow breath, as the heart stays."""
+    """Between the lungs' difference and their ratio: the ratio alone grows in low inspiration, as the heart stays."""
     right, left = volume_ml[Side.RIGHT], volume_ml[Side.LEFT]
     return (right - left) / math.sqrt(right + left)
 

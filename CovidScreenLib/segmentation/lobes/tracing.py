@@ -31,7 +31,7 @@ CLOSELY = _Search(reach_mm=12, slope=0.2, largest_step=4)
 # A sheet's cost is in standard deviations of a plate's brightness. The weights were set on thin-slice chests, so that
 # the sheet stays on the fissure when the slices are thickened or the estimate is displaced.
 PLATE_COUNTS = (1.5, 5.5)
-"""Less is chance. More must not let one scar outweigh a whole fissure."""
+"""Less is noise. More must not let one scar outweigh a whole fissure."""
 GAP_GAIN = 2.0
 STRAYING_COST_PER_MM2 = 0.5 / 30**2
 STEP_COST_PER_MM2 = 0.12
@@ -39,7 +39,7 @@ STEP_COST_PER_MM2 = 0.12
 SEEN_FROM_DEVIATIONS = 2.5
 """Noise passes this in scattered cells only, which a median filter then removes."""
 TELLING_GAP = (0.25, 0.55)
-"""From what a sheet finds by chance, to what a faint fissure has."""
+"""From what a sheet finds in noise, to what a faint fissure has."""
 GAP_WEIGHT, STIFFNESS, FADING_MM = 0.25, 0.6, 60
 """For the spline through the sheet, in which a plate weighs 1."""
 THINNEST_FLANK_MM = 2.0
@@ -84,7 +84,7 @@ def trace_in(slab: Slab, estimate: Surface, spacing: Spacing) -> Trace:
         levels = best_sheet(costs * inside.any(2, keepdims=True), STEP_COST_PER_MM2 * steps_mm**2)
         plate, gap, offsets, inside = (_on_sheet(own, levels) for own in (plate, gap, offsets, inside))
 
-        # Some sheet is always the best. Only where it beats chance does it move the estimate.
+        # Some sheet is always the best. Only where it stands out of the noise does it move the estimate.
         seen = scipy.ndimage.median_filter(plate > SEEN_FROM_DEVIATIONS, 3) & inside
         weights = seen + inside * np.interp(scipy.ndimage.uniform_filter(gap, 5), TELLING_GAP, (0, GAP_WEIGHT))
         told = weights > 0

@@ -16,6 +16,7 @@ from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.core.fingerprints import digest, fingerprint
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.progress import Progress
+from CovidScreenLib.inputs import learned_methods
 from CovidScreenLib.networks.grader.spec import InputSpec
 from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.scans.scan import Scan
@@ -153,7 +154,7 @@ class _CaseCopies:
         marked = GivenOpacities(np.zeros(scan.hu.shape, np.uint8) if opacities is None else opacities)
         methods = Methods(Unsupervised() if lungs is None else GivenLungs(lungs), marked)
         if _is_unoutlined(self.case):
-            methods = Methods.learned(self.fold.segmenter)
+            methods = learned_methods(self.fold.segmenter)
         masks = segment(scan, methods, self.simulation.device)
         if check_coverage(scan.hu, masks.lungs, scan.spacing).not_graded_because:
             return None
@@ -166,7 +167,7 @@ class _CaseCopies:
         assert chest
         suspected = chest.diseased
         if self.case.opacities and worse_percent(chest.lungs, chest.diseased) > NEGLIGIBLE_PERCENT:
-            suspected = segment(chest.scan, Methods.learned(self.fold.segmenter), self.simulation.device).opacities > 0
+            suspected = segment(chest.scan, learned_methods(self.fold.segmenter), self.simulation.device).opacities > 0
         return HealedChest.of(chest.scan, chest.lungs, chest.diseased, suspected)
 
     def _real(self) -> Prepared:
@@ -192,4 +193,4 @@ def _is_unoutlined(case: LabelledCase) -> bool:
 
 
 def inputs_with(segmenter: ModelFile, scan: Scan, device: str) -> Inputs:
-    return Inputs(scan, Methods.learned(segmenter), Options(device=device), segmenter)
+    return Inputs(scan, learned_methods(segmenter), Options(device=device), segmenter)

@@ -14,6 +14,7 @@ from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Grade, Labels, Mask, OtherFinding, Side
+from CovidScreenLib.inputs import learned_methods
 from CovidScreenLib.networks.models import with_anatomy
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.working_grid import WorkingVolume
@@ -192,7 +193,7 @@ def dice(found: Mask, truth: Mask) -> float:
 
 def _methods(method: Method, model: ModelFile | None) -> Methods:
     if method is Method.LEARNED and model:
-        return Methods.learned(model)
+        return learned_methods(model)
     anatomy = None if method is Method.BAND else with_anatomy(model)
     return Methods(Paper() if method is Method.PAPER else Unsupervised(), Spcnn(), anatomy)
 

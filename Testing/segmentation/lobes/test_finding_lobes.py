@@ -133,7 +133,7 @@ def test_a_lung_without_a_lobe_is_noticed_unless_fluid_explains_its_size(lost):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"contradictions": (Output.MIRRORED,)}, "right and left"),
+        ({"orientation_flags": (Output.MIRRORED,)}, "right and left"),
         ({"part": np.s_[50:70]}, "too little"),
         ({"part": np.s_[:2]}, "too little"),
         ({"part": np.s_[..., :90]}, "left lung is missing"),
@@ -143,4 +143,4 @@ def test_a_lung_without_a_lobe_is_noticed_unless_fluid_explains_its_size(lost):
 def test_lobes_that_cannot_be_named_are_refused(change, cause):
     own = lungs()[change.get("part", ...)]
     with pytest.raises(LobesNotFound, match=cause):
-        find_lobes(None, own, change.get("spacing", SPACING), change.get("contradictions", ()))
+        find_lobes(None, own, change.get("spacing", SPACING), change.get("orientation_flags", ()))

@@ -19,8 +19,8 @@ NECROTIC_MASS_PROBABILITY, NECROTIC_HU = 0.1, (8, 32)
 """A round mass that is as dark as fluid. Only its shape tells it from an effusion."""
 BOTH_SIDES_PROBABILITY = 0.4
 EFFUSION_HU = (-3, 25)
-AIRLESS_HU = ((10, 25), (25, 55), (55, 125), (-300, 10))
-AIRLESS_HU_PROBABILITIES = (0.05, 0.55, 0.22, 0.18)
+NON_AERATED_HU = ((10, 25), (25, 55), (55, 125), (-300, 10))
+NON_AERATED_HU_PROBABILITIES = (0.05, 0.55, 0.22, 0.18)
 """Oedematous, and as dark as fluid; plain; enhanced; partly aerated."""
 LOBE_DIRECTIONS = (
     (-0.6, 0.8, 0),
@@ -158,7 +158,7 @@ def _patches(chest: CoarseChest, random: np.random.Generator) -> None:
 
 
 def _airless_density(chest: CoarseChest, random: np.random.Generator) -> NDArray:
-    mean = random.uniform(*AIRLESS_HU[random.choice(len(AIRLESS_HU), p=AIRLESS_HU_PROBABILITIES)])
+    mean = random.uniform(*NON_AERATED_HU[random.choice(len(NON_AERATED_HU), p=NON_AERATED_HU_PROBABILITIES)])
     unevenness = 14 * random.random() ** 2 + 0.4 * max(0, -mean)
     density = np.minimum(mean + unevenness * chest.noise(random.uniform(8, 30), random), max(mean, 30) + 30)
     if random.random() < 0.4:
