@@ -29,7 +29,7 @@ from CovidScreenLib.storage.batch_index import BatchIndex
 from CovidScreenLib.storage.own_models import models_of
 from CovidScreenLib.storage.provenance import Provenance
 from CovidScreenLib.storage.results import Outputs, ResultFolder, findings_as_json, open_analysis, series_of
-from CovidScreenLib.storage.saving import Saved, save_result
+from CovidScreenLib.storage.saving import SaveOutcome, save_result
 from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.trails import follow, trail_to
 
@@ -112,7 +112,7 @@ class Result(Analysis):
         return save(self, Path(folder), Outputs(report, dicom, identify), overwrite).omission
 
 
-def save(result: Result, folder: Path, outputs: Outputs, overwrite: bool) -> Saved:
+def save(result: Result, folder: Path, outputs: Outputs, overwrite: bool) -> SaveOutcome:
     """As `Result.save`, for callers that tell the user when a reader's result stands in this one's place."""
     scan = next((trail_to(path, folder) for path in result.input_files), None)
     models = [trail_to(path, folder) for path in result.model_files or ()]

@@ -1,13 +1,12 @@
 """Analyse every case in a folder."""
 
-from collections.abc import Iterable
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.cohort.discovery.case import Case
+from CovidScreenLib.cohort.discovery.case import FoundCase
 from CovidScreenLib.cohort.discovery.names import earlier_names, name_cases, patients_of
 from CovidScreenLib.cohort.discovery.survey import Survey, survey, without_names
 from CovidScreenLib.cohort.migration import migrated
@@ -44,6 +43,7 @@ from CovidScreenLib.storage.history import REVIEWS
 from CovidScreenLib.storage.lock import WAIT_FOR_A_RUN_SECONDS
 from CovidScreenLib.storage.records import RECORDS, Record, earlier_preview, read_records, write_record
 from CovidScreenLib.storage.results import Outputs, result_digest
+from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.swap import KEPT, STAGING
 from CovidScreenLib.storage.trails import as_trail, trail_to
 
@@ -108,7 +108,7 @@ def run_batch(
                 for job, outcome in outcomes:
                     ended[job.name] = _recorded(job, outcome, records.get(job.name))
         finally:
-            _recover(jobs)
+            _recover(out)
 
         progress(ANALYSIS_SHARE, "Writing the table and the pictures")
         passed_over = {str(path): reason for path, reason in found.passed_over.items()}
@@ -158,7 +158,9 @@ def _survey(folder: Path, out: Path, masks: list[Path]) -> Survey:
     return found
 
 
-def _named(cases: list[Case], records: dict[str, Record], inputs_in_out: list[Path], out: Path) -> dict[str, Case]:
+def _named(
+    cases: list[FoundCase], records: dict[str, Record], inputs_in_out: list[Path], out: Path
+) -> dict[str, FoundCase]:
     reserved = [*OVERVIEW_FILES, STAGING, KEPT, REVIEWS, *(path.relative_to(out).parts[0] for path in inputs_in_out)]
     unrecorded = {name: Record(source) for name, source in names_in_table(out).items() if name not in records}
     return name_cases(cases, earlier_names(cases, records | unrecorded), reserved)
@@ -177,20 +179,21 @@ def _recorded(job: Job, outcome: Outcome, earlier: Record | None) -> Outcome:
         earlier_preview(out, job.name).unlink(missing_ok=True)
     if settled := settled_outcome(job, record):
         return replace(settled, in_full=outcome.in_full)
-    if result_digest(job.folder):  # A reader has just corrected a copy of its scan.
-        return outcome
+    with suppress(Refusal):
+        if StoredResult(job.folder).provenance.job == job.digest:  # A reader has just corrected a copy of its scan.
+            return outcome
     sentence = "The result of {case} is not in {folder}. Every worker must share that folder."
     raise Refusal("folder_not_shared", sentence, case=Private(job.name), folder=out)
 
 
-def _recover(jobs: Iterable[Job]) -> None:
+def _recover(out: Path) -> None:
     """What a killed worker left may name the patient. A folder that another run is writing to is passed over."""
-    for job in jobs:
+    for folder in out.glob("[!.]*/"):
         with suppress(Refusal, OSError):
-            recover(job.folder, WAIT_FOR_A_RUN_SECONDS)
+            recover(folder, WAIT_FOR_A_RUN_SECONDS)
 
 
-def _entries(cases: dict[str, Case], ended: dict[str, Outcome], folder: Path, identify: bool) -> list[IndexEntry]:
+def _entries(cases: dict[str, FoundCase], ended: dict[str, Outcome], folder: Path, identify: bool) -> list[IndexEntry]:
     patients, entries = patients_of(cases), []
     for name, case in cases.items():
         paths = case.input, PurePosixPath(*case.scan.relative_to(folder).parts)

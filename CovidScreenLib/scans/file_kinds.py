@@ -26,7 +26,7 @@ _BARE_DICOM_STARTS = tuple(
 
 def image_extension(path: Path) -> str | None:
     """The NIfTI, NRRD or MetaImage extension that `path` has, in lower case."""
-    return next((extension for extension in IMAGE_EXTENSIONS if path.name.lower().endswith(extension)), None)
+    return next(filter(path.name.lower().endswith, IMAGE_EXTENSIONS), None)
 
 
 def image_format(path: Path) -> str | None:

@@ -24,7 +24,7 @@ MoreFiles = Callable[[Analysis, Path], None]
 
 
 @dataclass(frozen=True)
-class Saved:
+class SaveOutcome:
     omission: Notice | None
     """Why the DICOM objects were left out, if they were."""
     readers_result_stands: bool = False
@@ -33,7 +33,7 @@ class Saved:
 
 def save_result(
     analysis: Analysis, folder: ResultFolder, provenance: Provenance, more_files: MoreFiles | None = None
-) -> Saved:
+) -> SaveOutcome:
     """A reader's result is the next step of its scan's history. An automatic one gives way to what stands there."""
     folder.check()
     with held(folder.path):
@@ -104,7 +104,7 @@ def _write(
     provenance: Provenance,
     more_files: MoreFiles | None,
     made_by: tuple[History, Step] | None = None,
-) -> Saved:
+) -> SaveOutcome:
     """A step that made the result is in its history before the folder changes, so a kill in between loses nothing."""
     with folder.staged() as staging:
         omission = write_result(analysis, staging, provenance.outputs)
@@ -116,7 +116,7 @@ def _write(
             history.append([replace(step, result=provenance.copy_of)])
         folder.about = provenance.as_json()
     StoredResult(folder.path).repeat_mark()
-    return Saved(omission)
+    return SaveOutcome(omission)
 
 
 def _history_of(scan: Scan, folder: Path, choices: str | None) -> tuple[History, StoredResult | None]:

@@ -53,6 +53,10 @@ def test_marks_reach_every_table_at_once_and_a_review_resumes(root):
     assert (cells(root, "grade")["007"], cells(root, "review_note")["007"]) == ("", "'=breathing artefact")
     scores = ["severity_score", "severity_score_high", "left_lower_lobe_score"]
     assert [(cells(root, name)["007"], bool(cells(root, name)["mild"])) for name in scores] == [("", True)] * 3
+    assert [cells(root, "impression")[name] for name in ("007", "mild")] == [
+        "",
+        " ".join(result(root / "out/mild")["impression"]),
+    ]
     header, first, *_ = load_workbook(root / "out/cohort.xlsx").active.values
     assert first[header.index("review")] == "rejected"
     assert "rejected in review" in pages_of(root / "out/summary.pdf")[0]

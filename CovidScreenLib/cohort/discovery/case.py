@@ -15,7 +15,7 @@ from CovidScreenLib.scans.file_kinds import image_stem
 
 
 @dataclass(frozen=True)
-class Case:
+class FoundCase:
     input: PurePosixPath
     """The file or folder that stands for the case, relative to the cohort's folder."""
     stem: str
@@ -31,9 +31,9 @@ class Case:
     """How many of the folders above it its name begins with, to keep its patient's."""
 
 
-def case_at(root: Path, path: Path, stamp: str, refusal: Notice | None = None) -> Case:
+def case_at(root: Path, path: Path, stamp: str, refusal: Notice | None = None) -> FoundCase:
     stem = image_stem(path.with_suffix("") if is_zip(path) else path) or path.name
-    return Case(PurePosixPath(*path.relative_to(root).parts), stem, path, stamp, refusal=refusal)
+    return FoundCase(PurePosixPath(*path.relative_to(root).parts), stem, path, stamp, refusal=refusal)
 
 
 DETACHED_HEADERS = (".mhd", ".nhdr", ".hdr")
@@ -56,10 +56,12 @@ def stamp(files: Iterable[Path]) -> str:
 def sampled_stamp(files: Sequence[Path]) -> str:
     """The `stamp` of a few large files, with a sample from the middle of each."""
     digest = hashlib.sha256(stamp(files).encode())
-    for path in filter(os.path.isfile, files):
-        with suppress(OSError), path.open("rb") as file:
-            file.seek(path.stat().st_size // 2)
-            digest.update(file.read(SAMPLE_BYTES))
+    for path in files:
+        with suppress(OSError):
+            if middle := path.stat().st_size // 2:  # A pipe has no size, and opening it would block.
+                with path.open("rb") as file:
+                    file.seek(middle)
+                    digest.update(file.read(SAMPLE_BYTES))
     return digest.hexdigest()
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pydicom
 
-from CovidScreenLib.cohort.discovery.case import Case, case_at, stamp
+from CovidScreenLib.cohort.discovery.case import FoundCase, case_at, stamp
 from CovidScreenLib.scans.file_kinds import is_dicom_file, is_image_file
 
 Level = tuple[str, ...]
@@ -29,7 +29,7 @@ class _Folder(NamedTuple):
     stamp: str
 
 
-def dicom_cases(root: Path, files_by_folder: Mapping[Path, list[Path]], closed: list[Path]) -> Iterator[Case]:
+def dicom_cases(root: Path, files_by_folder: Mapping[Path, list[Path]], closed: list[Path]) -> Iterator[FoundCase]:
     """`closed` folders count in the stamp of the study around them, which is refused for as long as they are."""
     folders = [_folder(path, files) for path, files in sorted(files_by_folder.items())]
     below, closed_below = defaultdict(list), defaultdict(list)
@@ -75,7 +75,7 @@ def _one_study(folders: list[_Folder]) -> bool:
     return len({header.study for header in headers}) == 1 and len(set(headers)) == len(headers)
 
 
-def _loose_cases(root: Path, folder: _Folder, alone: bool) -> Iterator[Case]:
+def _loose_cases(root: Path, folder: _Folder, alone: bool) -> Iterator[FoundCase]:
     """DICOM files with no sub-folder to themselves: a case for each series, unless they are all the DICOM there is."""
     series = defaultdict(list)
     for file in filter(seems_dicom, folder.files):
@@ -87,7 +87,7 @@ def _loose_cases(root: Path, folder: _Folder, alone: bool) -> Iterator[Case]:
         scan = files[0] if len(files) == 1 else folder.path
         stem = files[0].stem if files[0].suffix.lower() == ".dcm" else files[0].name
         source = PurePosixPath(*files[0].relative_to(root).parts)
-        yield Case(source, stem, scan, stamp(files), uid or None, patient_id=patient_id)
+        yield FoundCase(source, stem, scan, stamp(files), uid or None, patient_id=patient_id)
 
 
 def _header(file: Path) -> _Header | None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from CovidScreenLib.cohort.discovery.case import Case
+from CovidScreenLib.cohort.discovery.case import FoundCase
 from CovidScreenLib.cohort.discovery.names import folded
 from CovidScreenLib.cohort.discovery.survey import our_own
 from CovidScreenLib.core.notices import Private, Refusal
@@ -20,11 +20,11 @@ MASK_OPTIONS = tuple(_WORDS)
 class MaskFolder:
     """A case's mask is `<case>`, `<case>_mask`, `<case>_lungs` and the like, or `<case>/lungs` as in results."""
 
-    def __init__(self, option: str, folder: Path, cases: Mapping[str, Case]) -> None:
+    def __init__(self, option: str, folder: Path, cases: Mapping[str, FoundCase]) -> None:
         self.option, self.folder, self.cases = option, folder, cases
         self._by_name: dict[str, list[Path]] = defaultdict(list)
-        self._by_case: dict[Case, list[Path]] = defaultdict(list)
-        self._cases_at: dict[tuple[str, ...], list[Case]] = defaultdict(list)
+        self._by_case: dict[FoundCase, list[Path]] = defaultdict(list)
+        self._cases_at: dict[tuple[str, ...], list[FoundCase]] = defaultdict(list)
         for case in cases.values():
             for place in _places(folded(case.stem), case.input.parent.parts):
                 self._cases_at[place].append(case)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import PurePosixPath
 
-from CovidScreenLib.cohort.discovery.case import Case
+from CovidScreenLib.cohort.discovery.case import FoundCase
 from CovidScreenLib.core.fingerprints import digest
 from CovidScreenLib.scans.dicom.identity import patient_check
 from CovidScreenLib.storage.records import Record
@@ -21,7 +21,7 @@ _DEVICE = re.compile(r"(con|prn|aux|nul|com[\d¹²³]|lpt[\d¹²³])(?= *(\.|$))
 """Windows keeps these names for devices, with any extension."""
 
 
-def name_cases(cases: list[Case], earlier: Mapping[str, str], reserved: Iterable[str]) -> dict[str, Case]:
+def name_cases(cases: list[FoundCase], earlier: Mapping[str, str], reserved: Iterable[str]) -> dict[str, FoundCase]:
     """Cases of one name take their folders' names in front. `earlier` gives names by input, and those never change."""
     names = {case: earlier[str(case.input)] for case in cases if str(case.input) in earlier}
     taken = {folded(name) for name in [*reserved, *names.values()]}
@@ -42,7 +42,7 @@ def name_cases(cases: list[Case], earlier: Mapping[str, str], reserved: Iterable
     return {names[case]: case for case in cases}
 
 
-def earlier_names(cases: list[Case], records: Mapping[str, Record]) -> dict[str, str]:
+def earlier_names(cases: list[FoundCase], records: Mapping[str, Record]) -> dict[str, str]:
     """By input. When a patient's second study arrives, the first one's input becomes a sub-folder."""
     by_checks, by_study = defaultdict(list), defaultdict(list)
     for name, record in records.items():
@@ -51,7 +51,7 @@ def earlier_names(cases: list[Case], records: Mapping[str, Record]) -> dict[str,
     names: dict[str, str] = {}
     taken = set()
 
-    def give(case: Case, candidates: Iterable[str]) -> None:
+    def give(case: FoundCase, candidates: Iterable[str]) -> None:
         if str(case.input) not in names and (name := next((own for own in candidates if own not in taken), None)):
             names[str(case.input)] = name
             taken.add(name)
@@ -74,7 +74,7 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold().rstrip(". ")
 
 
-def _qualified(case: Case, depth: int) -> str:
+def _qualified(case: FoundCase, depth: int) -> str:
     depth = max(depth, case.folders_in_name)
     folders = case.input.parent.parts[-depth:] if depth else ()
     name = "_".join([*folders, case.stem]).encode(errors="replace")
@@ -91,7 +91,7 @@ _YEAR, _PART = r"(19|20)\d\d", r"[0-3]\d"
 _DATE = re.compile(rf"({_YEAR}[-_.]?{_PART}[-_.]?{_PART}|{_PART}[-_.]{_PART}[-_.]{_YEAR})(?!\d)")
 
 
-def with_patients_folders(cases: list[Case]) -> list[Case]:
+def with_patients_folders(cases: list[FoundCase]) -> list[FoundCase]:
     """A DICOM study that is one of a patient's several takes the patient's folder into its name."""
     patients_below: dict[PurePosixPath, set[str | None]] = defaultdict(set)
     studies_below: dict[PurePosixPath, set[str | None]] = defaultdict(set)
@@ -100,7 +100,7 @@ def with_patients_folders(cases: list[Case]) -> list[Case]:
             patients_below[folder].add(_patient_id(case))
             studies_below[folder].add(case.study)
 
-    def folders_in_name(case: Case) -> int:
+    def folders_in_name(case: FoundCase) -> int:
         folders, patient = list(case.input.parents)[:-1], _patient_id(case)
         if patient and folders and len(studies_below[folders[0]]) > 1:
             own = [folder for folder in folders if patients_below[folder] == {patient}]
@@ -114,7 +114,7 @@ def with_patients_folders(cases: list[Case]) -> list[Case]:
     return [replace(case, folders_in_name=folders_in_name(case)) if case.study else case for case in cases]
 
 
-def patients_of(cases: Mapping[str, Case]) -> dict[str, str]:
+def patients_of(cases: Mapping[str, FoundCase]) -> dict[str, str]:
     """For each case, the name of the first that may be of its patient.
 
     Without a patient ID, a case that is called by a date, or as others are, is taken for a visit in a patient's folder.
@@ -122,14 +122,14 @@ def patients_of(cases: Mapping[str, Case]) -> dict[str, str]:
     namesakes = Counter(case.stem for case in cases.values())
     first: dict[object, str] = {}
 
-    def patient_of(case: Case) -> object:
+    def patient_of(case: FoundCase) -> object:
         is_a_visit = case.input.parent.name and (namesakes[case.stem] > 1 or _DATE.match(case.stem))
         return _patient_id(case) or (case.input.parent if is_a_visit else case.input)
 
     return {name: first.setdefault(patient_of(case), name) for name, case in cases.items()}
 
 
-def _patient_id(case: Case) -> str | None:
+def _patient_id(case: FoundCase) -> str | None:
     """None for a placeholder."""
     return case.patient_id if case.patient_id and patient_check(case.patient_id, "") else None
 

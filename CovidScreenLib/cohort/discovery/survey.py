@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from CovidScreenLib.cohort.discovery.case import Case, case_at, sampled_stamp, with_voxel_files
+from CovidScreenLib.cohort.discovery.case import FoundCase, case_at, sampled_stamp, with_voxel_files
 from CovidScreenLib.cohort.discovery.dicom import dicom_cases, seems_dicom
 from CovidScreenLib.cohort.discovery.names import with_patients_folders
 from CovidScreenLib.core.files import identity_of
@@ -32,7 +32,7 @@ NOT_A_SCAN = "not a kind of file that CovidScreen reads"
 
 @dataclass(frozen=True)
 class Survey:
-    cases: list[Case]
+    cases: list[FoundCase]
     passed_over: dict[PurePosixPath, str]
     """All that belongs to no case, relative to the cohort's folder, with the reason."""
 
@@ -45,6 +45,7 @@ def survey(root: Path, left_out: Mapping[Path, str] | None = None) -> Survey:
     if not os.path.isdir(root):  # noqa: PTH112 - never raises
         raise Refusal("not_a_folder", "{path} is not a folder.", path=root)
     reasons = {identity_of(path): reason for path, reason in (left_out or {}).items()}
+    leaves_out_files = any(path.is_file() for path in left_out or ())
 
     def reason_to_skip(folder: Path) -> str | None:
         by_name = "a folder of masks" if folder.name.lower() == MASK_FOLDER else our_own(folder)
@@ -59,9 +60,9 @@ def survey(root: Path, left_out: Mapping[Path, str] | None = None) -> Survey:
     dicom_files = {}
     for folder, files in tree.files.items():
         skipped = _results_among(files)
-        skipped |= {
-            file: reasons[key] for file in filter(is_image_file, files) if (key := identity_of(file)) in reasons
-        }
+        if leaves_out_files:
+            images = filter(is_image_file, files)
+            skipped |= {file: reasons[key] for file in images if (key := identity_of(file)) in reasons}
         scans = {file: with_voxel_files(file, files) for file in files if file not in skipped and _is_scan(file)}
         cases += [case_at(root, file, sampled_stamp(parts)) for file, parts in scans.items()]
         taken = set(skipped).union(*scans.values())

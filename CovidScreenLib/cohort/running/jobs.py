@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from CovidScreenLib.analysis.options import LUNG_METHODS, OPACITY_METHODS, Options
-from CovidScreenLib.cohort.discovery.case import Case, sampled_stamp, with_voxel_files
+from CovidScreenLib.cohort.discovery.case import FoundCase, sampled_stamp, with_voxel_files
 from CovidScreenLib.cohort.discovery.masks import MASK_OPTIONS, MaskFolder
 from CovidScreenLib.core.fingerprints import digest, file_digest
 from CovidScreenLib.core.installation import __version__
@@ -101,7 +101,9 @@ def mask_paths(options: Options) -> dict[str, Path]:
     return paths
 
 
-def plan_jobs(cases: Mapping[str, Case], out: Path, options: Options, outputs: Outputs, overwrite: bool) -> list[Job]:
+def plan_jobs(
+    cases: Mapping[str, FoundCase], out: Path, options: Options, outputs: Outputs, overwrite: bool
+) -> list[Job]:
     """Refuses options that can fit no cohort, before any case is touched."""
     masks, models = mask_paths(options), [path.resolve() for path in model_paths(options.model)]
     _check(options, masks, len(cases))

@@ -91,6 +91,7 @@ _VERDICT = (
     Column("status", "analysed or refused"),
     Column("grade", "NOR, MiNCP, MoNCP or SeNCP, by the worse lung. Empty if there is none", lambda own: own.grade),
     Column("reason", "Why the case was refused, or not graded", lambda own: own.not_graded_because),
+    Column("impression", "The report's impression, as sentences", lambda own: " ".join(own.impression)),
 )
 IDENTITY = (
     Column("patient_id", "The DICOM Patient ID. Read it as text, or 007 becomes 7"),

@@ -79,7 +79,9 @@ def _of_the_review(case: ReviewCase) -> Row:
         "review_reason": case.priority.reason,
     }
     if case.state is ReviewState.REJECTED:
-        cells |= {"reason": REJECTED, "possible_grades": ""} | dict.fromkeys(["grade", "measured_grade", *_SCORES])
+        cells |= {"reason": REJECTED, "possible_grades": ""} | dict.fromkeys(
+            ["grade", "measured_grade", "impression", *_SCORES]
+        )
     return cells
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from CovidScreenLib import Refusal
-from CovidScreenLib.cohort.discovery.case import Case
+from CovidScreenLib.cohort.discovery.case import FoundCase
 from CovidScreenLib.cohort.discovery.masks import MaskFolder
 from CovidScreenLib.cohort.discovery.names import folded, name_cases, patients_of
 from CovidScreenLib.cohort.discovery.survey import survey
@@ -249,7 +249,7 @@ def test_a_newcomer_does_not_rename_an_earlier_case(tmp_path):
     )
 )
 def test_every_case_gets_a_folder_of_its_own(paths):
-    cases = [Case(PurePosixPath(*path), path[-1], Path(*path), "") for path in sorted(paths)]
+    cases = [FoundCase(PurePosixPath(*path), path[-1], Path(*path), "") for path in sorted(paths)]
     names = name_cases(cases, {}, reserved=[])
     assert len({folded(name) for name in names}) == len(cases)
     assert all(0 < len(name.encode()) <= 110 for name in names)
@@ -260,7 +260,7 @@ def test_every_case_gets_a_folder_of_its_own(paths):
     [("Patient 1 ", "Patient 1"), ("aux", "aux_"), ("COM1.a", "COM1_.a"), ("10:30?", "10_30_"), ("auxin", "auxin")],
 )
 def test_a_cases_name_works_on_windows(stem, name):
-    assert list(name_cases([Case(PurePosixPath(stem), stem, Path(stem), "")], {}, reserved=[])) == [name]
+    assert list(name_cases([FoundCase(PurePosixPath(stem), stem, Path(stem), "")], {}, reserved=[])) == [name]
 
 
 def test_matching_masks_does_the_same_work_for_each_case_however_many_share_a_name(tmp_path):
