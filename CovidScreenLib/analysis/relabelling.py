@@ -20,12 +20,14 @@ from CovidScreenLib.core.vocabulary import (
     OtherFinding,
     Spacing,
 )
-from CovidScreenLib.segmentation.morphology import Box, bounding_box
+from CovidScreenLib.segmentation.morphology import Box, bounding_box, count_by_region
 
 CLICK_REACH_MM = 3
 """A click on a region's outline may land just outside it."""
 RIM_MM = 3
 """Partial volume gives anything dense a rim that is marked as ground glass, up to two working pixels wide."""
+LARGEST_REMNANT_ML, LARGEST_REMNANT_SHARE = 2, 0.5
+"""What would be left of an opacity, and is this small beside the region, is its halo or a vessel in it."""
 NECK_MM = 2
 """The radius of the vessels by which consolidations hang together. A region ends where it is as thin as that."""
 
@@ -132,13 +134,20 @@ def _one_type_at(opacities: Labels, seed: tuple[int, ...], spacing: Spacing) -> 
     whole, seed = whole[box], tuple(place - span.start for place, span in zip(seed, box, strict=True))
     dense = whole & (opacities[box] == Opacity.CONSOLIDATION.value)
     hazy = whole & ~dense
-    ground_glass = hazy & _near(hazy & ~_near(dense, RIM_MM, spacing), RIM_MM, spacing)
+    rim = np.maximum(RIM_MM, spacing)  # Partial volume reaches the next slice, however thick that is.
+    ground_glass = hazy & _near(hazy & ~_near(dense, rim, spacing), rim, spacing)
     if ground_glass[seed]:
-        region[box] = _component_at(hazy, seed)
-        return region
-    solid = _component_at(whole & ~ground_glass, seed)
-    region[box] = _up_to_its_necks(solid, seed, spacing)
+        own = _component_at(hazy, seed)
+    else:
+        own = _up_to_its_necks(_component_at(whole & ~ground_glass, seed), seed, spacing)
+    region[box] = own | _remnants(whole & ~own, int(np.count_nonzero(own)), spacing)
     return region
+
+
+def _remnants(rest: Mask, region_voxels: int, spacing: Spacing) -> Mask:
+    numbers = scipy.ndimage.label(rest)[0]
+    most_voxels = min(1000 * LARGEST_REMNANT_ML / np.prod(spacing), LARGEST_REMNANT_SHARE * region_voxels)
+    return rest & (count_by_region(numbers, rest) <= most_voxels)[numbers]
 
 
 def _up_to_its_necks(solid: Mask, seed: tuple[int, ...], spacing: Spacing) -> Mask:
@@ -153,7 +162,7 @@ def _up_to_its_necks(solid: Mask, seed: tuple[int, ...], spacing: Spacing) -> Ma
     return region
 
 
-def _near(mask: Mask, reach_mm: float, spacing: Spacing) -> Mask:
+def _near(mask: Mask, reach_mm: float | NDArray, spacing: Spacing) -> Mask:
     """Within each slice at least one pixel far, however coarse the scan is."""
     reach = np.maximum(reach_mm // np.asarray(spacing), (0, 1, 1)).astype(int)
     return scipy.ndimage.maximum_filter(mask, 2 * reach + 1)

@@ -58,3 +58,12 @@ def test_no_overlap_is_left_and_the_painted_mask_keeps_its_findings(painted):
     assert np.array_equal(after[first][kept], masks[first][kept])
     again = without_overlaps(after, painted)
     assert all(again[name] is labels for name, labels in after.items())
+
+
+def test_a_nodule_in_thick_slices_leaves_no_halo_behind():
+    opacities = np.zeros((5, 30, 30), np.uint8)
+    opacities[1, 10:18, 10:18] = opacities[2, 12:16, 22:27] = 1
+    opacities[2:4, 8:22, 8:22] = 2
+    masks = Masks(np.ones_like(opacities), opacities)
+    after = relabelled(masks, np.zeros(opacities.shape, np.int16), (5, 1.4, 1.4), (2, 14, 14), Relabel.NODULE)
+    assert not after.opacities.any() and np.array_equal(after.other_findings == 3, opacities > 0)
