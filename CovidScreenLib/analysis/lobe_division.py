@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from CovidScreenLib.analysis.inputs import Inputs
-from CovidScreenLib.core.notices import joined
+from CovidScreenLib.core.notices import Notice, joined
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
 from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.scans.working_grid import Continuity
@@ -45,9 +45,10 @@ class Setting:
 def own_lobes(inputs: Inputs, lungs: Labels, opacities: Labels, setting: Setting) -> Division:
     scan, missing = inputs.scan, inputs.edits.missing_lobes
     if inputs.lobe_model is None:
-        return Division(OWN, None, "Lobes were not looked for.")
+        return Division(OWN, None, Notice("no_lobe_model", "Lobes were not looked for."))
     if setting.continuity is Continuity.UNRELATED:
-        return Division(OWN, None, "Lobes cannot be found in slices that do not continue one another.")
+        sentence = "Lobes cannot be found in slices that do not continue one another."
+        return Division(OWN, None, Notice("unrelated_slices", sentence))
     try:
         found = find_lobes(
             scan.hu, lungs, scan.spacing, setting.orientation_flags, setting.effusion_ml, model=inputs.lobe_model

@@ -57,7 +57,8 @@ def command(
             try:
                 result = classify(image, file, overlays=overlays is not None, progress=share, **options)
             except Refusal as refusal:
-                tell(f"Refused: {refusal}" if Path(image).name in str(refusal) else f"Refused: {image}: {refusal}")
+                names_it = any(Path(str(value)).name == Path(image).name for value in refusal.notice.values.values())
+                tell(f"Refused: {refusal}" if names_it else f"Refused: {image}: {refusal}")
                 continue
             classified.append(name)
             rows.append(_row(image, result.probabilities))

@@ -71,11 +71,6 @@ def holes(mask: Mask, largest: float = np.inf) -> Mask:
     return enclosed[regions] & ~mask
 
 
-def without_specks(mask: Mask, smallest: float) -> Mask:
-    regions = regions_in_plane(mask)
-    return (count_by_region(regions, mask) >= smallest)[regions]
-
-
 def smooth_within(values: NDArray, mask: Mask, sigma: float) -> NDArray[np.float32]:
     """A Gaussian in each slice that takes nothing from outside the mask."""
     sigmas = (0, sigma, sigma)

@@ -14,7 +14,7 @@ from CovidScreenLib.storage.results import read_findings
 from Testing.released.stored import STORED
 from Testing.scans.chest import PHANTOM, image_of, lobes_of
 
-IDENTITY_COLUMNS = ["patient_id", "study_date", "age_years", "sex"]
+IDENTITY_COLUMNS = ["patient_id", "accession_number", "study_date", "age_years", "sex"]
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +98,7 @@ def test_the_patients_columns_come_only_on_request_and_hold_no_name(result):
     identity = {"Name": "Doe, Jane", "ID": "007", "Birth date": "1970-01-02", "Age": "18 months", "Sex": "F"}
     plain, named = (analysed_row("a", "a", result, [], own) for own in (None, identity))
     assert [name for name in columns_of([named]) if name not in columns_of([plain])] == IDENTITY_COLUMNS
-    assert [named[name] for name in IDENTITY_COLUMNS] == ["007", None, 1, "F"]
+    assert [named[name] for name in IDENTITY_COLUMNS] == ["007", None, None, 1, "F"]
     assert "Doe" not in str(named) and "1970" not in named.values()
 
 

@@ -65,6 +65,7 @@ def test_without_torch_a_gpu_is_missed_once_and_the_result_is_the_same(scan, tmp
     covidscreen("analyze", scan, "--out", tmp_path / "without", "--no-report", "--device", "cuda")
     expected, result = result_in(tmp_path / "with"), result_in(tmp_path / "without")
     assert "The CPU was used" in result["warnings"].pop(0)
+    assert result["notices"].pop(0)["code"] == "gpu_needs_torch"
     assert result == expected and result["methods"] == {"lungs": "learned", "opacities": "learned"}
 
 

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from Testing.phantoms import dice
 from Testing.released.stored import CHEST, STORED, json_of, lost
 
 RESULTS = ["results/learned", "results/lobes", "results/corrected", "results/own_segmenter", "batch/001", "batch/half"]
+ERROR = r"(?<=error of )[\d.]+"
 TRUE_MASKS = {mask: STORED / f"results/corrected/{mask}.nii.gz" for mask in ("lungs", "opacities")}
 
 
@@ -66,8 +68,14 @@ def test_two_results_compare_as_they_did(tmp_path):
     then, now = json_of("comparison/comparison.json"), json.loads((tmp_path / "comparison.json").read_bytes())
     assert now["opacity_ml"] == pytest.approx(then["opacity_ml"], rel=0.05)
     assert then.keys() <= now.keys()
-    for key in ("earlier", "later", "trend", "summary"):
+    for key in ("earlier", "later", "trend"):
         assert lost(then[key], now[key]) == []
+    # The error depends on the registration, which is worked out anew.
+    (words, errors), (new_words, new_errors) = (
+        (re.sub(ERROR, "", own["summary"]), [float(number) for number in re.findall(ERROR, own["summary"])])
+        for own in (then, now)
+    )
+    assert words in new_words and new_errors == pytest.approx(errors, rel=0.05)
 
 
 def test_a_batch_remembers_its_cases():
