@@ -28,10 +28,10 @@ def percents(masks, channel):
     return (100 * sums[channel] / sums[Channel.LUNG]).tolist()
 
 
-def test_an_opacity_that_a_reader_deleted_takes_its_chances_with_it():
+def test_an_opacity_that_a_reader_deleted_takes_its_probability_with_it():
     learned = Learned(read_model(SHIPPED_SEGMENTER, "segmenter"))
     kept = CHEST.opacities * (CHEST.lungs == Side.RIGHT)
-    corrected = Corrected((GivenLungs(CHEST.lungs), GivenOpacities(kept)), (learned, learned))
+    corrected = Corrected((GivenLungs(CHEST.lungs), GivenOpacities(kept)), (learned, learned), learned.accuracy)
     masks = segment(CHEST.scan, Methods(corrected, corrected), "cpu")
     right, left = percents(masks, Channel.OPACITY)
     assert right == pytest.approx(20, abs=2)
