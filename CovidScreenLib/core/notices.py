@@ -133,6 +133,8 @@ def _is_private(value: Any) -> bool:
 def _plain(value: Any) -> Any:
     if isinstance(value, Notice):
         return value.as_json()
+    if isinstance(value, Mapping):  # A notice within one that was read back.
+        return value
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     value = value.item() if hasattr(value, "item") else value  # One of numpy's numbers.

@@ -13,7 +13,7 @@ import slicer
 import CovidScreenLib
 from CovidScreenLib.core.files import replacing
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Mailbox, Order, Progressed, Refused, Reply, Request
+from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, JobOrder, Mailbox, Progressed, Refused, Reply, Request
 
 IDLE_MINUTES = 20
 """The child then gives back its memory, and the GPU's."""
@@ -38,7 +38,7 @@ class ChildProcess:
             raise Refusal("busy", "CovidScreen is still busy. Wait for it to finish, or cancel it.")
         mailbox = self._mailbox or self._start()
         with replacing(mailbox.order) as scratch:
-            scratch.write_text(mailbox.pack(Order(request, str(Path.cwd()))), "ascii")
+            scratch.write_text(mailbox.pack(JobOrder(request, str(Path.cwd()))), "ascii")
         self._listener = listener
         self._jobs_sent += 1
 

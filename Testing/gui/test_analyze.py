@@ -78,7 +78,7 @@ def test_views_go_to_each_opacity_and_draw_it_on_the_patient_s_right(panel, logi
 
     for name in ("Red", "Green"):
         view = slice_views()[name]
-        picture = picture_of(view).astype(int)
+        picture = view.picture().astype(int)
         row, column = view.pixel_of(first)
         assert column < picture.shape[1] / 2
         assert picture[row, column, 0] > picture[row, column, 2] + 30

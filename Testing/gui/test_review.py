@@ -61,7 +61,7 @@ def test_a_batch_is_reviewed_by_key_worst_first_in_constant_memory_and_resumed(p
     names = [case.name for case in cases]
     panel.click("openResultsButton", out)
     assert listed(panel, 0) == names != sorted(names)
-    assert (name(panel), panel.ui.doubtLabel.text) == ("borderline", cases[0].priority.reason)
+    assert (name(panel), panel.ui.uncertaintyLabel.text) == ("borderline", cases[0].priority.reason)
     assert crossing_of_the_slice_views() == pytest.approx(np.multiply(cases[0].priority.place_lps_mm, TO_RAS))
     assert panel.result.findings.involvement_percent == cases[0].findings.involvement_percent
 
@@ -157,7 +157,7 @@ def test_a_result_on_its_own_and_the_cases_that_disagree_are_opened(panel, logic
         json.dumps({"format": 1, "results": "study/out", "disagreements": [disagreement]})
     )
     panel.click("openResultsButton", tmp_path, scans.rename(tmp_path / "moved"))
-    assert (listed(panel, 0), panel.ui.doubtLabel.text) == (["c"], disagreement["reason"])
+    assert (listed(panel, 0), panel.ui.uncertaintyLabel.text) == (["c"], disagreement["reason"])
 
     result = logic.open_result(out, case="a")
     logic.delete_opacity(result.volume, result.findings.lesions[0]["position_lps_mm"])

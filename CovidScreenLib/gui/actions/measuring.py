@@ -19,6 +19,15 @@ from CovidScreenLib.gui.scene.drawings import OPTIONAL_LAYERS, Drawing, State
 from CovidScreenLib.gui.scene.regions_table import fill_regions_table
 from CovidScreenLib.gui.scene.segmentations import write_mask_file
 from CovidScreenLib.gui.tasks import Steps, ask
+from CovidScreenLib.storage.results import findings_as_json
+
+LOBES_REFERENCE = "CovidScreen.Lobes"
+KEPT_OPTIONS = ("model", "device")
+"""Recompute and Grad-CAM use these again."""
+NOTABLE_OVERLAP_ML = 1
+"""Less is a slip of the brush at the junction of the lungs."""
+OF_THE_SCENE = (volumes.TRANSFORMED.code, "segments_added", "lungs_overlap")
+"""The codes of warnings that hold only until the scene changes."""
 
 
 def with_nodes_as_files(options: Keywords, volume: Node) -> Keywords:
@@ -36,15 +45,6 @@ def _as_file(mask: Node, volume: Node, name: str) -> Attachment:
     with tempfile.TemporaryDirectory(prefix="CovidScreen-", dir=slicer.app.temporaryPath) as folder:
         path = write_mask_file(mask, volume, Path(folder) / name)
         return Attachment(path.name, path.read_bytes())
-
-
-LOBES_REFERENCE = "CovidScreen.Lobes"
-KEPT_OPTIONS = ("model", "device")
-"""Recompute and Grad-CAM use these again."""
-NOTABLE_OVERLAP_ML = 1
-"""Less is a slip of the brush at the junction of the lungs."""
-OF_THE_SCENE = (volumes.TRANSFORMED.code, "segments_added", "lungs_overlap")
-"""The codes of warnings that hold only until the scene changes."""
 
 
 def result_of(volume: Node) -> Drawing:
@@ -66,7 +66,7 @@ def recompute(volume: Node, options: Keywords, told: Told) -> Steps[Drawing]:
     data = replace(data, warnings=data.warnings + [each.as_json() for each in warnings_of_edits(drawing)])
     earlier, uncoded = drawing.findings, record.get("scene_warnings", [])  # As scenes of formats 1 and 2 keep them.
     lasting = [warning for warning in earlier.warnings if warning.code not in OF_THE_SCENE and warning not in uncoded]
-    case = SceneCase(data, drawing.masks(), _as_json(replace(earlier, warnings=lasting)))
+    case = SceneCase(data, drawing.masks(), findings_as_json(replace(earlier, warnings=lasting)))
     request = Recompute(
         case, with_nodes_as_files(options, volume), drawing.volume_has_changed(), corrected, keeps_lobes, told
     )
@@ -106,7 +106,7 @@ def keep_result(drawing: Drawing, findings: FindingsJson, options: Keywords) -> 
 
 def keep_findings(drawing: Drawing, findings: Findings) -> None:
     """Of the same masks, so that whatever was made from those still holds."""
-    drawing.remember(findings=_as_json(findings))
+    drawing.remember(findings=findings_as_json(findings))
     fill_regions_table(drawing.volume, findings)
 
 
@@ -130,12 +130,6 @@ def warnings_of_edits(drawing: Drawing) -> list[Notice]:
         sentence = "{volume_ml:.0f} mL lie in both lungs' segments, and count as left. Erase them from one."
         warnings.append(Notice("lungs_overlap", sentence, volume_ml=overlap_ml))
     return warnings
-
-
-def _as_json(findings: Findings) -> FindingsJson:
-    from CovidScreenLib.storage.results import findings_as_json
-
-    return findings_as_json(findings)
 
 
 def _chosen_lobes(drawing: Drawing) -> Node | str | None:

@@ -3,7 +3,6 @@
 A case that was opened so remembers where it is stored, and which masks are stored there.
 """
 
-import getpass
 from dataclasses import asdict
 from pathlib import Path
 
@@ -41,6 +40,7 @@ from CovidScreenLib.gui.scene import belongings, views, volumes
 from CovidScreenLib.gui.scene.belongings import Node, Role, all_with, owner_of
 from CovidScreenLib.gui.scene.drawings import LAYERS, Drawing
 from CovidScreenLib.gui.tasks import Steps, ask
+from CovidScreenLib.storage.history import account
 
 READER = "CovidScreen/Reader"
 
@@ -115,7 +115,7 @@ def undo(volume: Node) -> Steps[SavedCase]:
 
 def reader() -> str:
     """Kept with the user's own settings, and not with the scene, which a colleague may open."""
-    return slicer.app.userSettings().value(READER) or getpass.getuser()
+    return slicer.app.userSettings().value(READER) or account()
 
 
 def set_reader(name: str) -> None:

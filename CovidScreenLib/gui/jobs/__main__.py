@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from CovidScreenLib.core.notices import Audience, Refusal
-from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Answered, Mailbox, Order, Progressed, Refused, Reply
+from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Answered, JobOrder, Mailbox, Progressed, Refused, Reply
 
 ORDER_POLL_SECONDS = 0.03
 HEARTBEAT_SECONDS = 0.25
@@ -39,7 +39,7 @@ def _answer_order(mailbox: Mailbox, send: Callable[[Reply], None]) -> Answered:
     mailbox.order.unlink()
     from CovidScreenLib.gui.jobs.dispatch import answer  # Not sooner, so that a cancel is heard while it loads.
 
-    order: Order = mailbox.unpack(text)
+    order: JobOrder = mailbox.unpack(text)
     os.chdir(order.working_folder)
     try:
         return Answered(answer(order.request, lambda share, step: send(Progressed(share, step))))

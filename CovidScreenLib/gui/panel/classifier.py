@@ -50,7 +50,7 @@ class ClassifierSection:
         offer_torch_for_gpu(self._session)
         model, options = settings["classifierModel"] or None, {"device": settings["device"]}
         if model:
-            self._declined_torch = self._declined_torch or not packages.offer_torch("The classifier's Grad-CAM")
+            self._declined_torch = self._declined_torch or not packages.offer_torch("The classifier's heat map")
         if settings["pictureIsCt"] and self._is_picture:
             options["modality"] = "ct"
         yield from analysing.classify(self._session.volume, model, options)

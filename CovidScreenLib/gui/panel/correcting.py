@@ -15,7 +15,7 @@ from CovidScreenLib.gui.protocol.contents import Keywords, Told
 from CovidScreenLib.gui.scene import pointing, views
 from CovidScreenLib.gui.scene.belongings import Role
 from CovidScreenLib.gui.scene.drawings import Drawing
-from CovidScreenLib.gui.scene.regions import Region, regions_of
+from CovidScreenLib.gui.scene.regions import MarkedRegion, regions_of
 from CovidScreenLib.gui.tasks import Steps
 
 BUTTONS = {
@@ -31,7 +31,7 @@ class CorrectingSection:
     def __init__(self, session: Session) -> None:
         self._session, ui = session, session.ui
         self._drawing: Drawing | None = None
-        self._regions: list[Region] = []
+        self._regions: list[MarkedRegion] = []
         self._place: Sequence[float] | None = None
         """None until the views have gone to one, so that no click changes what the reader has not been shown."""
         self._next = 0

@@ -31,7 +31,7 @@ SMALL_PRINT = (
     "fissures",
     "densityNote",
     "provenance",
-    "doubt",
+    "uncertainty",
     "signed",
 )
 TEXT_SIZES = {"grade": 2.0} | dict.fromkeys(SMALL_PRINT, 0.88)

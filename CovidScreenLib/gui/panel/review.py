@@ -64,7 +64,7 @@ class ReviewSection:
         ui, place = self._session.ui, f"Case {listed.cases.index(row) + 1} of {len(listed.cases)}"
         state = " by ".join(filter(None, (row.get("review", "unreviewed"), row.get("reader"))))
         say(ui.caseLabel, f"{place}: {row['case']} ({state})")
-        say(ui.doubtLabel, (row["grade"] and row["reason"]) or "")  # Why there is no grade stands above.
+        say(ui.uncertaintyLabel, (row["grade"] and row["reason"]) or "")  # Why there is no grade stands above.
         if (subject := (listed.folder, row["case"], row.get("note"))) != self._note_is_of:
             self._note_is_of, ui.noteEdit.text = subject, row.get("note", "")
 

@@ -29,7 +29,7 @@ class Request(Message, Generic[Answer]):
 
 
 @dataclass(frozen=True)
-class Order(Message):
+class JobOrder(Message):
     request: Request[Any]
     working_folder: str
     """Slicer's, from which relative paths start."""

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
-from CovidScreenLib.analysis.findings import algorithm_type
+from CovidScreenLib.analysis.findings import Findings, algorithm_type
 from CovidScreenLib.analysis.relabelling import without_overlaps
 from CovidScreenLib.core.masks import MASKS, SEGMENTS, MaskKind, Masks, Segment
 from CovidScreenLib.core.notices import Refusal
@@ -17,9 +17,7 @@ from CovidScreenLib.core.vocabulary import Labels, OtherFinding
 from CovidScreenLib.gui.scene import belongings, segmentations, volumes
 from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, find, find_or_add, read_record, write_record
 from CovidScreenLib.gui.scene.segmentations import LOBES_BY_LABEL
-
-if TYPE_CHECKING:
-    from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.storage.results import findings_from_json
 
 LAYERS = [kind for kind in MASKS if kind.layer is not None]
 """The masks of a result's segmentation node. The lobes have a node of their own."""
@@ -73,8 +71,6 @@ class Drawing:
     @property
     def findings(self) -> Findings:
         """What was last measured: the content of `result.json`."""
-        from CovidScreenLib.storage.results import findings_from_json
-
         return findings_from_json(self.record["findings"])
 
     @property

@@ -13,6 +13,8 @@ import slicer
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui.scene import side_by_side
 from CovidScreenLib.gui.scene.belongings import ROLE, Node, Role, drawn_on, find, layers_of, owner_of, read_record
+from CovidScreenLib.scans.dicom.identity import patient_identity
+from CovidScreenLib.scans.scan import Source
 
 SCAN_CLASSES = ("vtkMRMLScalarVolumeNode", "vtkMRMLVectorVolumeNode")
 """The second is for an X-ray that was saved as a colour picture."""
@@ -192,9 +194,6 @@ def _edited() -> Node | None:
 
 @functools.lru_cache(maxsize=64)
 def _identity_in(file: str) -> tuple[str, str, str]:
-    from CovidScreenLib.scans.dicom.identity import patient_identity
-    from CovidScreenLib.scans.scan import Source
-
     try:
         identity = patient_identity(Source(dicom_files=(Path(file),)))
     except Refusal:

@@ -17,7 +17,7 @@ MOST_OF_A_KIND = 8
 
 
 @dataclass(frozen=True)
-class Region:
+class MarkedRegion:
     words: str
     position_lps_mm: tuple[float, ...]
     """A point inside it."""
@@ -25,12 +25,14 @@ class Region:
     """Unless it is an opacity."""
 
 
-def regions_of(drawing: Drawing) -> list[Region]:
+def regions_of(drawing: Drawing) -> list[MarkedRegion]:
     """What withholds the grade comes first, then the opacities, then the other findings."""
     checksums = drawing.state()["masks"][len(ALWAYS_DRAWN) :]
     others = _other_findings(drawing, tuple(checksums)) if checksums else []
     uncertain = next(segment.id for segment in OTHER_SEGMENTS if segment.label is OtherFinding.POSSIBLE_LUNG)
-    opacities = [Region(_in_words(lesion), tuple(lesion["position_lps_mm"])) for lesion in drawing.findings.lesions]
+    opacities = [
+        MarkedRegion(_in_words(lesion), tuple(lesion["position_lps_mm"])) for lesion in drawing.findings.lesions
+    ]
     return sorted([*opacities, *others], key=lambda region: region.segment_id != uncertain)
 
 
@@ -42,7 +44,7 @@ def _in_words(lesion: Lesion) -> str:
 
 
 @functools.lru_cache(maxsize=1)
-def _other_findings(drawing: Drawing, checksums: tuple[int, ...]) -> list[Region]:
+def _other_findings(drawing: Drawing, checksums: tuple[int, ...]) -> list[MarkedRegion]:
     labels = segmentations.read_layer(drawing.segmentation, drawing.volume, OTHER_SEGMENTS)
     to_lps, voxel_ml = volumes.index_to_lps(drawing.volume), np.prod(drawing.volume.GetSpacing()) / 1000
     regions = []
@@ -55,7 +57,7 @@ def _other_findings(drawing: Drawing, checksums: tuple[int, ...]) -> list[Region
             if volumes_ml[number] >= SMALLEST_ML:
                 index = _middle_of(components == number + 1) + [span.start for span in box]
                 words = f"{segment.name.lower()}\n{volumes_ml[number]:.1f} mL"
-                regions.append(Region(words, tuple((to_lps @ [*index, 1])[:3]), segment.id))
+                regions.append(MarkedRegion(words, tuple((to_lps @ [*index, 1])[:3]), segment.id))
     return regions
 
 

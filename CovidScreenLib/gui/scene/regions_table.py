@@ -1,16 +1,10 @@
 """Every measurement of every lung, lobe and region, as a table node."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import vtk
 
+from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.measurements import MEASUREMENTS, Part, parts_of
 from CovidScreenLib.gui.scene.belongings import Node, Role, find_or_add
-
-if TYPE_CHECKING:
-    from CovidScreenLib.analysis.findings import Findings
 
 Cells = list[float | None]
 

@@ -90,13 +90,12 @@ def frame_in_3d(segmentation: Node) -> None:
     layouts = slicer.app.layoutManager()
     for index in range(layouts.threeDViewCount if layouts else 0):
         view = layouts.threeDWidget(index).threeDView()
-        renderer, bounds = (
-            view.renderWindow().GetRenderers().GetFirstRenderer(),
-            volumes.box_around(segmentation).ravel(),
-        )
-        renderer.ResetCamera(*bounds)  # Or the next call, which moves Slicer's box and letters, would turn the camera.
-        view.resetFocalPoint()
-        renderer.ResetCameraScreenSpace(*bounds, FILLED_IN_3D)
+        renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
+        camera = renderer.GetActiveCamera()
+        towards_the_user = camera.GetViewPlaneNormal()
+        view.resetFocalPoint()  # It brings Slicer's box and letters along, but turns the camera.
+        camera.SetPosition(np.add(camera.GetFocalPoint(), towards_the_user))
+        renderer.ResetCameraScreenSpace(*volumes.box_around(segmentation).ravel(), FILLED_IN_3D)
         renderer.ResetCameraClippingRange()
 
 
