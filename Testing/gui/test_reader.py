@@ -1,12 +1,15 @@
 """The reader has the last word: on what a region is, on missing lobes and on the grade."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import slicer
 
-from CovidScreenLib.core.vocabulary import OtherFinding
+from CovidScreenLib.core.vocabulary import Grade, OtherFinding
+from CovidScreenLib.gui.panel.result_text import show_findings
+from CovidScreenLib.gui.scene.drawings import OPTIONAL_LAYERS
 from Testing.gui.scenes import (
     TO_RAS,
     crossing_of_the_slice_views,
@@ -87,6 +90,20 @@ def test_an_effusion_painted_in_the_editor_is_measured_and_is_no_lung(panel, log
     masks = result.masks()
     assert np.array_equal(masks.other_findings == OtherFinding.EFFUSION, stroke)
     assert not masks.lungs[stroke].any()
+
+
+def test_what_withholds_a_grade_is_the_first_region_and_an_indeterminate_chest_is_called_so(panel, logic):
+    result, tissue = true_result(logic), np.zeros(phantom().hu.shape, np.uint8)
+    tissue[3:6, 60:70, 60:70] = OtherFinding.POSSIBLE_LUNG
+    result.write(replace(result.masks(), other_findings=tissue), OPTIONAL_LAYERS)
+    panel.wait()
+    panel.click("previousOpacityButton")
+    assert panel.ui.opacityLabel.text.endswith(f"uncertain tissue\n{300 * VOXEL_ML:.1f} mL")
+    assert panel.ui.opacityLabel.text.startswith("1 of")
+
+    show_findings(panel.ui, replace(result.findings, possible_grades=[Grade.NOR, Grade.MILD]), None)
+    assert panel.ui.meaningLabel.text == "indeterminate: NOR or MiNCP"
+    assert "ndeterminate" in panel.ui.impressionLabel.text
 
 
 def test_a_resected_lobe_is_declared(panel, logic):
