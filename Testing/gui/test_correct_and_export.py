@@ -223,3 +223,7 @@ def test_a_result_from_a_newer_version_is_named_and_not_shown(panel, logic):
     panel.app.processEvents()
     assert "newer CovidScreen" in panel.ui.statusLabel.text
     assert not panel.ui.gradeLabel.visible
+
+    node.SetAttribute(RECORD, json.dumps({"format": FORMAT, "findings": {"format": 2}}))
+    panel.app.processEvents()
+    assert "is damaged" in panel.ui.statusLabel.text

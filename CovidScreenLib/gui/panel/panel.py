@@ -112,7 +112,8 @@ class Panel(slicer.util.VTKObservationMixin):
     def _watch(self, volume: Node | None) -> None:
         self.removeObservers()
         self.addObserver(self._settings.parameter_node(), "ModifiedEvent", self._watcher.update_soon)
-        changes = (slicer.vtkSegmentation.SourceRepresentationModified, slicer.vtkSegmentation.SegmentRemoved)
+        events = slicer.vtkSegmentation
+        changes = (events.SourceRepresentationModified, events.SegmentAdded, events.SegmentRemoved)
         for result in filter(None, (find(volume, Role.RESULT), find(volume, Role.LOBES))):
             for event in ("ModifiedEvent", *changes):
                 self.addObserver(result, event, self._watcher.update_soon)

@@ -120,9 +120,13 @@ def read_record(node: Node | None) -> dict[str, Any]:
         require_known_format(record, FORMAT, f"'{node.GetName()}'")
         del record["format"]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise Refusal(
-            "damaged_record",
-            "What CovidScreen saved with '{node}' is damaged. Delete that node.",
-            node=Private(node.GetName()),
-        ) from error
+        raise damaged(node) from error
     return record
+
+
+def damaged(node: Node) -> Refusal:
+    return Refusal(
+        "damaged_record",
+        "What CovidScreen saved with '{node}' is damaged. Delete that node.",
+        node=Private(node.GetName()),
+    )

@@ -71,7 +71,10 @@ class Drawing:
     @property
     def findings(self) -> Findings:
         """What was last measured: the content of `result.json`."""
-        return findings_from_json(self.record["findings"])
+        try:
+            return findings_from_json(self.record["findings"])
+        except (KeyError, TypeError, ValueError) as error:
+            raise belongings.damaged(self.segmentation) from error
 
     @property
     def table(self) -> Node | None:
