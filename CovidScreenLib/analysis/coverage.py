@@ -7,6 +7,7 @@ import scipy
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Notice
+from CovidScreenLib.core.resampling import every, strides_of
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side, Spacing
 from CovidScreenLib.scans.gaps import MOST_UNSEEN_MM, filled_levels, find_padding
 from CovidScreenLib.scans.scan import CHILD, Source
@@ -37,6 +38,7 @@ MOST_SINUS_ML = 150
 BONE_ABOVE_HU, BRAIN_HU, LEAST_BRAIN_MM2, LEAST_BRAIN_SHARE = 200, (-20, 100), 6_000, 0.8
 """Only the skull is a closed ring of bone around so much soft tissue, with no fat in it."""
 SKULL_SAMPLE_MM = (10, 2, 2)
+"""A few slices show a skull, but within one the pixels must be finer than its bone, or the ring would not close."""
 PADDING_SAMPLE_MM, PADDING_REACH = 3, 3
 """Lung within three samples of padding is cut by it: a mask stops a little short, and a chest wall is thicker."""
 
@@ -157,8 +159,8 @@ def _not_an_adults_chest(
 
 
 def _is_a_head_alone(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> bool:
-    strides = [max(1, round(wanted / step)) for wanted, step in zip(SKULL_SAMPLE_MM, spacing, strict=True)]
-    sample = tuple(slice(None, None, stride) for stride in strides)
+    strides = strides_of(spacing, SKULL_SAMPLE_MM)
+    sample = every(strides)
     z_mm, y_mm, x_mm = np.multiply(spacing, strides)
     aerated = (lungs[sample] > 0) & (hu[sample] < NON_AERATED_HU)
     if np.count_nonzero(aerated) * z_mm * y_mm * x_mm / 1000 > MOST_SINUS_ML:
@@ -201,8 +203,8 @@ def _cut_sections(hu: Hounsfield, lungs: Labels, spacing: Spacing) -> list[float
     """For each face in turn, the voxels of one section in which the lungs end at the scan's edge or at padding."""
     levels = filled_levels(hu)
     hu, lungs = hu[levels.start : levels.stop], lungs[levels.start : levels.stop]
-    strides = [max(1, round(PADDING_SAMPLE_MM / step)) for step in spacing]
-    sample = tuple(slice(None, None, stride) for stride in strides)
+    strides = strides_of(spacing, PADDING_SAMPLE_MM)
+    sample = every(strides)
     lung, padding, cut = lungs[sample] > 0, find_padding(hu[sample].copy()), []
     for axis in range(3):
         own, beyond = np.moveaxis(lung, axis, 0), np.moveaxis(padding, axis, 0)

@@ -1,11 +1,12 @@
 """A user's lobes, checked against the lungs and fitted to them."""
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from CovidScreenLib.analysis.lobe_division import Division
+from CovidScreenLib.core.resampling import every
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, Side, Spacing
+from CovidScreenLib.segmentation.morphology import nearest_label
 
 LEAST_SHARE_ON_OWN_SIDE = 0.8
 """Tools differ only along the junction lines. Much more on the other side means a mirrored or misnumbered mask."""
@@ -78,14 +79,11 @@ def _uncovered(counts: NDArray, sides: set[Side]) -> str | None:
 def _spread_over_lungs(lobes: Labels, lungs: Labels, spacing: Spacing) -> Labels:
     """Give lung that has no lobe, or one of the other side, to the nearest lobe of its own side."""
     strides = [max(1, int(COARSE_STEP_MM / step)) for step in spacing]
-    coarse = lobes[:: strides[0], :: strides[1], :: strides[2]]
+    coarse = lobes[every(strides)]
     spread = np.zeros_like(lobes)
     for side in Side:
         is_own = np.array([False] + [lobe.side == side for lobe in sorted(Lobe)])
-        indices = scipy.ndimage.distance_transform_edt(
-            ~is_own[coarse], np.multiply(strides, spacing), return_distances=False, return_indices=True
-        )
-        nearest = coarse[tuple(indices)]
+        nearest = nearest_label(coarse * is_own[coarse], np.multiply(strides, spacing))
         for z in range(len(lobes)):
             y, x = np.nonzero(lungs[z] == side)
             given = lobes[z, y, x]

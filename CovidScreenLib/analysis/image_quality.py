@@ -12,7 +12,9 @@ from CovidScreenLib.core.vocabulary import AIR_HU, Hounsfield, Labels, Side, Spa
 from CovidScreenLib.segmentation.morphology import bounding_box
 
 SAMPLED_SLICES = 8
+"""Noise and the value of air are much the same throughout a scan, so a few slices tell them."""
 EMPHYSEMA_BELOW_HU = -950
+"""The threshold of the measurement `below_950_percent`."""
 MOST_LOST_POINTS, MOST_LOST_SHARE = 3, 0.25
 """Of the percent below -950 HU, under a 3 x 3 median, which keeps true emphysema and removes noise. Our chests with
 a soft kernel lose up to 2.6 points, and the two with a sharp one 5 and 10."""
@@ -22,9 +24,14 @@ ROOM_AIR_HU, TRACHEAL_AIR_HU = (-1012, -950), (-985, -930)
 """The air's value is wrong only if both are out of range on the same side. In our chests room air reads -1000 to -952,
 and the trachea, which scatter brightens, -1000 to -944."""
 BEFORE_THE_SKIN_MM = 12
+"""Room air is read this far from the chest, clear of the skin's blur."""
 AROUND_THE_MIDLINE_MM = 30
+"""The trachea is sought this far to either side, since it may lie off centre."""
 EDGE_REACH_MM, EDGE_SAMPLE_MM, EDGE_STEP_MM = 24, 5, 3
+"""A profile runs this far to either side of the edge, so that it ends beyond a breath's smear. Then the distance
+between profiles, and the length over which a slope is taken, so that one noisy voxel is not the steepest."""
 FEWEST_EDGE_SAMPLES = 50
+"""Profiles. Fewer cover a patch of under 4 cm across, whose slant could pass for blur."""
 MOST_BLUR_MM = 4.5
 """By which the lung's edge may be wider than a slice. Our chests reach 3.1, and a smear of 12 to 15 mm 5 to 9."""
 

@@ -9,7 +9,8 @@ from CovidScreenLib.core.notices import Notice, joined
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
 from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.scans.working_grid import Continuity
-from CovidScreenLib.segmentation.lobes.finding import LobesNotFound, find_lobes
+from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound
+from CovidScreenLib.segmentation.lobes.finding import find_lobes
 
 Span = tuple[float, float]
 

@@ -125,9 +125,8 @@ def _figures_of(findings: Findings, part: Part) -> Mapping[str, Any]:
     if part.lobe:
         row = next((row for row in _lobe_rows(findings) if row["lobe"] == part), {})
         return row | (row.get("density") or {})
-    whole = next(row for row in findings.regions if (row["lung"], row["region"]) == (part, "whole"))
     return {
-        **whole,
+        **findings.region(part, "whole"),
         **(findings.density or {}).get(part, {}),
         **(findings.lobes or {}),
         "involvement_range_percent": (findings.involvement_range_percent or {}).get(part),

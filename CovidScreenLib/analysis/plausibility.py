@@ -7,6 +7,7 @@ import numpy as np
 from CovidScreenLib.analysis.grade import grade_of
 from CovidScreenLib.analysis.image_quality import breathing_blur
 from CovidScreenLib.core.notices import Notice, joined
+from CovidScreenLib.core.resampling import every, strides_of
 from CovidScreenLib.core.vocabulary import Grade, OtherFinding, Side
 from CovidScreenLib.networks.segmenter.spec import inflation_of
 from CovidScreenLib.scans.scan import Scan
@@ -14,6 +15,7 @@ from CovidScreenLib.segmentation.anatomy import upright_axes
 from CovidScreenLib.segmentation.segmenting import Segmentation
 
 SAMPLE_MM = 3
+"""The lungs' median density and their inflation need no finer sample."""
 SMALL_LUNGS_ML = 3_000
 """About what an adult's lungs hold after breathing out."""
 DENSE_LUNG_HU, UNEQUAL_DENSITY_HU = -740, 70
@@ -41,8 +43,8 @@ def check_plausibility(
     scan: Scan, masks: Segmentation, involvement: dict[str, float], volume_ml: dict[str, float], grade: Grade
 ) -> Plausibility:
     hu, spacing = scan.hu, scan.spacing
-    strides = [max(1, round(SAMPLE_MM / step)) for step in spacing]
-    sample = tuple(slice(None, None, stride) for stride in strides)
+    strides = strides_of(spacing, SAMPLE_MM)
+    sample = every(strides)
     lungs, (z, y, x) = masks.lungs[sample], np.multiply(spacing, strides)
     clear = lungs * (masks.opacities[sample] == 0)
     density = {

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from CovidScreenLib.analysis.findings import Region
 from CovidScreenLib.analysis.measurements import extent_of
 from CovidScreenLib.analysis.tally import Tally
+from CovidScreenLib.core.resampling import every, strides_of
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Mask, Opacity, Side, Spacing
 from CovidScreenLib.segmentation.morphology import Box
 
@@ -59,7 +60,7 @@ def _tally(hu: Hounsfield, lungs: Labels, opacities: Labels, spacing: Spacing, s
     if box is None:
         return tally
     own, density, labels = lungs[box] == side.value, hu[box], opacities[box]
-    strides = [max(1, round(DEPTH_GRID_MM / step)) for step in spacing]
+    strides = strides_of(spacing, DEPTH_GRID_MM)
     is_peripheral, halves = _coarse_periphery(own, spacing, strides), _anterior_and_posterior(own)
     depth, rows, columns = own.shape
     for z in range(depth):
@@ -83,7 +84,7 @@ def _box_of(lungs: Labels, side: Side) -> Box | None:
 
 
 def _coarse_periphery(own: Mask, spacing: Spacing, strides: list[int]) -> Mask:
-    coarse = own[:: strides[0], :: strides[1], :: strides[2]]
+    coarse = own[every(strides)]
     # A cut end of the lung is not pleura, but the sides of its box are.
     walled = np.pad(coarse, ((0, 0), (1, 1), (1, 1)))
     return scipy.ndimage.distance_transform_edt(walled, np.multiply(spacing, strides))[:, 1:-1, 1:-1] <= PERIPHERY_MM

@@ -20,7 +20,7 @@ from CovidScreenLib.core.vocabulary import (
     OtherFinding,
     Spacing,
 )
-from CovidScreenLib.segmentation.morphology import Box, bounding_box, count_by_region
+from CovidScreenLib.segmentation.morphology import Box, bounding_box, count_by_region, nearest_label
 
 CLICK_REACH_MM = 3
 """A click on a region's outline may land just outside it."""
@@ -157,7 +157,7 @@ def _up_to_its_necks(solid: Mask, seed: tuple[int, ...], spacing: Spacing) -> Ma
         return solid
     region, box = np.zeros_like(solid), bounding_box(solid)
     nearest = np.zeros_like(bodies)
-    nearest[box] = _nearest_label(bodies[box], spacing)
+    nearest[box] = nearest_label(bodies[box], spacing)
     region[box] = solid[box] & (nearest[box] == nearest[seed])
     return region
 
@@ -168,15 +168,10 @@ def _near(mask: Mask, reach_mm: float | NDArray, spacing: Spacing) -> Mask:
     return scipy.ndimage.maximum_filter(mask, 2 * reach + 1)
 
 
-def _nearest_label(labels: NDArray, spacing: Spacing | None = None) -> NDArray:
-    indices = scipy.ndimage.distance_transform_edt(labels == 0, spacing, return_distances=False, return_indices=True)
-    return labels[tuple(indices)]
-
-
 def _sides_of(lungs: Labels, box: Box, region: Mask) -> Labels:
     """For each voxel of the region, its lung, or the one that is nearest from above."""
     sides = lungs[box][region]
     if sides.all():
         return sides
-    nearest = _nearest_label(lungs.max(0))[box[1:]]
+    nearest = nearest_label(lungs.max(0))[box[1:]]
     return np.where(sides, sides, np.broadcast_to(nearest, region.shape)[region])

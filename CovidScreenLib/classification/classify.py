@@ -30,6 +30,7 @@ from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
 
 LUMA = (0.299, 0.587, 0.114)
+"""ITU-R BT.601's, by which Pillow turns a colour file grey too."""
 
 
 def classify(

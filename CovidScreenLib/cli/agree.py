@@ -33,7 +33,7 @@ def _kinds_by_heading(_context: click.Context, _option: click.Parameter, given: 
 @click.option("--automatic", is_flag=True, help="Score the results as they were before any review.")
 @click.option("--without-rejected", is_flag=True, help="Leave out the cases that were rejected in the review.")
 @overwrite_option
-def command(results: Path, readings: Path, out: Path, **options: Any) -> None:
+def agree_command(results: Path, readings: Path, out: Path, **options: Any) -> None:
     """Hold a batch's RESULTS, corrections included, against one or more readers.
 
     READINGS is a CSV or .xlsx table with a case column, and a column of grades, percents, bands or scores for each

@@ -17,7 +17,7 @@ MOST_SHOWN = 40
 @click.option("--workers", type=click.IntRange(min=1), default=1, metavar="N", help="Cases to analyse at once.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run on an existing Dask cluster.")
 @click.option("--retry-refused", is_flag=True, help="Try the refused cases again, though nothing has changed.")
-def command(folder: Path, out: Path, **options: Any) -> None:
+def batch(folder: Path, out: Path, **options: Any) -> None:
     """Analyse every case in FOLDER: image files and zips at any depth, and sub-folders of DICOM.
 
     Running again does only what is missing or has changed. For your own masks, give --lungs, --opacities or --lobes a

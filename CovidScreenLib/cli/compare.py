@@ -25,7 +25,7 @@ from CovidScreenLib.cli.options import overwrite_option
 @click.option("--dicom", is_flag=True, help="Also write the PDF as DICOM, in the later study.")
 @click.option("--ignore-dates", is_flag=True, help="Take the order as given, whatever the headers' dates say.")
 @overwrite_option
-def command(earlier: Path, later: Path, out: Path, **options: Any) -> None:
+def compare(earlier: Path, later: Path, out: Path, **options: Any) -> None:
     """Compare two result folders of one patient: the change by lung, lobe and region, and a map of it."""
     from CovidScreenLib.export.dicom import NO_DICOM
 

@@ -15,9 +15,9 @@ INCOMPLETE = 3
 COMMANDS = {
     "demo": "analyze:demo",
     "analyze": "analyze:analyze",
-    "batch": "batch:command",
-    "agree": "agree:command",
-    "compare": "compare:command",
+    "batch": "cohort:batch",
+    "agree": "cohort:agree_command",
+    "compare": "analyze:compare",
     "train": "train:command",
     "evaluate": "evaluate:command",
     "classify": "classify:command",

@@ -51,6 +51,17 @@ def weights_at(positions: NDArray, count: int, width: float = 1, zero_beyond: bo
     return (weights / (np.maximum(total, width) if zero_beyond else total)).astype(np.float32)
 
 
+def strides_of(spacing: Sequence[float], step_mm: float | Sequence[float]) -> list[int]:
+    """Along each axis, the whole number of voxels that comes nearest to `step_mm`."""
+    wanted = step_mm if isinstance(step_mm, Sequence) else [step_mm] * len(spacing)
+    return [max(1, round(mm / step)) for mm, step in zip(wanted, spacing, strict=True)]
+
+
+def every(strides: Sequence[int]) -> tuple[slice, ...]:
+    """The index that thins an array by these strides."""
+    return tuple(slice(None, None, stride) for stride in strides)
+
+
 def plane_at(field: NDArray, position: float) -> NDArray[np.float32]:
     """Between two slices, linearly. Beyond the ends, the nearest slice."""
     below, weight = divmod(min(max(position, 0), len(field) - 1), 1)

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from openpyxl import Workbook
-from openpyxl.cell import WriteOnlyCell
-from openpyxl.styles.numbers import FORMAT_TEXT
-
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
+    """For those who open it in a spreadsheet, which would turn the CSV's `001` into 1 and its `3-4` into a date."""
+    from openpyxl import Workbook  # It is slow to import, and Slicer does not bundle it.
+    from openpyxl.cell import WriteOnlyCell
+    from openpyxl.styles.numbers import FORMAT_TEXT
+
     book = Workbook(write_only=True)
     sheet = book.create_sheet(path.stem)
     sheet.freeze_panes = "B2"

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import SimpleITK as sitk
 
+from CovidScreenLib.core.resampling import every, strides_of
 from CovidScreenLib.core.vocabulary import Labels, Side
 from CovidScreenLib.follow_up.legend import Change
 from CovidScreenLib.follow_up.visit import Visit
 from CovidScreenLib.scans.scan import Grid
+from CovidScreenLib.segmentation.morphology import bounding_box
 
 STEP_MM = 6.0
 """Of the registration's grid. At 4 mm the benchmark's maps are no better, and cost three times as much."""
@@ -20,6 +22,7 @@ AFFINE_SAMPLES = 5_000
 DEMONS_LEVELS = ((2, 40), (1, 8))
 """Shrink factor and iterations. More iterations do not improve the benchmark."""
 FIELD_SMOOTHING_MM = 10
+"""Only the lungs' surface guides the deformation, and smoothing carries it inwards."""
 OVERLAP_STEP_MM = 3
 """Litres of lung are counted as well from a sample."""
 
@@ -41,17 +44,12 @@ def register(earlier: Visit, later: Visit) -> Registration:
         opaque = (earlier.lungs == side.value) & (earlier.opacities > 0)
         if opaque.any():
             lung = later.lungs == side.value
-            box = tuple(slice(min(own), max(own) + 1) for own in _filled_indices(lung))
+            box = bounding_box(lung)
             was_opaque = _carried(earlier.grid.image(opaque.view(np.uint8)), transform, later.grid, box) > 0
             change_map[box][was_opaque & lung[box]] = Change.RESOLVED
     is_opaque = later.opacities > 0
     change_map[is_opaque] = np.where(change_map[is_opaque], Change.PERSISTING, Change.NEW)
     return Registration(change_map, _lung_dice(earlier, lungs_then, later, transforms), transforms)
-
-
-def _filled_indices(mask: np.ndarray) -> list[np.ndarray]:
-    flat = np.logical_or.reduce(mask)
-    return [np.flatnonzero(along) for along in (mask.any(axis=(1, 2)), flat.any(axis=1), flat.any(axis=0))]
 
 
 def _carried(labels: sitk.Image, transform: sitk.Transform, grid: Grid, part: tuple[slice, ...]) -> Labels:
@@ -64,8 +62,8 @@ def _carried(labels: sitk.Image, transform: sitk.Transform, grid: Grid, part: tu
 
 
 def _lung_dice(earlier: Visit, lungs_then: sitk.Image, later: Visit, transforms: dict[Side, sitk.Transform]) -> float:
-    strides = [max(1, round(OVERLAP_STEP_MM / step)) for step in later.spacing]
-    sample = tuple(slice(None, None, stride) for stride in strides)
+    strides = strides_of(later.spacing, OVERLAP_STEP_MM)
+    sample = every(strides)
     now, shared, carried = later.lungs[sample], 0.0, 0.0
     for side in Side:
         if side in transforms:

@@ -23,6 +23,7 @@ SAMPLED_PIXELS = 64
 PADDING_UP_TO_HU = -990
 """Padding is stored as air or below, or as zero."""
 LUNG_SAMPLE_MM = 2.0
+"""At this size, the opening of 5 pixels removes air pockets under a centimetre across."""
 LUNG_HU = (-965, -300)
 """Denser than bowel gas, and less dense than fat."""
 

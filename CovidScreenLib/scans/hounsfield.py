@@ -20,7 +20,12 @@ LEAST_SOFT_TISSUE_SHARE = 0.01
 """Even a neck in a wide field of view fills more."""
 MOST_LABELS, FLAT_SHARE_OF_LABELS = 16, 0.8
 """A label map has few values, or mostly equal neighbours. Noise gives any measured image the opposite."""
+SOFT_TISSUE_HU, SHIFTED_TISSUE_HU, SPONGY_BONE_HU = (-200, 200), (850, 1200), (400, 750)
+"""Without its intercept, soft tissue lies near 1024. True bone is rarer there than in the band below."""
+LARGEST_NORMALISED = 20
+"""Standard scores, values of 0 to 1 and the uptake values of most PET images stay within this."""
 SAMPLE_VOXELS = 300_000
+"""The least share that is judged, a hundredth, is then thousands of voxels."""
 
 
 def to_hounsfield(values: NDArray) -> Hounsfield:
@@ -55,21 +60,21 @@ def _what_else(rows: NDArray) -> str | None:
     whole = bool((values == np.rint(values)).all())
     if whole and low >= 0 and _is_flat(rows, values):
         return f"{span} in flat regions, so it seems to be a label map"
-    if low >= 0 and 20 < high <= 255 and (whole or high > 254):
+    if low >= 0 and LARGEST_NORMALISED < high <= 255 and (whole or high > 254):
         return f"{span}, so it seems to hold 8-bit display values"
-    if low >= -20 and high <= 20:
+    if low >= -LARGEST_NORMALISED and high <= LARGEST_NORMALISED:
         return f"{span}, so it seems to be normalised, or to be a PET image"
     # Padding is the commonest of the low values, and must not pass for air.
     _, counts = np.unique(values[(values > AIR_HU) & (values <= -200)], return_counts=True)
-    tissue_if_shifted, air = share(850, 1200), (counts.sum() - counts.max(initial=0)) / rows.size
+    tissue_if_shifted, air = share(*SHIFTED_TISSUE_HU), (counts.sum() - counts.max(initial=0)) / rows.size
     misplaced_tissue = tissue_if_shifted > max(LEAST_SHIFTED_TISSUE_SHARE, 2 * air)
-    if misplaced_tissue and tissue_if_shifted > 1.5 * share(400, 750):
+    if misplaced_tissue and tissue_if_shifted > 1.5 * share(*SPONGY_BONE_HU):
         return "its soft tissue lies near 1024, so it seems to be stored as HU + 1024, without the rescale intercept"
     if misplaced_tissue or low > -100:
         return f"{span} and none is air, so it seems to be an MR or PET image"
     if low > AIR_BELOW_HU:
         return f"{span} and none is air, so it seems to be windowed or rescaled"
-    if share(-200, 200) < LEAST_SOFT_TISSUE_SHARE:
+    if share(*SOFT_TISSUE_HU) < LEAST_SOFT_TISSUE_SHARE:
         return "it has no soft tissue near 0, so it seems to be masked, or to be shifted by a second rescale intercept"
     return None
 

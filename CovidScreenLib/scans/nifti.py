@@ -25,6 +25,7 @@ from CovidScreenLib.scans.file_kinds import pair_partner
 from CovidScreenLib.scans.volume import NO_ORIENTATION, NO_SPACING, Volume, check_size, cut_off, in_words, spatial_grid
 
 SPACINGS_AGREE_WITHIN = 0.01
+"""As a share. Rounding parts the two spacings by less, and so little hardly moves a volume."""
 _GZIP_START = b"\x1f\x8b\x08"
 _MM_IN_UNIT = {1: 1000.0, 3: 0.001}
 _SCANNER_COORDINATES = 1

@@ -16,6 +16,8 @@ LEAST_SURROUNDED = 0.4
 """Of a cavity, between trunk in front and behind. A lung is, and the gap above the table is not."""
 TABLE_SHELL_MM = 4.5
 """An opening of this radius removes the table's shell, a blanket and leads."""
+LEAST_SHARE_OF_TRUNK = 0.1
+"""The opening may cut the body into parts, so all are kept but those that are small beside the largest."""
 THIN_WALL_REACH_MM = 12
 """The opening also removes a thin patient's wall between the ribs, which is taken back from this near."""
 MOST_OPEN_OUTLINE = 0.25
@@ -36,10 +38,10 @@ def _filled_outline(hu: NDArray, pixel_mm: float) -> Mask:
     bulk = morphology.opening(tissue, TABLE_SHELL_MM / pixel_mm)
     components = scipy.ndimage.label(bulk)[0]
     sizes = morphology.count_by_region(components, bulk)
-    trunk = (sizes > 0.1 * sizes.max())[components]
+    trunk = (sizes > LEAST_SHARE_OF_TRUNK * sizes.max())[components]
     walls = tissue & morphology.dilate(trunk, THIN_WALL_REACH_MM / pixel_mm)
 
-    flanked = _between(walls, 1) | _between(walls, 2)
+    flanked = morphology.bracketed(walls, 1) | morphology.bracketed(walls, 2)
     cavities = flanked & ~tissue
     regions = morphology.regions_in_plane(cavities)
     outside = morphology.dilate(~flanked & ~tissue, 1) | morphology.border(hu.shape)
@@ -47,14 +49,9 @@ def _filled_outline(hu: NDArray, pixel_mm: float) -> Mask:
     openness = morphology.mean_by_region(regions, outside, rim)
     like_lung = morphology.mean_by_region(regions, hu < ROOM_AIR_HU, cavities & ~rim) < MOST_ROOM_AIR
     # The gap between the back and the table is closed too, but the trunk does not surround it.
-    surrounded = morphology.mean_by_region(regions, _between(trunk, 1), cavities) > LEAST_SURROUNDED
+    surrounded = morphology.mean_by_region(regions, morphology.bracketed(trunk, 1), cavities) > LEAST_SURROUNDED
     inside = surrounded & ((openness == 0) | (like_lung & (openness < MOST_OPEN_OUTLINE)))
     return (flanked & tissue) | (inside[regions] & cavities)
-
-
-def _between(mask: Mask, axis: int) -> Mask:
-    from_start = np.logical_or.accumulate(mask, axis)
-    return from_start & np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
 
 
 DETOUR_MM = 150

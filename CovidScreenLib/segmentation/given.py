@@ -19,7 +19,6 @@ LEAST_SHARE_OF_A_SIDE = 0.9
 """Two labels that agree this well with our own sides are the two lungs, and not, say, lung and lesion."""
 FLUID_REACH_VOXELS = 2
 """Of the anatomy's coarse grid, which misses an effusion's thin edges."""
-"""Two labels are the two lungs if each lies nearly all on one side. Otherwise they mean something else."""
 AROUND_A_CHANGE = (3, 7, 7)
 """Working voxels. A deleted opacity must take with it the faint rim of probability that lay outside its outline."""
 

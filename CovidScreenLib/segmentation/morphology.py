@@ -2,7 +2,7 @@
 
 import numpy as np
 import scipy
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from CovidScreenLib.core.vocabulary import Mask
 
@@ -55,6 +55,18 @@ def mean_by_region(regions: NDArray, values: NDArray, where: Mask) -> NDArray:
     """NaN for a region with no voxel in `where`."""
     counts = count_by_region(regions, where)
     return np.bincount(regions[where], values[where], len(counts)) / np.where(counts, counts, np.nan)
+
+
+def bracketed(mask: Mask, axis: int = 0) -> Mask:
+    """What has some of `mask` both before it and after it along an axis, and `mask` itself."""
+    from_start = np.logical_or.accumulate(mask, axis)
+    return from_start & np.flip(np.logical_or.accumulate(np.flip(mask, axis), axis), axis)
+
+
+def nearest_label(labels: NDArray, spacing: ArrayLike | None = None) -> NDArray:
+    """Each 0 replaced by the nearest other label, along all axes."""
+    indices = scipy.ndimage.distance_transform_edt(labels == 0, spacing, return_distances=False, return_indices=True)
+    return labels[tuple(indices)]
 
 
 def border(shape: tuple[int, ...]) -> Mask:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.resampling import strides_of
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.scans.working_grid import WorkingVolume
 from CovidScreenLib.segmentation.morphology import bounding_box
@@ -52,7 +53,7 @@ def _probability_of_error(probability: NDArray) -> NDArray:
 
 def _centre_of_most(uncertainty: NDArray, volume: WorkingVolume) -> tuple:
     """A voxel that is uncertain itself. Squares, as one undecided voxel says more than ten that are nearly sure."""
-    cube = [max(1, round(PLACE_MM / step)) for step in volume.spacing]
+    cube = strides_of(volume.spacing, PLACE_MM)
     around = scipy.ndimage.uniform_filter(uncertainty**2, cube, mode="constant")
     return np.unravel_index((around * uncertainty).argmax(), uncertainty.shape)
 

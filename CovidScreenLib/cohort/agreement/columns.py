@@ -28,6 +28,7 @@ CASE, READER, IGNORE = "case", "reader", "ignore"
 KINDS = (*Measure, CASE, READER, IGNORE)
 WAY_OUT = f'Say what a column holds with --column "HEADING=KIND", where KIND is one of {", ".join(KINDS)}.'
 HIGHEST_GRADE_NUMBER = 4
+"""MosMed's CT-4."""
 
 _REMARKS = {"comment", "comments", "note", "notes", "remark", "remarks"}
 _ROW_NUMBERS = ("", "no", "nr", "n", "number", "index", "row", "unnamed0")

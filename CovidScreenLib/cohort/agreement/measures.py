@@ -19,7 +19,7 @@ from CovidScreenLib.cohort.agreement.cells import (
     band_in,
     number_in,
 )
-from CovidScreenLib.core.grades import EXPECTED, grade_named
+from CovidScreenLib.core.grades import KNOWN_GRADES, grade_named
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
 
@@ -162,7 +162,7 @@ class Scale:
     def _grade_in(self, cell: str, number: Number | None) -> int | None:
         grade = grade_named(cell)
         if grade is None and number:
-            raise Refusal("reading_not_a_grade", "'{cell}' is not a grade. Use {known}.", cell=cell, known=EXPECTED)
+            raise Refusal("reading_not_a_grade", "'{cell}' is not a grade. Use {known}.", cell=cell, known=KNOWN_GRADES)
         if grade and self.measure is Measure.DISEASE:
             return int(grade != Grade.NOR)
         return self.classes.index(grade) if grade in self.classes else None

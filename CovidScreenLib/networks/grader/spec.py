@@ -16,6 +16,9 @@ from CovidScreenLib.core.resampling import weights_at
 from CovidScreenLib.core.vocabulary import Hounsfield, Labels, Side
 from CovidScreenLib.networks import onnx_graph
 
+if TYPE_CHECKING:
+    import torch
+
 WINDOW_HU = (-1000, 400)
 """From air to dense tissue, as in the Keras example that Hasan et al.'s network resembles."""
 SAMPLES_PER_VOXEL = 3
@@ -167,9 +170,6 @@ def _sample(volumes: NDArray, axis: int, positions: NDArray) -> NDArray[np.float
     weights = weights_at(positions, volumes.shape[axis], zero_beyond=True)
     return np.moveaxis(np.tensordot(weights, volumes, (1, axis)), 0, axis)
 
-
-if TYPE_CHECKING:
-    import torch
 
 PAPER_FILTERS = (64, 64, 128, 256)
 """The paper gives none. These are those of the Keras example that its network resembles."""

@@ -12,6 +12,9 @@ from CovidScreenLib.core.vocabulary import Mask, Spacing
 from CovidScreenLib.networks import onnx_graph
 from CovidScreenLib.networks.weights import ModelFile
 
+if TYPE_CHECKING:
+    import torch
+
 ANATOMY_VOXEL_MM = 5.0
 """A whole chest then fits one pass on a CPU. The opacity network draws the fine edge."""
 ORIENTATION_VOXEL_MM = 10.0
@@ -122,9 +125,6 @@ def inflation_input(inflation_cm2: float) -> float:
     """Large lungs count as little more than usual ones: a wrong spacing must not make clear lung look hazy."""
     return float(np.clip(INFLATION_GAIN * np.log(max(inflation_cm2, 1) / USUAL_INFLATION_CM2), -4, 0.5))
 
-
-if TYPE_CHECKING:
-    import torch
 
 Plane = TypeVar("Plane", "torch.Tensor", onnx_graph.Tensor)
 

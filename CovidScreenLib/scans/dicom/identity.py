@@ -9,6 +9,7 @@ from CovidScreenLib.scans.archives import reopened
 from CovidScreenLib.scans.scan import Source
 
 OLDEST_YEARS = 120
+"""A greater age comes from an anonymiser's birth date."""
 _AGE_UNITS = {"Y": ("years", 1), "M": ("months", 12), "W": ("weeks", 52.18), "D": ("days", 365.25)}
 """Each with how many make a year."""
 _SEXES = {"F": "F", "FEMALE": "F", "M": "M", "MALE": "M", "O": "O"}

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from CovidScreenLib.core.notices import Notice, Private, Refusal
+from CovidScreenLib.core.resampling import every, strides_of
 from CovidScreenLib.scans.gaps import LUNG_HU, lung_area_mm2
 from CovidScreenLib.scans.masks.layers import MaskFile, NamedLabel
 from CovidScreenLib.scans.scan import Scan
 
 SAMPLE_MM = (15, 3, 3)
+"""The smallest label that is judged still has some 700 voxels in this sample."""
 SMALLEST_ML = 100
 """A smaller label cannot move a grade far, and may be a loose outline around faint ground glass."""
 CLEAR_BELOW_HU = -780
@@ -28,8 +30,8 @@ class _Label(NamedTuple):
 
 def check_for_clear_lung(file: MaskFile, segments: list[NamedLabel], scan: Scan) -> list[Notice]:
     """Refuses a label that is clear lung, and warns where one may be. With no `segments`, all labels count."""
-    strides = [max(1, round(wanted / step)) for wanted, step in zip(SAMPLE_MM, scan.spacing, strict=True)]
-    sample = tuple(slice(None, None, stride) for stride in strides)
+    strides = strides_of(scan.spacing, SAMPLE_MM)
+    sample = every(strides)
     hu, layers = scan.hu[sample], [layer[sample] for layer in file.layers]
     z_mm, y_mm, x_mm = np.multiply(scan.spacing, strides)
     parts = {f'the segment "{own.name}"': layers[own.layer] == own.label for own in segments}

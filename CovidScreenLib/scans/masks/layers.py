@@ -9,6 +9,7 @@ import SimpleITK as sitk
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Private, Refusal
+from CovidScreenLib.core.resampling import every
 from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.scans.scan import Grid, Scan, regrid
 from CovidScreenLib.scans.volume import Volume, read_volume, refusing_unreadable, require_path_or_image, volume_of
@@ -16,6 +17,7 @@ from CovidScreenLib.scans.volume import Volume, read_volume, refusing_unreadable
 LEAST_SHARE_INSIDE = 0.9
 """Resampling moves only a mask's rim beyond its scan."""
 SAMPLE_STRIDE = 3
+"""Voxels. A sample tells what share lies inside; a mask too small to show in it is taken whole."""
 
 
 @dataclass(frozen=True)
@@ -105,8 +107,8 @@ def _check_position(layers: list[Labels], grid: Grid, scan: Scan, name: str, cro
     scan_corners = np.array(list(itertools.product(*((0, count - 1) for count in scan.hu.shape))))
     if _share_inside(scan.grid.position(scan_corners), grid) == 1:
         return
-    every = (slice(None, None, SAMPLE_STRIDE),) * 3
-    labelled = np.argwhere(np.any([layer[every] for layer in layers], axis=0)) * SAMPLE_STRIDE
+    sample = every([SAMPLE_STRIDE] * 3)
+    labelled = np.argwhere(np.any([layer[sample] for layer in layers], axis=0)) * SAMPLE_STRIDE
     if len(labelled) == 0:
         labelled = np.concatenate([np.argwhere(layer) for layer in layers])
     if len(labelled) == 0:

@@ -193,8 +193,8 @@ def _values(labels: Labels) -> list[int]:
 
 def _numbered_lobes(labels: Labels, scan: Scan, fewest: int = FEWEST_LOBES) -> dict[int, Lobe] | None:
     """The numbering whose lobes hold most of the labelled air: in the others, those numbers are other organs."""
-    every = (slice(None), slice(None, None, 2), slice(None, None, 2))
-    air = np.bincount(labels[every][scan.hu[every] < AERATED_BELOW_HU], minlength=256)
+    sample = np.s_[:, ::2, ::2]
+    air = np.bincount(labels[sample][scan.hu[sample] < AERATED_BELOW_HU], minlength=256)
     best = max(NUMBERINGS.values(), key=lambda numbering: air[list(numbering)].sum())
     in_lobes = air[list(best)]
     return best if np.count_nonzero(in_lobes) >= fewest and 2 * in_lobes.sum() > air[1:].sum() else None

@@ -21,6 +21,8 @@ LEAST_OUTLINE_ON_LUNG = 0.35
 """A dent that hardly borders the lung is chest wall inside the hull."""
 LEAST_OUTLINE_ON_RIBS = 0.2
 """The heart and the hilum are dents too, but have no outline on the ribs."""
+ON_HULL_PIXELS, ON_RIBS_PIXELS = 3, 7
+"""An outline this near lies on it. The second is looser, as it is measured against the widest slice around."""
 RIB_CAGE_SPAN_MM = 24
 """About from one rib to the next."""
 THINNEST_DENT_MM = 3.2
@@ -37,7 +39,7 @@ def pleural_consolidation(hu: NDArray, lung: Mask, sides: Labels, slice_mm: floa
     chest = convex_hull(lung)
     # At the bases the hull runs through the abdomen; the ribs are where the hull of the slices around is widest.
     widest = scipy.ndimage.maximum_filter1d(chest, 2 * round(RIB_CAGE_SPAN_MM / slice_mm) + 1, axis=0)
-    on_hull, on_ribs = ~morphology.erode(chest, 3), ~morphology.erode(widest, 7)
+    on_hull, on_ribs = ~morphology.erode(chest, ON_HULL_PIXELS), ~morphology.erode(widest, ON_RIBS_PIXELS)
     on_lung = morphology.dilate(lung, 2)
     near_ribs = ~morphology.erode(chest, DEEPEST_DENT_MM / PIXEL_MM)
     partly_aerated = morphology.smooth_within(hu, ~lung, 2) < PARTLY_AERATED_HU
@@ -46,7 +48,7 @@ def pleural_consolidation(hu: NDArray, lung: Mask, sides: Labels, slice_mm: floa
     for side in Side:
         own = lung & (sides == side)
         dents = convex_hull(own) & ~lung & (hu < BONE_HU)
-        bracketed = np.logical_or.accumulate(own) & np.logical_or.accumulate(own[::-1])[::-1]
+        bracketed = morphology.bracketed(own)
         for evidence, needs_air in ((partly_aerated, True), (bracketed & near_ribs, False)):
             candidate = morphology.opening(dents & evidence, THINNEST_DENT_MM / PIXEL_MM)
             regions, rim = morphology.regions_in_plane(candidate), candidate & ~morphology.erode(candidate, 1)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.resampling import resize, weights_at
+from CovidScreenLib.core.resampling import every, resize, strides_of, weights_at
 from CovidScreenLib.core.vocabulary import Labels, Side, Spacing
 from CovidScreenLib.networks.lobes.graph import INPUT_SHAPE, OUTPUT_SHAPE, fissure_sides
 from CovidScreenLib.networks.weights import ModelFile
@@ -34,13 +34,12 @@ class LungSample:
 
     @classmethod
     def of(cls, lungs: Labels, spacing: Spacing) -> LungSample:
-        z, y, x = strides = tuple(max(1, round(SAMPLE_MM / step)) for step in spacing)
-        return cls(np.ascontiguousarray(lungs[::z, ::y, ::x]), strides, np.multiply(spacing, strides))
+        strides = tuple(strides_of(spacing, SAMPLE_MM))
+        return cls(np.ascontiguousarray(lungs[every(strides)]), strides, np.multiply(spacing, strides))
 
     def like(self, array: NDArray) -> NDArray:
         """The same voxels of another array on the scan's grid."""
-        z, y, x = self.strides
-        return array[::z, ::y, ::x]
+        return array[every(self.strides)]
 
     @cached_property
     def points(self) -> dict[Side, NDArray]:

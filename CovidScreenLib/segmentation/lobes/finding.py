@@ -19,8 +19,6 @@ from CovidScreenLib.segmentation.lobes.ranges import LobeRange, lobe_ranges
 from CovidScreenLib.segmentation.lobes.tracing import trace_fissures
 from CovidScreenLib.segmentation.sides import are_swapped
 
-__all__ = ["FoundLobes", "LobesNotFound", "find_lobes"]
-
 LEAST_SHARE_OF_OTHER_LUNG = 0.25
 """The network has seen only pairs of lungs."""
 LUNG_SPAN_MM = (30, 600)

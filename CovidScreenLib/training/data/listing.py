@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pydicom
 
-from CovidScreenLib.core.grades import EXPECTED, NUMBERS_READ_AS, grade_named
+from CovidScreenLib.core.grades import KNOWN_GRADES, NUMBERS_READ_AS, grade_named
 from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.spreadsheets import TABLE_SUFFIXES, Row, read_table
 from CovidScreenLib.scans.archives import PlainFile, StoredFile, is_zip, open_zip
@@ -106,16 +106,16 @@ def _described(
             modality=row.cells.get("modality", ""),
         )
         if described.setdefault(example.path, example) != example:
-            raise Refusal(
-                "listed_twice",
-                "{line} lists {file} a second time, with other details.",
-                line=Private(row.place),
-                file=Private(row.cells["file"]),
-            )
+            raise _listed_twice(row)
     for example in examples:
         if example.path not in described:
             notify(f"Skipped: {example.path} is not in the table of labels, so its patient is unknown.")
     return [described[example.path] for example in examples if example.path in described]
+
+
+def _listed_twice(row: Row) -> Refusal:
+    sentence = "{line} lists {file} a second time, with other details."
+    return Refusal("listed_twice", sentence, line=Private(row.place), file=Private(row.cells["file"]))
 
 
 def _folded(name: str) -> str:
@@ -138,7 +138,7 @@ def list_studies(data: Path, notify: Notify) -> list[Example]:
             "no_grade_folders",
             "{data} is not MosMed, and has no folder named after a grade: {grades}.",
             data=data,
-            grades=EXPECTED,
+            grades=KNOWN_GRADES,
         )
 
     def studies_in(folder: Path) -> list[Path]:
@@ -175,16 +175,11 @@ def _from_table(table: Path, notify: Notify) -> list[Example]:
                 "{line}: '{label}' is not a grade. Use {grades}.",
                 line=Private(row.place),
                 label=Private(row.cells["label"]),
-                grades=EXPECTED,
+                grades=KNOWN_GRADES,
             )
         example = Example(row.file.resolve(), grade, row.patient, row.cells.get("source", ""))
         if examples.setdefault(example.path, example) != example:
-            raise Refusal(
-                "listed_twice",
-                "{line} lists {file} a second time, with other details.",
-                line=Private(row.place),
-                file=Private(row.cells["file"]),
-            )
+            raise _listed_twice(row)
     if not rows:
         raise Refusal("empty_table", "{table} lists no studies.", table=table)
     if not any(example.path.exists() for example in examples.values()):

@@ -108,7 +108,7 @@ def model_labelled_lungs(volume: WorkingVolume, body: Mask, opaque: NDArray | fl
     share = np.maximum(unsupervised_lungs(volume.hu, body, volume.slice_mm), opaque)
     # The unsupervised method takes a bulla for free gas. Gas with lung above and below it is lung.
     lung = share > 0.5
-    bracketed = np.logical_or.accumulate(lung) & np.logical_or.accumulate(lung[::-1])[::-1]
+    bracketed = morphology.bracketed(lung)
     with_gas = unsupervised_lungs(np.maximum(volume.hu, NO_VESSEL_HU + 1), body, volume.slice_mm)
     share = np.where(bracketed, np.maximum(share, with_gas), share)
     lung = share > 0.5
@@ -139,7 +139,7 @@ def _dents_on_the_ribs(lung: Mask) -> Mask:
         return lung
     lateral = np.abs(np.arange(lung.shape[2]) - (columns[0] + columns[-1]) / 2) * PIXEL_MM > MEDIASTINUM_MM
     dents = morphology.closing(lung, WIDEST_PLEURAL_MASS_MM / 2 / PIXEL_MM) & ~lung & lateral
-    dents &= np.logical_or.accumulate(lung) & np.logical_or.accumulate(lung[::-1])[::-1]
+    dents &= morphology.bracketed(lung)
     return morphology.opening(dents, 2 * THICKEST_VESSEL_MM / PIXEL_MM)
 
 

@@ -18,8 +18,8 @@ from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 from CovidScreenLib.scans.masks.reading import read_lobes
 from CovidScreenLib.scans.reading import read_scan
-from CovidScreenLib.segmentation.lobes.estimate import LungSample
-from CovidScreenLib.segmentation.lobes.finding import FoundLobes, LobesNotFound, find_lobes
+from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound, LungSample
+from CovidScreenLib.segmentation.lobes.finding import FoundLobes, find_lobes
 from CovidScreenLib.segmentation.lobes.lost_lobe import lost_lobes
 from CovidScreenLib.segmentation.lobes.ranges import count_voxels
 from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE, label_files, read_lobe_map

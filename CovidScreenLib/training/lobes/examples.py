@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 from torch.nn import functional
 
-from CovidScreenLib.core.resampling import blur, resize, smooth_noise
+from CovidScreenLib.core.resampling import blur, resize, smooth_noise, strides_of
 from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
 from CovidScreenLib.networks.lobes.graph import INPUT_SHAPE, OUTPUT_SHAPE
 from CovidScreenLib.segmentation.lobes.estimate import MARGIN, LungSample
@@ -50,7 +50,7 @@ class LobeFields:
 
 
 def fields_of(shape: LobeMap) -> LobeFields:
-    factors = [max(1, round(SOURCE_MM / step)) for step in shape.spacing]
+    factors = strides_of(shape.spacing, SOURCE_MM)
     spacing = tuple(np.multiply(shape.spacing, factors).tolist())
     shares = _shares(shape.lobes, factors)
     lungs = [shares[[lobe for lobe in Lobe if lobe.side is side]].sum(0) for side in Side]

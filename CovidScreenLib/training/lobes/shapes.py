@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from CovidScreenLib.core.fingerprints import fingerprint
 from CovidScreenLib.core.notices import Private, Refusal
+from CovidScreenLib.core.resampling import strides_of
 from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe, Side, Spacing
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 from CovidScreenLib.scans.scan import reoriented
@@ -52,7 +53,7 @@ def read_lobe_map(path: Path) -> LobeMap:
     with refusing_unreadable(path.name):
         volume = read_volume(path)
     voxels, grid = reoriented(volume.voxels, volume.grid, np.eye(3))
-    z, y, x = strides = [max(1, round(SHAPE_MM / step)) for step in grid.spacing[::-1]]
+    z, y, x = strides = strides_of(grid.spacing[::-1], SHAPE_MM)
     spacing = np.multiply(grid.spacing[::-1], strides)
     lobes = _numbered(voxels[::z, ::y, ::x], path.name)
     margins = [(round(AIR_AROUND_MM / step),) * 2 for step in spacing]

@@ -5,7 +5,7 @@ import pytest
 
 from CovidScreenLib.core.vocabulary import Lobe, Side
 from CovidScreenLib.networks.segmenter.spec import Output
-from CovidScreenLib.segmentation.lobes.finding import LobesNotFound
+from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, to_plane
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE
