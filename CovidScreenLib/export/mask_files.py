@@ -13,7 +13,7 @@ from CovidScreenLib.core.vocabulary import Labels
 from CovidScreenLib.export.image_files import write_nifti, write_nrrd
 from CovidScreenLib.scans.scan import Grid, Scan, regrid
 
-LUNGS, OPACITIES, LOBES = (MASK_NAMED[name].file for name in ("lungs", "opacities", "lobes"))
+LUNGS, OPACITIES = MASK_NAMED["lungs"].file, MASK_NAMED["opacities"].file
 SEGMENTATION = "segmentation.seg.nrrd"
 
 
