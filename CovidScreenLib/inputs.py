@@ -23,7 +23,7 @@ from CovidScreenLib.networks.runtimes import CPU, loaded
 from CovidScreenLib.networks.segmenter.spec import Network, has_network
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_mask, read_opacity_mask
-from CovidScreenLib.scans.masks.segment_names import UNTYPED_OPACITY, lobe_named
+from CovidScreenLib.scans.masks.reading import UNTYPED_OPACITY, lobe_named
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.volume import READING_VOXELS, require_path_or_image

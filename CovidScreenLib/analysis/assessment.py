@@ -7,9 +7,8 @@ from enum import StrEnum
 from typing import Any, TypeVar
 
 from CovidScreenLib.analysis.findings import Findings, LobeFindings
-from CovidScreenLib.core.grades import grade_named, lobe_score
 from CovidScreenLib.core.notices import Refusal, choice_among
-from CovidScreenLib.core.vocabulary import Grade
+from CovidScreenLib.core.vocabulary import Grade, grade_named, lobe_score
 
 Assessed = TypeVar("Assessed", bound=Findings)
 CO_RADS = {

@@ -10,7 +10,7 @@ from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.segmentation.accuracy import FoundLesion
 
 if TYPE_CHECKING:  # It would bring the networks into Slicer's own process.
-    from CovidScreenLib.segmentation.uncertainty import Uncertainty
+    from CovidScreenLib.segmentation.segmenting import Uncertainty
 
 MOST_LESIONS, SMALLEST_ML = 30, 0.1
 """Of the opacities that a result lists."""
@@ -149,7 +149,7 @@ class Findings:
     version: str
 
     def __repr__(self) -> str:
-        from CovidScreenLib.analysis.summary import in_short
+        from CovidScreenLib.analysis.wording import in_short
 
         return in_short(self)
 

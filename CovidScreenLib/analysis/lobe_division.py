@@ -3,14 +3,17 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from CovidScreenLib.analysis.inputs import Inputs
 from CovidScreenLib.core.notices import Notice, joined
-from CovidScreenLib.core.vocabulary import Labels, Lobe, Side
+from CovidScreenLib.core.resampling import every
+from CovidScreenLib.core.vocabulary import Labels, Lobe, Opacity, Side, Spacing
 from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound
 from CovidScreenLib.segmentation.lobes.finding import find_lobes
+from CovidScreenLib.segmentation.morphology import nearest_label
 
 Span = tuple[float, float]
 
@@ -76,3 +79,94 @@ def own_lobes(inputs: Inputs, lungs: Labels, opacities: Labels, setting: Setting
         model_sha256=found.model_sha256,
         loss_suspected=tuple(suspected),
     )
+
+
+LEAST_SHARE_ON_OWN_SIDE = 0.8
+"""Tools differ only along the junction lines. Much more on the other side means a mirrored or misnumbered mask."""
+LEAST_SHARE_OF_CLEAR_LUNG_COVERED = 0.75
+"""Lobe tools leave out opacities and the lung's rim, but not a quarter of the clear lung."""
+SMALLEST_LOBE_ML = 10
+"""Less is a few stray voxels of that label."""
+COARSE_STEP_MM = 3
+"""Enough to find the nearest lobe for lung that has none."""
+_TOP_DOWN = (
+    (Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE),
+    (Lobe.RIGHT_UPPER, Lobe.RIGHT_LOWER),
+    (Lobe.LEFT_UPPER, Lobe.LEFT_LOWER),
+)
+
+
+def given_lobes(lobes: Labels, lungs: Labels, opacities: Labels, spacing: Spacing) -> Division:
+    voxel_ml = float(np.prod(spacing)) / 1000
+    counts = _count(lobes, lungs, opacities)
+    present = [lobe for lobe in Lobe if counts[:, lobe].sum() * voxel_ml >= SMALLEST_LOBE_ML]
+    absent = " or ".join(lobe.words for lobe in Lobe if lobe not in present)
+    lack = f"The lobe segmentation has no {absent} lobe in this scan." if absent else None
+    if misplaced := _misplaced(counts, present):
+        return Division("user", None, misplaced)
+    uncovered = _uncovered(counts, {lobe.side for lobe in present})
+    if uncovered or not present:
+        return Division("user", None, lack or uncovered)
+    if lack:
+        return Division("user", _within_lungs(lobes, lungs, present), lack)
+    return Division("user", _spread_over_lungs(lobes, lungs, spacing))
+
+
+def _count(lobes: Labels, lungs: Labels, opacities: Labels) -> NDArray:
+    """Voxels by `[slice, lobe, side, opacity]`, where 0 is none."""
+    shape = (len(Lobe) + 1, len(Side) + 1, len(Opacity) + 1)
+    counts = np.zeros((len(lobes), *shape), np.int64)
+    for z in range(len(lobes)):
+        inside = (lobes[z] | lungs[z]) > 0
+        cells = np.ravel_multi_index((lobes[z][inside], lungs[z][inside], opacities[z][inside]), shape)
+        counts[z] = np.bincount(cells, minlength=counts[z].size).reshape(shape)
+    return counts
+
+
+def _misplaced(counts: NDArray, present: list[Lobe]) -> str | None:
+    for lobe in present:
+        outside, *in_lungs = by_side = counts[:, lobe].sum(axis=(0, 2))
+        if outside > sum(in_lungs):
+            return f"Most of the {lobe.words} lobe lies outside the lungs: the lobes seem to be of another scan."
+        if by_side[lobe.side] < LEAST_SHARE_ON_OWN_SIDE * sum(in_lungs):
+            return (
+                f"The {lobe.words} lobe lies in the other lung: the lobes are mirrored, or are not numbered "
+                "as lungmask or TotalSegmentator number them."
+            )
+    height = {lobe: np.average(np.arange(len(counts)), weights=counts[:, lobe].sum(axis=(1, 2))) for lobe in present}
+    for upper, lower in _TOP_DOWN:
+        if upper in height and lower in height and height[upper] < height[lower]:
+            return f"The {upper.words} lobe lies below the {lower.words} lobe: the lobes are misnamed or upside down."
+    return None
+
+
+def _uncovered(counts: NDArray, sides: set[Side]) -> str | None:
+    """Lobe models leave dense disease out, so only clear lung has to be covered."""
+    for side in sorted(sides):
+        clear = counts[:, :, side, 0].sum(axis=0)
+        if clear[1:].sum() < LEAST_SHARE_OF_CLEAR_LUNG_COVERED * clear.sum():
+            return f"The lobes cover only {clear[1:].sum() / clear.sum():.0%} of the clear {side.name.lower()} lung."
+    return None
+
+
+def _spread_over_lungs(lobes: Labels, lungs: Labels, spacing: Spacing) -> Labels:
+    """Give lung that has no lobe, or one of the other side, to the nearest lobe of its own side."""
+    strides = [max(1, int(COARSE_STEP_MM / step)) for step in spacing]
+    coarse = lobes[every(strides)]
+    spread = np.zeros_like(lobes)
+    for side in Side:
+        is_own = np.array([False] + [lobe.side == side for lobe in sorted(Lobe)])
+        nearest = nearest_label(coarse * is_own[coarse], np.multiply(strides, spacing))
+        for z in range(len(lobes)):
+            y, x = np.nonzero(lungs[z] == side)
+            given = lobes[z, y, x]
+            spread[z, y, x] = np.where(is_own[given], given, nearest[z // strides[0], y // strides[1], x // strides[2]])
+    return spread
+
+
+def _within_lungs(lobes: Labels, lungs: Labels, kept: list[Lobe]) -> Labels:
+    side_of = np.array([0] + [lobe.side if lobe in kept else 0 for lobe in sorted(Lobe)], np.uint8)
+    within = np.zeros_like(lobes)
+    for z, sides in enumerate(lungs):
+        within[z] = lobes[z] * ((side_of[lobes[z]] == sides) & (sides > 0))
+    return within

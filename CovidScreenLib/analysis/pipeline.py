@@ -8,7 +8,6 @@ import numpy as np
 
 from CovidScreenLib.analysis.coverage import Coverage, check_coverage
 from CovidScreenLib.analysis.findings import Analysis, Region, acquisition_of, effusion_in_words
-from CovidScreenLib.analysis.given_lobes import given_lobes
 from CovidScreenLib.analysis.grade import GradeEvidence, Opinion, Verdict, confident_from, decide, meaning_of
 from CovidScreenLib.analysis.grader_channels import opinion_of
 from CovidScreenLib.analysis.histogram import Histogram
@@ -22,7 +21,7 @@ from CovidScreenLib.analysis.lesions import (
     lesions_in_lobes,
     list_nodules,
 )
-from CovidScreenLib.analysis.lobe_division import Division, Setting, own_lobes
+from CovidScreenLib.analysis.lobe_division import Division, Setting, given_lobes, own_lobes
 from CovidScreenLib.analysis.plausibility import check_plausibility, is_pressed
 from CovidScreenLib.analysis.regions import measure_regions
 from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes

@@ -8,8 +8,7 @@ from CovidScreenLib.analysis.histogram import Histogram
 from CovidScreenLib.analysis.lobe_division import Division
 from CovidScreenLib.analysis.measurements import density_of, extent_of
 from CovidScreenLib.analysis.tally import Part, Tally
-from CovidScreenLib.core.grades import lobe_score
-from CovidScreenLib.core.vocabulary import Grade, Lobe, Opacity
+from CovidScreenLib.core.vocabulary import Grade, Lobe, Opacity, lobe_score
 from CovidScreenLib.segmentation.accuracy import Accuracy
 
 

@@ -11,12 +11,12 @@ from CovidScreenLib.core.vocabulary import AIR_HU, Labels, Side
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.overlays import LUNG_WINDOW_HU, Overlay, Plane
 from CovidScreenLib.export.pdf import charts
-from CovidScreenLib.export.pdf.figures_page import REGION_NAMES, REGIONS_NOTE
 from CovidScreenLib.export.pdf.key_images import WIDTH_PIXELS, slice_in_words
+from CovidScreenLib.export.pdf.report import REGION_NAMES, REGIONS_NOTE
 from CovidScreenLib.export.pdf.typography import BOLD, HEADING, LEAD, SMALL, TITLE, text
 from CovidScreenLib.export.wording import review_in_words
 from CovidScreenLib.follow_up.changes import RegionChange
-from CovidScreenLib.follow_up.comparison import Comparison
+from CovidScreenLib.follow_up.compare import Comparison
 from CovidScreenLib.follow_up.legend import CHANGE_COLOURS, CHANGE_MEANINGS, LUNG_OUTLINE_COLOUR, Change
 from CovidScreenLib.follow_up.registration import Registration
 from CovidScreenLib.follow_up.visit import Visit

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from CovidScreenLib.analysis.assessment import Assessment, assessed
-from CovidScreenLib.analysis.summary import summary
+from CovidScreenLib.analysis.wording import summary
 from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.scans.phantom import make_phantom
 from CovidScreenLib.storage.results import findings_as_json

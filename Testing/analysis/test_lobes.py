@@ -6,8 +6,8 @@ import pytest
 import SimpleITK as sitk
 
 from CovidScreenLib import analyze
-from CovidScreenLib.analysis.given_lobes import given_lobes
 from CovidScreenLib.analysis.histogram import Histogram
+from CovidScreenLib.analysis.lobe_division import given_lobes
 from CovidScreenLib.analysis.severity_score import Scoring, lobe_score, measure_lobes
 from CovidScreenLib.core.vocabulary import Grade, Lobe
 from CovidScreenLib.segmentation.accuracy import Accuracy

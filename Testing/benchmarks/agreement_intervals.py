@@ -5,7 +5,7 @@ python Testing/benchmarks/agreement_intervals.py
 
 import numpy as np
 
-from CovidScreenLib.cohort.agreement import statistics
+from CovidScreenLib.cohort.agreement import comparison as statistics
 
 COHORTS = 400
 SIZES = (10, 20, 50, 150)

@@ -12,7 +12,7 @@ from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Grid
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.protocol import Lungs, OpacityProbabilities
-from CovidScreenLib.segmentation.uncertainty import uncertainty_of
+from CovidScreenLib.segmentation.segmenting import uncertainty_of
 from CovidScreenLib.storage.results import read_findings
 from Testing.released.stored import CHEST, STORED
 

@@ -4,8 +4,7 @@ import SimpleITK as sitk
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from CovidScreenLib.export.image_files import write_nrrd
-from CovidScreenLib.export.mask_files import write_compressed
+from CovidScreenLib.export.mask_files import write_compressed, write_nrrd
 from CovidScreenLib.scans.scan import Grid
 from Testing.scans.chest import PHANTOM, assert_same_place, image_of, rotated
 

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import load_workbook
 
-from CovidScreenLib.export.tables import write_rows, write_table
-from CovidScreenLib.export.workbook import write_workbook
+from CovidScreenLib.export.tables import write_rows, write_table, write_workbook
 
 
 def written(value):

@@ -14,7 +14,7 @@ from CovidScreenLib import Refusal, analyze, compare
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.follow_up.changes import measure_changes
-from CovidScreenLib.follow_up.comparison import ORDER_UNKNOWN, compare_visits
+from CovidScreenLib.follow_up.compare import ORDER_UNKNOWN, compare_visits
 from CovidScreenLib.follow_up.legend import NOT_CHECKED, Change
 from CovidScreenLib.follow_up.registration import Registration, register
 from CovidScreenLib.follow_up.report import matching_slice
@@ -134,7 +134,7 @@ def test_other_methods_are_warned_of_and_an_ungraded_visit_gets_no_verdict(earli
 
 def test_the_score_is_compared_and_another_reconstruction_is_warned_of(earlier, monkeypatch):
     visit = read_visit(earlier)
-    monkeypatch.setattr("CovidScreenLib.follow_up.comparison.register", lambda *_: Registration(0 * visit.lungs, 1, {}))
+    monkeypatch.setattr("CovidScreenLib.follow_up.compare.register", lambda *_: Registration(0 * visit.lungs, 1, {}))
 
     def stated(score, kernel, thickness, **others):
         lobes = visit.findings.lobes | {"severity_score": score}

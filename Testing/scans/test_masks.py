@@ -11,7 +11,7 @@ from CovidScreenLib.core.masks import SEGMENTS, AlgorithmType, Masks
 from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.export.mask_files import write_segmentation
 from CovidScreenLib.scans.masks import read_lobes, read_lung_mask, read_mask, read_opacity_mask
-from CovidScreenLib.scans.masks.segment_names import lobe_named, lung_named, opacity_named
+from CovidScreenLib.scans.masks.reading import lobe_named, lung_named, opacity_named
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Grid, regrid
 from Testing.scans.chest import PHANTOM, dice, image_of, lobes_of, numbered, rotated

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from scipy import ndimage
 
 from CovidScreenLib.segmentation import morphology
-from CovidScreenLib.segmentation.classical.consolidation import convex_hull
+from CovidScreenLib.segmentation.classical.lungs import convex_hull
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
 

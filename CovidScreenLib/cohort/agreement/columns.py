@@ -5,24 +5,25 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from CovidScreenLib.cohort.agreement.cells import (
+from CovidScreenLib.cohort.agreement.measures import Measure, Scale
+from CovidScreenLib.cohort.agreement.table import (
+    CASE_HEADINGS,
     HIGHEST_LOBE_SCORE,
     HIGHEST_SCORE,
     NONE,
     Band,
     Number,
+    ReadingsColumn,
     Suffix,
+    Table,
     band_in,
     is_blank,
     number_in,
 )
-from CovidScreenLib.cohort.agreement.measures import Measure, Scale
-from CovidScreenLib.cohort.agreement.table import CASE_HEADINGS, ReadingsColumn, Table
 from CovidScreenLib.cohort.table.rows import is_our_column
-from CovidScreenLib.core.grades import NUMBERS_READ_AS, grade_named
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import plain_heading, plain_name
-from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
+from CovidScreenLib.core.vocabulary import ANY_DISEASE, NUMBERS_READ_AS, Grade, grade_named
 
 CASE, READER, IGNORE = "case", "reader", "ignore"
 KINDS = (*Measure, CASE, READER, IGNORE)

@@ -9,10 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.cohort.agreement.cells import is_blank
 from CovidScreenLib.cohort.agreement.comparison import Rater
 from CovidScreenLib.cohort.agreement.measures import Scale
-from CovidScreenLib.cohort.agreement.table import ACCESSION_HEADINGS, PATIENT_ID_HEADINGS, ReadingsColumn, Table
+from CovidScreenLib.cohort.agreement.table import (
+    ACCESSION_HEADINGS,
+    PATIENT_ID_HEADINGS,
+    ReadingsColumn,
+    Table,
+    is_blank,
+)
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.spreadsheets import plain_heading, plain_name

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.measurements import LOBES, Part
-from CovidScreenLib.cohort.agreement.cells import (
+from CovidScreenLib.cohort.agreement.table import (
     HIGHEST_LOBE_SCORE,
     HIGHEST_SCORE,
     NONE,
@@ -19,9 +19,8 @@ from CovidScreenLib.cohort.agreement.cells import (
     band_in,
     number_in,
 )
-from CovidScreenLib.core.grades import KNOWN_GRADES, grade_named
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.core.vocabulary import ANY_DISEASE, Grade
+from CovidScreenLib.core.vocabulary import ANY_DISEASE, KNOWN_GRADES, Grade, grade_named
 
 AGREEING_SHARE_OF_SCALE = 0.1
 """Two numbers agree within this. Readers judge involvement in steps of 5 or 10%, so less would count their rounding."""

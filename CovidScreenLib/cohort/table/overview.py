@@ -104,7 +104,7 @@ def _files(
         write_contact_sheet(ranked, path)
 
     def workbook(path: Path) -> None:
-        from CovidScreenLib.export.workbook import write_workbook
+        from CovidScreenLib.export.tables import write_workbook
 
         write_workbook(path, columns, rows)
 

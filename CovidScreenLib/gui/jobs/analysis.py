@@ -6,13 +6,12 @@ from pathlib import Path
 from numpy.typing import NDArray
 
 from CovidScreenLib import api
-from CovidScreenLib.analysis.corrections import Correction
+from CovidScreenLib.analysis.corrections import Correction, methods_behind
 from CovidScreenLib.analysis.findings import Analysis
-from CovidScreenLib.analysis.given_lobes import given_lobes
 from CovidScreenLib.analysis.grader_channels import grader_input, reversed_axes
 from CovidScreenLib.analysis.inputs import Inputs
+from CovidScreenLib.analysis.lobe_division import given_lobes
 from CovidScreenLib.analysis.options import Options
-from CovidScreenLib.analysis.revisiting import methods_behind
 from CovidScreenLib.core.installation import trouble_with_torch
 from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.notices import Refusal

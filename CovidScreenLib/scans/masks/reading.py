@@ -1,5 +1,6 @@
 """A user's lung, opacity and lobe masks, on a scan's grid. Segments are found by name, plain labels by number."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -8,17 +9,9 @@ import scipy
 import SimpleITK as sitk
 
 from CovidScreenLib.core.notices import Notice, Private, Refusal
-from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe
+from CovidScreenLib.core.vocabulary import NUMBERINGS, Labels, Lobe, Opacity, Side
 from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
-from CovidScreenLib.scans.masks.clear_lung import check_for_clear_lung
-from CovidScreenLib.scans.masks.layers import MaskFile, NamedLabel, load_mask
-from CovidScreenLib.scans.masks.segment_names import (
-    UNTYPED_OPACITY,
-    is_default_name,
-    lobe_named,
-    lung_named,
-    opacity_named,
-)
+from CovidScreenLib.scans.masks.layers import MaskFile, NamedLabel, check_for_clear_lung, load_mask
 from CovidScreenLib.scans.scan import Scan
 
 AERATED_BELOW_HU = -400
@@ -204,3 +197,57 @@ def _renumbered(labels: Labels, numbers: Mapping[int, int]) -> Labels:
     table = np.zeros(256, np.uint8)
     table[list(numbers)] = list(numbers.values())
     return table[labels]
+
+
+UNTYPED_OPACITY = 3
+SIDELESS_LUNG = 3
+_LUNG_WORDS = {"lung", "lungs", "lobe", "lobes"}
+_SIDES = {"right": Side.RIGHT, "r": Side.RIGHT, "rt": Side.RIGHT, "left": Side.LEFT, "l": Side.LEFT, "lt": Side.LEFT}
+_LEVELS = {"upper": "UPPER", "superior": "UPPER", "middle": "MIDDLE", "lower": "LOWER", "inferior": "LOWER"}
+_FILLERS = {"of", "the", "both", "and", "whole", "total", "entire", "mask", "label", "seg", "segment", "segmentation"}
+_INITIALS = {"".join(word[0] for word in lobe.words.split()) + "l": lobe for lobe in Lobe}
+_OPACITIES = {
+    r"ground ?glass|\bggo": Opacity.GROUND_GLASS,
+    r"consolidat|collapse|atelecta|\bnon ?aerated|airless": Opacity.CONSOLIDATION,
+    r"opacit|lesion|infect|infiltrat|covid|pneumoni|crazy paving|poorly aerated|\baffected": UNTYPED_OPACITY,
+}
+_DENIED = re.compile(r"\b(healthy|normal|clear|free|no|not)\b|\b(un|non) ?(infect|lesion|affected)")
+"""As in "non-infected lung" and "lesion-free"."""
+
+
+def is_default_name(name: str) -> bool:
+    """Such as `Segment_1`, which says nothing."""
+    return set(_words(name)) <= _FILLERS
+
+
+def lobe_named(name: str) -> Lobe | None:
+    words = set(_words(name)) - _FILLERS - _LUNG_WORDS
+    if len(words) == 1:
+        return _INITIALS.get(words.pop()) or (Lobe.RIGHT_MIDDLE if "middle" in name.lower() else None)
+    sides, levels = words & _SIDES.keys(), words & _LEVELS.keys()
+    if len(words) == 2 and sides and levels:
+        return Lobe.__members__.get(f"{_SIDES[sides.pop()].name}_{_LEVELS[levels.pop()]}")
+    return None
+
+
+def lung_named(name: str) -> int | None:
+    """A `Side` or SIDELESS_LUNG. Any other word, as in `lung nodule`, makes it something else."""
+    if lobe := lobe_named(name):
+        return lobe.side
+    words = set(_words(name)) - _FILLERS
+    sides = {_SIDES[word] for word in words & _SIDES.keys()}
+    if not words or words - _LUNG_WORDS - _SIDES.keys():
+        return None
+    return sides.pop() if len(sides) == 1 else SIDELESS_LUNG
+
+
+def opacity_named(name: str) -> int | None:
+    """An `Opacity` or UNTYPED_OPACITY."""
+    words = " ".join(_words(name))
+    if _DENIED.search(words):
+        return None
+    return next((label for pattern, label in _OPACITIES.items() if re.search(pattern, words)), None)
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())

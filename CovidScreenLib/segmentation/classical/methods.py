@@ -8,7 +8,7 @@ from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, GROUND_GLASS_
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.lungs import unsupervised_lungs
-from CovidScreenLib.segmentation.classical.opacities import spcnn_opacities
+from CovidScreenLib.segmentation.classical.spcnn import spcnn_opacities
 from CovidScreenLib.segmentation.protocol import Chest, LungMethod, Lungs, Opacities
 
 SPCNN_ACCURACY = Accuracy(detection_limit_percent=1.8, error_scale=2.4)

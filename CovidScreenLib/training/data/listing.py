@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pydicom
 
-from CovidScreenLib.core.grades import KNOWN_GRADES, NUMBERS_READ_AS, grade_named
 from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.spreadsheets import TABLE_SUFFIXES, Row, read_table
+from CovidScreenLib.core.vocabulary import KNOWN_GRADES, NUMBERS_READ_AS, grade_named
 from CovidScreenLib.scans.archives import PlainFile, StoredFile, is_zip, open_zip
 from CovidScreenLib.scans.file_kinds import (
     DICOM_START_BYTES,

@@ -9,9 +9,8 @@ from scipy import ndimage
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Labels, Mask, Opacity
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation import morphology
-from CovidScreenLib.segmentation.classical.consolidation import convex_hull
-from CovidScreenLib.segmentation.classical.lungs import NO_VESSEL_HU, unsupervised_lungs
-from CovidScreenLib.segmentation.classical.opacities import spcnn_opacities
+from CovidScreenLib.segmentation.classical.lungs import NO_VESSEL_HU, convex_hull, unsupervised_lungs
+from CovidScreenLib.segmentation.classical.spcnn import spcnn_opacities
 from CovidScreenLib.training.data.cases import Known
 from CovidScreenLib.training.data.lumps import lumps_in
 from CovidScreenLib.training.data.stacks import Layer

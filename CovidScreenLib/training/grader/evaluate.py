@@ -17,8 +17,7 @@ from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.data.splits import unseen
 from CovidScreenLib.training.engine.run import Notify, Run, evaluation_run, warn
-from CovidScreenLib.training.evaluation.metrics import Predictions
-from CovidScreenLib.training.evaluation.scorecard import Scorecard
+from CovidScreenLib.training.evaluation.scorecard import Predictions, Scorecard
 from CovidScreenLib.training.grader.studies import in_classes, load_studies, most_classes
 
 PREPARING_SHARE = 0.9

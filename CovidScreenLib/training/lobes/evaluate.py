@@ -19,9 +19,8 @@ from CovidScreenLib.scans.file_kinds import image_stem, is_image_file
 from CovidScreenLib.scans.masks.reading import read_lobes
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.segmentation.lobes.estimate import LobesNotFound, LungSample
-from CovidScreenLib.segmentation.lobes.finding import FoundLobes, find_lobes
-from CovidScreenLib.segmentation.lobes.lost_lobe import lost_lobes
-from CovidScreenLib.segmentation.lobes.ranges import count_voxels
+from CovidScreenLib.segmentation.lobes.finding import FoundLobes, find_lobes, lost_lobes
+from CovidScreenLib.segmentation.lobes.painting import count_voxels
 from CovidScreenLib.training.lobes.shapes import SIDE_OF_LOBE, label_files, read_lobe_map
 
 SMOOTHING_MM = 5.0

@@ -17,8 +17,8 @@ from CovidScreenLib.networks.lobes.graph import KIND, WIDTHS, with_coordinates
 from CovidScreenLib.networks.lobes.modules import LobeNetwork
 from CovidScreenLib.networks.weights import ModelFile, halved, tensors_of
 from CovidScreenLib.segmentation.lobes.estimate import LungSample, estimate_fissures
+from CovidScreenLib.segmentation.lobes.finding import LobeCalibration, imbalance
 from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plane
-from CovidScreenLib.segmentation.lobes.lost_lobe import LobeCalibration, imbalance
 from CovidScreenLib.training.engine.loop import TrainingTask, generators
 from CovidScreenLib.training.engine.recipe import Recipe
 from CovidScreenLib.training.engine.run import Run, training_run

@@ -15,8 +15,7 @@ from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.training.data.cache import Entry
 from CovidScreenLib.training.data.splits import VALIDATION_SHARE, folds_of, split, unseen
 from CovidScreenLib.training.engine.run import Notify, Run, evaluation_run, warn
-from CovidScreenLib.training.evaluation.metrics import Predictions, pooled
-from CovidScreenLib.training.evaluation.scorecard import Scorecard
+from CovidScreenLib.training.evaluation.scorecard import Predictions, Scorecard, pooled
 from CovidScreenLib.training.slices.evaluate_on_scans import evaluate_on_scans, holds_scans
 from CovidScreenLib.training.slices.settings import SliceSettings
 from CovidScreenLib.training.slices.train import PREPARING_SHARE, prepare_pictures, squares_of, train_on

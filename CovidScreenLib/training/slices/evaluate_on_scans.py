@@ -17,8 +17,7 @@ from CovidScreenLib.scans.file_kinds import is_image_file
 from CovidScreenLib.storage.batch_index import is_batch_output
 from CovidScreenLib.training.data.cases import LabelledCase, Subject, find_cases, has_seen, readable_subjects
 from CovidScreenLib.training.engine.run import Run, models_in
-from CovidScreenLib.training.evaluation.metrics import Predictions, pooled
-from CovidScreenLib.training.evaluation.scorecard import Scorecard
+from CovidScreenLib.training.evaluation.scorecard import Predictions, Scorecard, pooled
 from CovidScreenLib.training.evaluation.scores import auc
 
 HEIGHTS = 10

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 from sklearn.metrics import cohen_kappa_score
 
-from CovidScreenLib.cohort.agreement.statistics import bland_altman, distances, intraclass_correlation, kappa, share
+from CovidScreenLib.cohort.agreement.comparison import bland_altman, distances, intraclass_correlation, kappa, share
 
 # Shrout and Fleiss, Psychological Bulletin 1979; 86: 420, table 2.
 SIX_TARGETS = np.array([[9, 2, 5, 8], [6, 1, 3, 2], [8, 4, 6, 8], [7, 1, 2, 6], [10, 5, 6, 9], [6, 2, 4, 7]], float)

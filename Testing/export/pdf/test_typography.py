@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from reportlab.lib.styles import ParagraphStyle
 
 from CovidScreenLib.export import pdf
-from CovidScreenLib.export.pdf import fonts, typography
+from CovidScreenLib.export.pdf import typography
+from CovidScreenLib.export.pdf import typography as fonts
 from CovidScreenLib.export.pdf.typography import BODY, TITLE, WARNING, text
 from Testing.pdf_reading import fonts_left_to_the_viewer, pages_of
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from CovidScreenLib.segmentation.classical.opacities import spcnn_opacities
+from CovidScreenLib.segmentation.classical.spcnn import spcnn_opacities
 
 
 def opacities_of(hu, ground_glass_hu=-650):

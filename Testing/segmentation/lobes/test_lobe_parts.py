@@ -5,8 +5,8 @@ import pytest
 
 from CovidScreenLib.core.vocabulary import Side
 from CovidScreenLib.segmentation.lobes.estimate import LungSample
+from CovidScreenLib.segmentation.lobes.finding import LobeCalibration, clear_lungs, lost_lobes
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lost_lobe import LobeCalibration, clear_lungs, lost_lobes
 from CovidScreenLib.segmentation.lobes.tracing import best_sheet
 
 USUAL = LobeCalibration({}, {}, usual_imbalance=4, imbalance_deviation=4)

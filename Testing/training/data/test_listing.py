@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 import SimpleITK as sitk
 
-from CovidScreenLib.core.grades import grade_named
 from CovidScreenLib.core.notices import Refusal
+from CovidScreenLib.core.vocabulary import grade_named
 from CovidScreenLib.training.data.listing import list_studies
 from Testing.dicom_writer import write_dicom_series
 

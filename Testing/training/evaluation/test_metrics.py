@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from CovidScreenLib.training.evaluation.metrics import Predictions, measure
+from CovidScreenLib.training.evaluation.scorecard import Predictions, measure
 from CovidScreenLib.training.evaluation.scores import class_weights, macro_auc
 
 

@@ -22,8 +22,8 @@ from CovidScreenLib.networks.lobes.graph import (
 )
 from CovidScreenLib.networks.lobes.modules import LobeNetwork
 from CovidScreenLib.networks.weights import read_model
+from CovidScreenLib.segmentation.lobes.finding import LobeCalibration
 from CovidScreenLib.segmentation.lobes.fissures import Fissure
-from CovidScreenLib.segmentation.lobes.lost_lobe import LobeCalibration
 from CovidScreenLib.segmentation.lobes.painting import paint_lobes
 from CovidScreenLib.training.lobes import train as fitting
 from CovidScreenLib.training.lobes.evaluate import Evidence, evaluate_lobes
