@@ -143,6 +143,11 @@ def _with_the_lobes_origin(result: Analysis, earlier: Findings) -> Analysis:
 
 
 def revisit(earlier: Analysis, inputs: Inputs) -> Analysis:
+    """A result whose scan, lungs and opacities have not changed, with another 3D-CNN or other lobes.
+
+    It is not graded again. Another version, or another segmenter, might judge the same masks otherwise, and the grade
+    would then change although nobody had changed anything.
+    """
     analysis = replace(earlier, warnings=[*earlier.warnings, *inputs.scan.warnings], **inputs.edits.as_findings())
     if inputs.lobes is not None or not _has_our_lobes(earlier, inputs):
         analysis = _with_lobes(analysis, inputs)

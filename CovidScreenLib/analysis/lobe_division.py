@@ -1,4 +1,4 @@
-"""The lungs divided into lobes, whoever drew them."""
+"""The lungs divided into lobes: by our own method, or by a user's lobes, which are checked and fitted to the lungs."""
 
 from dataclasses import dataclass, field
 
@@ -17,6 +17,22 @@ from CovidScreenLib.segmentation.morphology import nearest_label
 
 Span = tuple[float, float]
 
+OWN = "learned"
+
+LEAST_SHARE_ON_OWN_SIDE = 0.8
+"""Tools differ only along the junction lines. Much more on the other side means a mirrored or misnumbered mask."""
+LEAST_SHARE_OF_CLEAR_LUNG_COVERED = 0.75
+"""Lobe tools leave out opacities and the lung's rim, but not a quarter of the clear lung."""
+SMALLEST_LOBE_ML = 10
+"""Less is a few stray voxels of that label."""
+COARSE_STEP_MM = 3
+"""Enough to find the nearest lobe for lung that has none."""
+_TOP_DOWN = (
+    (Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE),
+    (Lobe.RIGHT_UPPER, Lobe.RIGHT_LOWER),
+    (Lobe.LEFT_UPPER, Lobe.LEFT_LOWER),
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Division:
@@ -31,9 +47,6 @@ class Division:
     """Like the volumes', from the uncertainty of the fissures alone."""
     model_sha256: str | None = None
     loss_suspected: tuple[Side, ...] = ()
-
-
-OWN = "learned"
 
 
 @dataclass(frozen=True)
@@ -79,21 +92,6 @@ def own_lobes(inputs: Inputs, lungs: Labels, opacities: Labels, setting: Setting
         model_sha256=found.model_sha256,
         loss_suspected=tuple(suspected),
     )
-
-
-LEAST_SHARE_ON_OWN_SIDE = 0.8
-"""Tools differ only along the junction lines. Much more on the other side means a mirrored or misnumbered mask."""
-LEAST_SHARE_OF_CLEAR_LUNG_COVERED = 0.75
-"""Lobe tools leave out opacities and the lung's rim, but not a quarter of the clear lung."""
-SMALLEST_LOBE_ML = 10
-"""Less is a few stray voxels of that label."""
-COARSE_STEP_MM = 3
-"""Enough to find the nearest lobe for lung that has none."""
-_TOP_DOWN = (
-    (Lobe.RIGHT_UPPER, Lobe.RIGHT_MIDDLE),
-    (Lobe.RIGHT_UPPER, Lobe.RIGHT_LOWER),
-    (Lobe.LEFT_UPPER, Lobe.LEFT_LOWER),
-)
 
 
 def given_lobes(lobes: Labels, lungs: Labels, opacities: Labels, spacing: Spacing) -> Division:

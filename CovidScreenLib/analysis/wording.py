@@ -1,10 +1,12 @@
-"""Sentences that the report, the panel and the command line share."""
+"""Sentences that the report, the panel and the command line share, and a whole result in a few lines of text."""
 
 from collections.abc import Iterable
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.measurements import BY_KEY, LUNGS, Part, parts_of
 from CovidScreenLib.core.notices import Audience, Notice
+
+INVOLVEMENT, VOLUME, SCORE = (BY_KEY[key] for key in ("involvement_percent", "volume_ml", "severity_score"))
 
 
 def listed(words: Iterable[str]) -> str:
@@ -40,9 +42,6 @@ def corrections_in_words(findings: Findings) -> str | None:
     """Release 0.1.0 did not record which masks."""
     masks = [name.replace("_", " ") for name in findings.corrected] or ["masks"]
     return f"The {listed(masks)} were corrected by hand." if findings.edited else None
-
-
-INVOLVEMENT, VOLUME, SCORE = (BY_KEY[key] for key in ("involvement_percent", "volume_ml", "severity_score"))
 
 
 def summary(findings: Findings) -> str:

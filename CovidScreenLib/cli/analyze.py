@@ -1,3 +1,5 @@
+"""The commands on one patient: `analyze`, `demo` and `compare`."""
+
 import sys
 from pathlib import Path
 from typing import Any

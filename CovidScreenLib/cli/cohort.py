@@ -1,3 +1,5 @@
+"""The commands on many patients: `batch` and `agree`."""
+
 from pathlib import Path
 from typing import Any
 

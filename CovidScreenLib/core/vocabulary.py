@@ -1,4 +1,4 @@
-"""The closed vocabularies that every layer shares."""
+"""The closed vocabularies that every layer shares, and the many names of a grade."""
 
 import re
 import unicodedata

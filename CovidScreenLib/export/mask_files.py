@@ -1,4 +1,7 @@
-"""The masks as NIfTI files and as Slicer's segmentation file."""
+"""The masks as gzipped NIfTI files and as Slicer's segmentation file.
+
+Python writes the bytes. On a full disk ITK leaves a cut-off file, often without an error and never with its cause.
+"""
 
 import gzip
 from collections import Counter
@@ -18,6 +21,10 @@ from CovidScreenLib.scans.scan import Grid, Scan, regrid
 
 LUNGS, OPACITIES = MASK_NAMED["lungs"].file, MASK_NAMED["opacities"].file
 SEGMENTATION = "segmentation.seg.nrrd"
+
+COMPRESSION_LEVEL = 1
+"""The fastest. Masks shrink some seventyfold even so."""
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def write_masks(analysis: Analysis, folder: Path) -> None:
@@ -83,11 +90,6 @@ def _layers(masks: Masks, names: set[str]) -> tuple[dict[int, Labels], dict[str,
 def _on_input_grid(labels: Labels, scan: Scan) -> Labels:
     """With no copy where it can be avoided: in a long scan, a mask is hundreds of megabytes."""
     return labels if scan.grid == scan.input_grid else regrid(labels, scan.grid, scan.input_grid)
-
-
-COMPRESSION_LEVEL = 1
-"""The fastest. Masks shrink some seventyfold even so."""
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def write_nifti(voxels: NDArray, grid: Grid, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet opens with its accents intact, and without running the user's text."""
+"""CSV and workbooks that a spreadsheet opens with their accents intact, and without running the user's text."""
 
 import csv
 import re
@@ -10,6 +10,8 @@ from CovidScreenLib.core.files import replacing
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 """The beginnings that make a spreadsheet run a cell, by OWASP's list for CSV injection."""
+
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_table(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:
@@ -37,9 +39,6 @@ def _cell(value: object) -> object:
     if isinstance(value, Path):
         value = str(value)
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
-
-
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> None:

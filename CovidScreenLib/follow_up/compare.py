@@ -1,4 +1,4 @@
-"""Two visits to a `Comparison`."""
+"""Two result folders of one patient to a `Comparison`, and to its files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +35,11 @@ _OF_A_VISIT = (
     *("grade", "impression", "involvement_percent", "lung_volume_ml", "severity_score", "effusion_ml"),
     *("methods", "models", "edited", "source", "version"),
 )
+
+FORMAT = 3
+CHANGE_MAP, TABLE, REPORT, COMPARISON = "change.nii.gz", "comparison.csv", "comparison.pdf", "comparison.json"
+DOCUMENT = "comparison.dcm"
+COMPARISON_FILES = (CHANGE_MAP, TABLE, REPORT, DOCUMENT, COMPARISON)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,12 +165,6 @@ def _course(first: object, second: object) -> str:
     return f"remains {second}" if first == second else f"went from {first} to {second}"
 
 
-FORMAT = 3
-CHANGE_MAP, TABLE, REPORT, COMPARISON = "change.nii.gz", "comparison.csv", "comparison.pdf", "comparison.json"
-DOCUMENT = "comparison.dcm"
-COMPARISON_FILES = (CHANGE_MAP, TABLE, REPORT, DOCUMENT, COMPARISON)
-
-
 def compare(
     earlier: str | Path,
     later: str | Path,
@@ -183,7 +182,7 @@ def compare(
     `scans` are the earlier and the later CT, where the results no longer find them. If the headers allow no DICOM
     object, the rest is written and the last warning says why.
     """
-    from CovidScreenLib.follow_up.report import write_comparison_report
+    from CovidScreenLib.follow_up.report import write_comparison_report  # reportlab is slow to import.
 
     folder = OutputFolder(Path(out), COMPARISON_FILES, overwrite, is_ours=holding(COMPARISON))
     folder.check()

@@ -18,23 +18,23 @@ _INT, _STRING, _INTS = 2, 3, 7
 """The types of an attribute."""
 
 
-def model(nodes: Sequence[bytes], constants: Sequence[bytes], first: bytes, last: bytes) -> bytes:
+def _encoded_model(nodes: Sequence[bytes], constants: Sequence[bytes], first: bytes, last: bytes) -> bytes:
     graph = _field(1, *nodes) + _field(2, "network") + _field(5, *constants) + _field(11, first) + _field(12, last)
     return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, OPSET))
 
 
-def node(operator: str, inputs: Sequence[str], output: str, attributes: dict[str, Attribute]) -> bytes:
+def _encoded_node(operator: str, inputs: Sequence[str], output: str, attributes: dict[str, Attribute]) -> bytes:
     """Named after its output: ONNX Runtime 1.19 to 1.21 refuse some graphs whose nodes have no names."""
     described = [_attribute(name, value) for name, value in attributes.items()]
     return _field(1, *inputs) + _field(2, output) + _field(3, output) + _field(4, operator) + _field(5, *described)
 
 
-def constant(name: str, array: NDArray) -> bytes:
+def _encoded_constant(name: str, array: NDArray) -> bytes:
     content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
     return _field(1, *array.shape) + _field(2, _ELEMENT_TYPES[array.dtype.name]) + _field(8, name) + _field(9, content)
 
 
-def float_variable(name: str, shape: Lengths) -> bytes:
+def _encoded_variable(name: str, shape: Lengths) -> bytes:
     lengths = [_field(2 if isinstance(length, str) else 1, length) for length in shape]
     tensor_type = _field(1, _ELEMENT_TYPES["float32"]) + _field(2, _field(1, *lengths))
     return _field(1, name) + _field(2, _field(1, tensor_type))

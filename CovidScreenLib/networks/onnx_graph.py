@@ -11,8 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from CovidScreenLib.networks import onnx_encoding
-from CovidScreenLib.networks.onnx_encoding import Attribute, Lengths
+from CovidScreenLib.networks.onnx_encoding import (
+    Attribute,
+    Lengths,
+    _encoded_constant,
+    _encoded_model,
+    _encoded_node,
+    _encoded_variable,
+)
 
 INPUT = "input"
 BATCH_NORM_EPSILON = 1e-5
@@ -45,7 +51,7 @@ class Graph:
     def apply(self, operator: str, *operands: Operand, **attributes: Attribute) -> Tensor:
         """Any of ONNX's operators. A list is of indices or lengths; a number or an array is float32."""
         inputs, output = [self._name_of(operand) for operand in operands], f"{operator}_{len(self._nodes)}"
-        self._nodes.append(onnx_encoding.node(operator, inputs, output, attributes))
+        self._nodes.append(_encoded_node(operator, inputs, output, attributes))
         return Tensor(self, output)
 
     def join(self, parts: Sequence[Tensor]) -> Tensor:
@@ -54,10 +60,8 @@ class Graph:
     def finish(self, output: Tensor, shape: Lengths) -> bytes:
         if self._unused:
             raise ValueError(f"weights left over: {', '.join(self._unused)}")
-        first = onnx_encoding.float_variable(INPUT, self._input_shape)
-        return onnx_encoding.model(
-            self._nodes, self._constants, first, onnx_encoding.float_variable(output.name, shape)
-        )
+        first = _encoded_variable(INPUT, self._input_shape)
+        return _encoded_model(self._nodes, self._constants, first, _encoded_variable(output.name, shape))
 
     def _name_of(self, operand: Operand) -> str:
         if isinstance(operand, Tensor):
@@ -66,7 +70,7 @@ class Graph:
             return ""
         name, array = f"constant_{len(self._constants)}", np.asarray(operand)
         element = np.int64 if isinstance(operand, list | np.integer) else np.float32
-        self._constants.append(onnx_encoding.constant(name, array.astype(element, copy=False)))
+        self._constants.append(_encoded_constant(name, array.astype(element, copy=False)))
         return name
 
 

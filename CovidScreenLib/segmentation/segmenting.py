@@ -1,4 +1,4 @@
-"""How much of its masks the segmenter is unsure of, and where."""
+"""A scan's masks, by whichever methods were chosen, and how much of them the segmenter is unsure of."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,4 +1,7 @@
-"""Statistics of agreement, each with its 95% interval or the reason why the cases give none."""
+"""Two raters on the cases that both have rated: a reader and CovidScreen, or two readers.
+
+Each statistic has its 95% interval, or the reason why the cases give none.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Where in a file the readings stand: the heading line, the case column and the other columns."""
+"""A table of readings as it was typed: its heading line, its columns, and the number or band in a cell."""
 
 import re
 import unicodedata
@@ -24,6 +24,18 @@ _WITH_ACCESSION_NUMBERS = (*_OWN_NAMES, *ACCESSION_HEADINGS, *CASE_HEADINGS)
 """Where the batch has them. One tells a patient's visits apart, as the patient's ID does not."""
 LARGEST_FILE_MB = 20
 """A hundred thousand cases take less, so a larger file is something else, such as a scan."""
+
+HIGHEST_SCORE, HIGHEST_LOBE_SCORE = 25, 5
+NONE = "none"
+"""A reader means no disease by it, and Python no value."""
+BAND_STEP = 5
+"""Bands end at its multiples, so 26-49 is the band from 25 to 50."""
+
+_FIGURE = r"(\d+(?:[.,]\d+)?)\s*%?"
+_NUMBER = re.compile(r"'?([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d\d?)?)\s*(%|/\s*2?5)?")
+_BELOW = re.compile(rf"(?:<=?|\u2264|under|up to|less than|below)\s*{_FIGURE}")
+_ABOVE = re.compile(rf"(?:>=?|\u2265|over|more than|above)\s*{_FIGURE}")
+_BETWEEN = re.compile(rf">?\s*{_FIGURE}\s*(?:[-~\u2010-\u2014\u2212]|to)\s*[<\u2264]?\s*{_FIGURE}")
 
 
 @dataclass(frozen=True)
@@ -86,19 +98,6 @@ def _table(path: Path, sheet: HeadedSheet, case_heading: str, other_sheets: list
     others = [column for column in columns if column is not cases and (column.heading or any(column.cells.values()))]
     notes = [f"Only the sheet '{sheet.name}' is read, not '{name}'. Put all readers on one." for name in other_sheets]
     return Table(path, cases, others, notes)
-
-
-HIGHEST_SCORE, HIGHEST_LOBE_SCORE = 25, 5
-NONE = "none"
-"""A reader means no disease by it, and Python no value."""
-BAND_STEP = 5
-"""Bands end at its multiples, so 26-49 is the band from 25 to 50."""
-
-_FIGURE = r"(\d+(?:[.,]\d+)?)\s*%?"
-_NUMBER = re.compile(r"'?([+-]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][+-]?\d\d?)?)\s*(%|/\s*2?5)?")
-_BELOW = re.compile(rf"(?:<=?|\u2264|under|up to|less than|below)\s*{_FIGURE}")
-_ABOVE = re.compile(rf"(?:>=?|\u2265|over|more than|above)\s*{_FIGURE}")
-_BETWEEN = re.compile(rf">?\s*{_FIGURE}\s*(?:[-~\u2010-\u2014\u2212]|to)\s*[<\u2264]?\s*{_FIGURE}")
 
 
 class Suffix(Enum):

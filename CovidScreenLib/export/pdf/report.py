@@ -41,6 +41,24 @@ IN_THE_IMPRESSION = (
 """Warnings, by their codes."""
 GRADE_WIDTH = 0.17 * pdf.WIDTH
 
+REGION_NAMES = {
+    "upper": "Upper zone",
+    "middle": "Mid zone",
+    "lower": "Lower zone",
+    "front": "Anterior",
+    "back": "Posterior",
+    "periphery": "Peripheral",
+    "centre": "Central",
+}
+REGIONS_NOTE = f"A zone is a third of a lung's height, and its periphery is within {PERIPHERY_MM} mm of its surface."
+AERATION_NOTE = "Lung is normally aerated from -900 to -500 HU, and poorly aerated from there to -100 HU."
+RANGE_NOTE = "A range is where the true value is expected to lie, by the method's error in validation."
+LABEL_SHARE, RANGE_TYPE_SIZE, CHART_HEIGHT = 0.2, 7, 105
+HISTOGRAM_EDGES_HU = np.arange(-1050, 201, 25)
+MOST_HISTOGRAM_VOXELS = 4_000_000
+CLEAR_LUNG_COLOUR = (150, 160, 172)
+LONGEST_PROVENANCE = 600
+
 
 def write_report(analysis: Analysis, path: Path, identify: bool = False) -> None:
     overlay = Overlay.of(analysis)
@@ -101,25 +119,6 @@ def _findings(analysis: Analysis) -> list[Flowable]:
         return []
     paragraphs = [text(line, NAMED if 0 < number < len(lines) - 1 else BODY) for number, line in enumerate(lines)]
     return [text("Findings", HEADING), *paragraphs, Spacer(0, 4), lobe_table(analysis)]
-
-
-REGION_NAMES = {
-    "upper": "Upper zone",
-    "middle": "Mid zone",
-    "lower": "Lower zone",
-    "front": "Anterior",
-    "back": "Posterior",
-    "periphery": "Peripheral",
-    "centre": "Central",
-}
-REGIONS_NOTE = f"A zone is a third of a lung's height, and its periphery is within {PERIPHERY_MM} mm of its surface."
-AERATION_NOTE = "Lung is normally aerated from -900 to -500 HU, and poorly aerated from there to -100 HU."
-RANGE_NOTE = "A range is where the true value is expected to lie, by the method's error in validation."
-LABEL_SHARE, RANGE_TYPE_SIZE, CHART_HEIGHT = 0.2, 7, 105
-HISTOGRAM_EDGES_HU = np.arange(-1050, 201, 25)
-MOST_HISTOGRAM_VOXELS = 4_000_000
-CLEAR_LUNG_COLOUR = (150, 160, 172)
-LONGEST_PROVENANCE = 600
 
 
 def lobe_table(findings: Findings) -> Table:

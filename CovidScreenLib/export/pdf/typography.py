@@ -1,7 +1,8 @@
-"""The PDFs' fonts. They come from packages and are embedded, so no host and no viewer needs any of its own.
+"""Type for the PDFs. Whatever the user wrote is printed as it is: markup, accents and Chinese.
 
-Slicer goes without `weblate-fonts`, which is larger than all else that it installs. There, Chinese, Japanese and Korean
-are set in the fonts that the PDF standard leaves to the viewer.
+The fonts come from packages and are embedded, so no host and no viewer needs any of its own. Slicer goes without
+`weblate-fonts`, which is larger than all else that it installs. There, Chinese, Japanese and Korean are set in the
+fonts that the PDF standard leaves to the viewer.
 """
 
 import unicodedata

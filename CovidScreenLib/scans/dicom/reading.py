@@ -1,4 +1,4 @@
-"""DICOM files to a `Volume` in Hounsfield units."""
+"""DICOM files to a `Volume` in Hounsfield units, and to a `Source` that says how the series was made."""
 
 import itertools
 import re
@@ -39,6 +39,14 @@ from CovidScreenLib.scans.volume import (
 
 SMALL_CHILD_YEARS = range(2, 10)
 """Anonymisers write ages such as 000Y and 001D, so an infant is known only by its age and its size together."""
+
+ADULT_FROM_YEARS = 18
+LONGEST_TEXT = 64
+"""DICOM's limit for these fields."""
+_IDENTIFIERS = ("PatientID", "OtherPatientIDs", "AccessionNumber", "PatientBirthDate", "StudyDate")
+_TRADE_WORDS = {"lung", "chest", "body", "bone", "soft", "standard", "ct", "ge", "medical", "siemens", "philips"}
+"""Anonymisers make names such as LUNG1-001, which must not blank the kernel LUNG."""
+_NO_AGENT = re.compile(r"\W*(no\b.*|none|non\W?contrast.*|nativ.*|without.*|ohne.*|sans.*|n/?a?|0*)\W*", re.IGNORECASE)
 
 
 def read_dicom(
@@ -204,16 +212,8 @@ def _onto_field(pixels: Hounsfield, frame: Frame, field: Grid) -> Hounsfield:
     return np.pad(pixels, 1, constant_values=AIR_HU)[np.ix_(rows, columns)]
 
 
-ADULT_FROM_YEARS = 18
-LONGEST_TEXT = 64
-"""DICOM's limit for these fields."""
-_IDENTIFIERS = ("PatientID", "OtherPatientIDs", "AccessionNumber", "PatientBirthDate", "StudyDate")
-_TRADE_WORDS = {"lung", "chest", "body", "bone", "soft", "standard", "ct", "ge", "medical", "siemens", "philips"}
-"""Anonymisers make names such as LUNG1-001, which must not blank the kernel LUNG."""
-_NO_AGENT = re.compile(r"\W*(no\b.*|none|non\W?contrast.*|nativ.*|without.*|ohne.*|sans.*|n/?a?|0*)\W*", re.IGNORECASE)
-
-
 def with_acquisition(source: Source, series: Series) -> Source:
+    """What the headers say of how the series was made. It goes into results, so none of it may name the patient."""
     thicknesses = [frame.thickness for frame in series.frames if frame.thickness]
     source = replace(source, slice_thickness_mm=mode(thicknesses) if thicknesses else None)
     try:

@@ -1,4 +1,4 @@
-"""A mask file or image as layers of labels on a scan's grid, with its named segments if it has any."""
+"""A mask file or image as layers of labels on a scan's grid, and the checks that it is a mask of this scan."""
 
 import itertools
 from dataclasses import dataclass
@@ -20,6 +20,17 @@ LEAST_SHARE_INSIDE = 0.9
 """Resampling moves only a mask's rim beyond its scan."""
 SAMPLE_STRIDE = 3
 """Voxels. A sample tells what share lies inside; a mask too small to show in it is taken whole."""
+
+SAMPLE_MM = (15, 3, 3)
+"""The smallest label that is judged still has some 700 voxels in this sample."""
+SMALLEST_ML = 100
+"""A smaller label cannot move a grade far, and may be a loose outline around faint ground glass."""
+CLEAR_BELOW_HU = -780
+"""A label's median. The faintest ground glass that readers outline is denser."""
+PERHAPS_CLEAR_BELOW_HU = -690
+"""Clear lung in low inspiration is darker than this, and even ground glass over both lungs is denser."""
+WHOLE_LUNGS_FROM_SHARE = 0.8
+"""Of the aerated lung. The share is a quick estimate, in which the trachea and bowel count as lung."""
 
 
 @dataclass(frozen=True)
@@ -133,18 +144,6 @@ def _share_inside(positions: NDArray, grid: Grid) -> float:
     return float(((indices >= -1) & (indices <= grid.size)).all(axis=1).mean())
 
 
-SAMPLE_MM = (15, 3, 3)
-"""The smallest label that is judged still has some 700 voxels in this sample."""
-SMALLEST_ML = 100
-"""A smaller label cannot move a grade far, and may be a loose outline around faint ground glass."""
-CLEAR_BELOW_HU = -780
-"""A label's median. The faintest ground glass that readers outline is denser."""
-PERHAPS_CLEAR_BELOW_HU = -690
-"""Clear lung in low inspiration is darker than this, and even ground glass over both lungs is denser."""
-WHOLE_LUNGS_FROM_SHARE = 0.8
-"""Of the aerated lung. The share is a quick estimate, in which the trachea and bowel count as lung."""
-
-
 class _Label(NamedTuple):
     name: str
     median_hu: float
@@ -152,7 +151,10 @@ class _Label(NamedTuple):
 
 
 def check_for_clear_lung(file: MaskFile, segments: list[NamedLabel], scan: Scan) -> list[Notice]:
-    """Refuses a label that is clear lung, and warns where one may be. With no `segments`, all labels count."""
+    """Refuses a label of an opacity mask that is clear lung, as where a tool numbers the lung 1 and its lesions 2.
+
+    Warns where one may be. With no `segments`, all labels count.
+    """
     strides = strides_of(scan.spacing, SAMPLE_MM)
     sample = every(strides)
     hu, layers = scan.hu[sample], [layer[sample] for layer in file.layers]

@@ -1,4 +1,8 @@
-"""A user's lung, opacity and lobe masks, on a scan's grid. Segments are found by name, plain labels by number."""
+"""A user's lung, opacity and lobe masks, on a scan's grid.
+
+Plain labels are found by number. Segments are found by the names that people, Slicer, TotalSegmentator, Lung CT
+Analyzer and CovidScreen give them.
+"""
 
 import re
 from collections.abc import Callable, Mapping
@@ -21,6 +25,21 @@ FEWEST_LOBES = 3
 """Two labels are more likely two lungs."""
 MOST_NAMED = 20
 """Segments, in a sentence that has to fit a report."""
+
+UNTYPED_OPACITY = 3
+SIDELESS_LUNG = 3
+_LUNG_WORDS = {"lung", "lungs", "lobe", "lobes"}
+_SIDES = {"right": Side.RIGHT, "r": Side.RIGHT, "rt": Side.RIGHT, "left": Side.LEFT, "l": Side.LEFT, "lt": Side.LEFT}
+_LEVELS = {"upper": "UPPER", "superior": "UPPER", "middle": "MIDDLE", "lower": "LOWER", "inferior": "LOWER"}
+_FILLERS = {"of", "the", "both", "and", "whole", "total", "entire", "mask", "label", "seg", "segment", "segmentation"}
+_INITIALS = {"".join(word[0] for word in lobe.words.split()) + "l": lobe for lobe in Lobe}
+_OPACITIES = {
+    r"ground ?glass|\bggo": Opacity.GROUND_GLASS,
+    r"consolidat|collapse|atelecta|\bnon ?aerated|airless": Opacity.CONSOLIDATION,
+    r"opacit|lesion|infect|infiltrat|covid|pneumoni|crazy paving|poorly aerated|\baffected": UNTYPED_OPACITY,
+}
+_DENIED = re.compile(r"\b(healthy|normal|clear|free|no|not)\b|\b(un|non) ?(infect|lesion|affected)")
+"""As in "non-infected lung" and "lesion-free"."""
 
 
 def read_mask(mask: str | Path | sitk.Image, scan: Scan) -> Labels:
@@ -197,22 +216,6 @@ def _renumbered(labels: Labels, numbers: Mapping[int, int]) -> Labels:
     table = np.zeros(256, np.uint8)
     table[list(numbers)] = list(numbers.values())
     return table[labels]
-
-
-UNTYPED_OPACITY = 3
-SIDELESS_LUNG = 3
-_LUNG_WORDS = {"lung", "lungs", "lobe", "lobes"}
-_SIDES = {"right": Side.RIGHT, "r": Side.RIGHT, "rt": Side.RIGHT, "left": Side.LEFT, "l": Side.LEFT, "lt": Side.LEFT}
-_LEVELS = {"upper": "UPPER", "superior": "UPPER", "middle": "MIDDLE", "lower": "LOWER", "inferior": "LOWER"}
-_FILLERS = {"of", "the", "both", "and", "whole", "total", "entire", "mask", "label", "seg", "segment", "segmentation"}
-_INITIALS = {"".join(word[0] for word in lobe.words.split()) + "l": lobe for lobe in Lobe}
-_OPACITIES = {
-    r"ground ?glass|\bggo": Opacity.GROUND_GLASS,
-    r"consolidat|collapse|atelecta|\bnon ?aerated|airless": Opacity.CONSOLIDATION,
-    r"opacit|lesion|infect|infiltrat|covid|pneumoni|crazy paving|poorly aerated|\baffected": UNTYPED_OPACITY,
-}
-_DENIED = re.compile(r"\b(healthy|normal|clear|free|no|not)\b|\b(un|non) ?(infect|lesion|affected)")
-"""As in "non-infected lung" and "lesion-free"."""
 
 
 def is_default_name(name: str) -> bool:

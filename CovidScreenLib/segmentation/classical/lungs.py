@@ -175,8 +175,9 @@ DEEPEST_DENT_MM = 45
 
 
 def pleural_consolidation(hu: NDArray, lung: Mask, sides: Labels, slice_mm: float) -> Mask:
-    """Dents in a lung's convex hull that face the ribs, and either hold air or have lung above and below them.
+    """Dense lung on the pleura, which a threshold takes for chest wall.
 
+    It is the dents in a lung's convex hull that face the ribs, and either hold air or have lung above and below them.
     The heart and the hilum do not face the ribs; the liver and an effusion hold no air and have no lung below.
     """
     chest = convex_hull(lung)

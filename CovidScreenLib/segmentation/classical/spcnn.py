@@ -1,4 +1,7 @@
-"""The simplified pulse-coupled neural network of Algarni et al., tuned by Mirjalili's sine-cosine algorithm."""
+"""The simplified pulse-coupled neural network of Algarni et al., tuned by Mirjalili's sine-cosine algorithm.
+
+On CT the opacities are its pulses, less vessels, the pleura and what does not stand out from the patient's own lung.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether a lung seems to have lost a lobe. Its other lobes then swell, but not by all that was lost."""
+"""A scan's lobes, from its lungs and its image, and whether a lung seems to have lost one."""
 
 from __future__ import annotations
 
@@ -20,6 +20,23 @@ from CovidScreenLib.segmentation.lobes.painting import LobeRange, lobe_ranges, p
 from CovidScreenLib.segmentation.lobes.tracing import trace_fissures
 from CovidScreenLib.segmentation.sides import are_swapped
 
+TOO_SMALL = 2.5
+"""Standard deviations. Two of 40 people with five lobes differ by more, and so do most simulated lobectomies."""
+TOO_SMALL_WITHOUT_ITS_FISSURE = 1.5
+"""A fissure that should show and does not is a second sign, so less of a difference will do."""
+PLAINLY_SEEN_SHARE = 0.45
+"""A scan that shows this much of the other lung's oblique fissure should show some of this lung's, if it is clear."""
+HAZY_FROM_HU, MOST_HAZY_SHARE = -600, 0.1
+"""Vessels alone make up less of a lung. With more, disease or low inspiration may hide a fissure."""
+_OBLIQUE = {Side.RIGHT: Fissure.RIGHT_OBLIQUE, Side.LEFT: Fissure.LEFT_OBLIQUE}
+
+LEAST_SHARE_OF_OTHER_LUNG = 0.25
+"""The network has seen only pairs of lungs."""
+LUNG_SPAN_MM = (30, 600)
+"""Of each lung, along any axis. Beyond this the spacing is wrong, and the work would be without bound."""
+COARSEST_VOXEL_MM = 10
+"""The gap between two lobes' vessels is about this wide."""
+
 
 @dataclass(frozen=True)
 class LobeCalibration:
@@ -31,23 +48,12 @@ class LobeCalibration:
     """Likewise, at all but a tenth of its points."""
     usual_imbalance: float
     imbalance_deviation: float
-    """Of `lost_lobe.imbalance`, in people with five lobes."""
+    """Of `imbalance`, in people with five lobes."""
 
     @classmethod
     def of(cls, model: ModelFile) -> LobeCalibration:
         with model.refusing_misfits():
             return cls(**model.settings["calibration"])
-
-
-TOO_SMALL = 2.5
-"""Standard deviations. Two of 40 people with five lobes differ by more, and so do most simulated lobectomies."""
-TOO_SMALL_WITHOUT_ITS_FISSURE = 1.5
-"""A fissure that should show and does not is a second sign, so less of a difference will do."""
-PLAINLY_SEEN_SHARE = 0.45
-"""A scan that shows this much of the other lung's oblique fissure should show some of this lung's, if it is clear."""
-HAZY_FROM_HU, MOST_HAZY_SHARE = -600, 0.1
-"""Vessels alone make up less of a lung. With more, disease or low inspiration may hide a fissure."""
-_OBLIQUE = {Side.RIGHT: Fissure.RIGHT_OBLIQUE, Side.LEFT: Fissure.LEFT_OBLIQUE}
 
 
 def imbalance(volume_ml: Mapping[Side, float]) -> float:
@@ -67,6 +73,7 @@ def lost_lobes(
     usual: LobeCalibration,
     clear: Collection[Side] = (),
 ) -> dict[Side, Notice]:
+    """The other lobes of a lung that has lost one swell, but not by all that was lost."""
     deviations = (imbalance(volume_ml) - usual.usual_imbalance) / usual.imbalance_deviation
     side, other = (Side.LEFT, Side.RIGHT) if deviations > 0 else (Side.RIGHT, Side.LEFT)
     unseen = [fissure for fissure in Fissure if fissure.side is side and seen_share[fissure] < SEEN_FROM_SHARE]
@@ -80,14 +87,6 @@ def lost_lobes(
     )
     share = volume_ml[side] / volume_ml[other]
     return {side: Notice("lobe_loss_suspected", sentence, side=side.name.lower(), share=share, fissures=fissures)}
-
-
-LEAST_SHARE_OF_OTHER_LUNG = 0.25
-"""The network has seen only pairs of lungs."""
-LUNG_SPAN_MM = (30, 600)
-"""Of each lung, along any axis. Beyond this the spacing is wrong, and the work would be without bound."""
-COARSEST_VOXEL_MM = 10
-"""The gap between two lobes' vessels is about this wide."""
 
 
 @dataclass(frozen=True, eq=False)

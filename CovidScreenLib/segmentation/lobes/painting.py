@@ -1,4 +1,4 @@
-"""From fissures to a lobe for each voxel of the lungs."""
+"""From fissures to a lobe for each voxel, and to the range of each lobe's figures when the fissures move."""
 
 import itertools
 from collections.abc import Mapping
@@ -13,6 +13,9 @@ from CovidScreenLib.segmentation.lobes.fissures import Fissure, Surface, to_plan
 
 TABLE_MM = 0.5
 """Heights are looked up in a table with rows this far apart."""
+
+Margins = Mapping[Fissure, NDArray | float]
+"""Millimetres either way, for the whole fissure or at each of its knots."""
 
 
 def paint_lobes(lungs: Labels, spacing: Spacing, surfaces: Surfaces) -> Labels:
@@ -53,10 +56,6 @@ class _Table:
         crossed = (self.lowest[nearest] <= height) & (height < self.highest[nearest])
         below[crossed] = self.heights[nearest[crossed]] > height[crossed, None].astype(np.float32)
         return below
-
-
-Margins = Mapping[Fissure, NDArray | float]
-"""Millimetres either way, for the whole fissure or at each of its knots."""
 
 
 @dataclass(frozen=True)

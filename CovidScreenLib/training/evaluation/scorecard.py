@@ -1,4 +1,4 @@
-"""Every figure of the three papers, with intervals that respect patients."""
+"""Every figure of the three papers, with intervals that respect patients, and the same as text, JSON and plots."""
 
 import re
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from CovidScreenLib.training.evaluation.scores import macro_auc
 
 RESAMPLES = 1000
 CALIBRATION_BINS = 10
+
+WORDS = {"auc": "AUC", "mcc": "MCC", "npv": "NPV", "f1": "F1", "brier": "Brier score", "weighted_f1": "weighted F1"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +131,6 @@ def _headline_figures(sample: Predictions) -> tuple[float, float, float]:
     is_right = sample.truth == sample.chosen
     recalls = [is_right[sample.truth == k].mean() for k in np.unique(sample.truth)]
     return macro_auc(sample.truth, sample.scores), float(is_right.mean()), float(np.mean(recalls))
-
-
-WORDS = {"auc": "AUC", "mcc": "MCC", "npv": "NPV", "f1": "F1", "brier": "Brier score", "weighted_f1": "weighted F1"}
 
 
 @dataclass

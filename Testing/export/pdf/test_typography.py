@@ -7,7 +7,6 @@ from reportlab.lib.styles import ParagraphStyle
 
 from CovidScreenLib.export import pdf
 from CovidScreenLib.export.pdf import typography
-from CovidScreenLib.export.pdf import typography as fonts
 from CovidScreenLib.export.pdf.typography import BODY, TITLE, WARNING, text
 from Testing.pdf_reading import fonts_left_to_the_viewer, pages_of
 
@@ -43,8 +42,8 @@ def test_a_name_stays_text_in_fonts_that_the_file_holds(name, tmp_path):
 
 @pytest.mark.parametrize("name", [*NAMES, "ﾔﾏﾀﾞ"])
 def test_a_name_stays_text_in_slicer_which_lacks_the_large_fonts(name, tmp_path, monkeypatch):
-    monkeypatch.setattr(fonts, "KURINTO", [("not_installed", "")])
-    monkeypatch.setattr(typography, "font_with", fonts.font_with.__wrapped__)
+    monkeypatch.setattr(typography, "KURINTO", [("not_installed", "")])
+    monkeypatch.setattr(typography, "font_with", typography.font_with.__wrapped__)
     path = write(tmp_path / "name.pdf", text(name))
     assert name in pages_of(path)[0]
     assert bool(fonts_left_to_the_viewer(path)) == (ord(name[0]) > 0x3000)
