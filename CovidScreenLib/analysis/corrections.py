@@ -12,11 +12,10 @@ from CovidScreenLib.analysis.grade import in_agreement
 from CovidScreenLib.analysis.grader_channels import opinion_of
 from CovidScreenLib.analysis.inputs import Edits, Inputs
 from CovidScreenLib.analysis.lesions import Lesions, describe, find_components, list_nodules, lobes_reached
-from CovidScreenLib.analysis.lobe_division import Setting
+from CovidScreenLib.analysis.lobes import Scoring, Setting, measure_lobes
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.analysis.pipeline import analyze_scan, count_densities, divide, not_scored
 from CovidScreenLib.analysis.relabelling import Relabel, marked_voxel_near, relabelled, without_overlaps
-from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes
 from CovidScreenLib.core.installation import SHIPPED_LOBES
 from CovidScreenLib.core.masks import MASK_NAMED
 from CovidScreenLib.core.notices import Notice, Refusal

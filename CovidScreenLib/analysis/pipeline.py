@@ -21,10 +21,9 @@ from CovidScreenLib.analysis.lesions import (
     lesions_in_lobes,
     list_nodules,
 )
-from CovidScreenLib.analysis.lobe_division import Division, Setting, given_lobes, own_lobes
+from CovidScreenLib.analysis.lobes import Division, Scoring, Setting, given_lobes, measure_lobes, own_lobes
 from CovidScreenLib.analysis.plausibility import check_plausibility, is_pressed
 from CovidScreenLib.analysis.regions import measure_regions
-from CovidScreenLib.analysis.severity_score import Scoring, measure_lobes
 from CovidScreenLib.analysis.wording import listed
 from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.masks import Masks

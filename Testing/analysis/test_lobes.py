@@ -7,8 +7,7 @@ import SimpleITK as sitk
 
 from CovidScreenLib import analyze
 from CovidScreenLib.analysis.histogram import Histogram
-from CovidScreenLib.analysis.lobe_division import given_lobes
-from CovidScreenLib.analysis.severity_score import Scoring, lobe_score, measure_lobes
+from CovidScreenLib.analysis.lobes import Scoring, given_lobes, lobe_score, measure_lobes
 from CovidScreenLib.core.vocabulary import Grade, Lobe
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from Testing.scans.chest import PHANTOM, image_of, lobes_of, numbered, on_phantom_grid

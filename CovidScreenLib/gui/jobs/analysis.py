@@ -10,7 +10,7 @@ from CovidScreenLib.analysis.corrections import Correction, methods_behind
 from CovidScreenLib.analysis.findings import Analysis
 from CovidScreenLib.analysis.grader_channels import grader_input, reversed_axes
 from CovidScreenLib.analysis.inputs import Inputs
-from CovidScreenLib.analysis.lobe_division import given_lobes
+from CovidScreenLib.analysis.lobes import given_lobes
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.core.installation import trouble_with_torch
 from CovidScreenLib.core.masks import Masks
