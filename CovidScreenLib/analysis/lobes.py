@@ -1,4 +1,7 @@
-"""The lungs divided into lobes: by our own method, or by a user's lobes, which are checked and fitted to the lungs."""
+"""The lungs divided into lobes, by our method or by a user's, and each lobe's measurements and points.
+
+The points add up to the 25-point CT severity score of Pan et al., Radiology 2020.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field

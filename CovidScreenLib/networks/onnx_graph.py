@@ -1,6 +1,10 @@
 """Describes a network to ONNX Runtime, layer by layer, from the weights of its torch module.
 
 A model file thus holds only weights and settings: nothing in it is a program, and both runtimes read the same numbers.
+
+The few messages of onnx.proto that this needs are encoded here. The `onnx` package would write the same, but importing
+it takes 0.6 s, a fifth of a whole analysis, and it would be two more packages to install in Slicer. The tests hold
+these bytes to its checker.
 """
 
 from __future__ import annotations
@@ -14,6 +18,15 @@ from numpy.typing import NDArray
 INPUT = "input"
 BATCH_NORM_EPSILON = 1e-5
 """The default of both torch and ONNX."""
+
+IR_VERSION = 8
+OPSET = 18
+Attribute = int | str | Sequence[int]
+Lengths = Sequence[int | str]
+"""A name stands for a length that may vary."""
+_ELEMENT_TYPES = {"float32": 1, "int64": 7}
+_INT, _STRING, _INTS = 2, 3, 7
+"""The types of an attribute."""
 
 
 class Graph:
@@ -122,16 +135,6 @@ class Tensor:
 
 
 Operand = Tensor | NDArray | np.integer | list[int] | float | None
-
-
-IR_VERSION = 8
-OPSET = 18
-Attribute = int | str | Sequence[int]
-Lengths = Sequence[int | str]
-"""A name stands for a length that may vary."""
-_ELEMENT_TYPES = {"float32": 1, "int64": 7}
-_INT, _STRING, _INTS = 2, 3, 7
-"""The types of an attribute."""
 
 
 def _encoded_model(nodes: Sequence[bytes], constants: Sequence[bytes], first: bytes, last: bytes) -> bytes:
