@@ -56,7 +56,7 @@ def relabelling(earlier: Analysis, position_lps_mm: Sequence[float], to: Relabel
     if to is not Relabel.PNEUMONIA:
         return Correction(changed)
     inside = scan.grid.position(np.array(marked_voxel_near(earlier.masks, scan.spacing, index)))
-    return Correction(changed | {"opacities": after.opacities}, confirmed_lps_mm=[inside.round(2).tolist()])
+    return Correction(changed, confirmed_lps_mm=[inside.round(2).tolist()])
 
 
 def apply_correction(
@@ -70,6 +70,8 @@ def apply_correction(
     _require_usable(correction, earlier)
     masks = without_overlaps(replace(earlier.masks, **correction.masks), correction.masks)
     changed = {*correction.masks, *(name for name, own in earlier.masks.items() if masks[name] is not own)}
+    if correction.confirmed_lps_mm:  # It changes no voxel, but it is the reader's word on the opacities.
+        changed.add("opacities")
     keeps_lobes = correction.given_lobes is None and ("lobes" in changed or earlier.has_users_lobes)
     lobes = masks.lobes if keeps_lobes else correction.given_lobes
     edits = _edits(earlier, correction, changed, keeps_lobes and lobes is not None)
@@ -78,10 +80,11 @@ def apply_correction(
     methods, segmenter = methods_behind(now, models)
     methods = replace(methods, readers_findings=_readers_findings(now, edits))
     inputs = Inputs(now.scan, methods, Options(device=device), segmenter, models.grader, models.lobes, lobes, edits)
-    inputs = replace(inputs, confident_from=earlier.confident_from)
+    earlier_lesions = [] if correction.scan_has_changed else earlier.lesions
+    inputs = replace(inputs, confident_from=earlier.confident_from, earlier_lesions=earlier_lesions)
     declares = edits.as_findings()["missing_lobes"] != earlier.missing_lobes
-    if changed - {"lobes"} or declares or correction.confirmed_lps_mm or correction.scan_has_changed:
-        result = replace(analyze_scan(inputs, progress), methods=earlier.methods)
+    if changed - {"lobes"} or declares or correction.scan_has_changed:
+        result = _with_the_masks_origin(analyze_scan(inputs, progress), earlier)
     else:
         result = revisit(now, inputs)
     return assessed(_with_the_lobes_origin(result, earlier), assessment)
@@ -119,9 +122,12 @@ def _edits(earlier: Analysis, correction: Correction, changed: set[str], keeps_l
 
 
 def _readers_findings(now: Analysis, edits: Edits) -> ReadersFindings:
-    """A result that had no such mask showed the reader nothing, so they have not denied its effusion."""
+    """A result that had no such mask showed the reader nothing, so they have not denied its effusion.
+
+    Its nodules are among its opacities, where they stay.
+    """
     labels = np.zeros_like(now.lungs) if now.other_findings is None else now.other_findings
-    settled = set(OtherFinding) if "other_findings" in now.mask_names else set()
+    settled = set(OtherFinding) if "other_findings" in now.mask_names else {OtherFinding.NODULE}
     if not edits.possible_lung_checked:
         settled -= {OtherFinding.POSSIBLE_LUNG}
         labels = labels * (labels != OtherFinding.POSSIBLE_LUNG.value) if now.possible_lung_ml else labels
@@ -131,6 +137,15 @@ def _readers_findings(now: Analysis, edits: Edits) -> ReadersFindings:
         OtherFinding.NODULE: now.nodules,
     }
     return ReadersFindings(labels, settled, [finding for finding, own in figures.items() if own is not None])
+
+
+def _with_the_masks_origin(result: Analysis, earlier: Findings) -> Analysis:
+    """Corrected masks keep the names of the methods and the segmenter that drew them, even if that one is gone."""
+    models, drawn_by = result.models, earlier.models.get("segmenter")
+    if drawn_by and models.get("segmenter", drawn_by) != drawn_by:
+        models = {"anatomy": models["segmenter"]} | models | {"segmenter": drawn_by}
+    decided = earlier.decided_by_network and result.grade is not None and "opacities" not in result.corrected
+    return replace(result, methods=earlier.methods, models=models, decided_by_network=decided)
 
 
 def _with_the_lobes_origin(result: Analysis, earlier: Findings) -> Analysis:

@@ -32,6 +32,8 @@ class Opinion:
     probabilities: dict[str, float]
     decides: bool
     """Whether it was validated for that, and reads the kind of masks that it was validated with."""
+    advises: bool = False
+    """Whether it would decide, had no reader corrected the result. It may still call the chest indeterminate."""
 
     @property
     def of_pneumonia(self) -> float:
@@ -49,6 +51,7 @@ class GradeEvidence:
     confident_from: float
     accuracy: Accuracy
     opinion: Opinion | None
+    opacities_corrected: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ def decide(evidence: GradeEvidence) -> Verdict:
         return Verdict(not_graded_because=Notice("uncertain_opacities", sentence, percent=worse))
 
     possible = possible_grades(worse, grade is not Grade.NOR, bool(lesions) and not is_ruled_out, accuracy)
-    if opinion and opinion.decides and worse <= EXTENSIVE_PERCENT and _is_indeterminate(opinion, grade):
+    if _is_indeterminate(evidence, grade):
         possible = [Grade.NOR, Grade.MILD]
     probabilities = in_agreement(opinion, grade, worse, accuracy) if opinion else None
     return Verdict(grade, None, possible, probabilities, _warnings(grade, possible, evidence))
@@ -141,10 +144,21 @@ def sizes_in_words(lesions: Sequence[FoundLesion]) -> str:
     return ", or ".join(dict.fromkeys(sizes))
 
 
-def _is_indeterminate(opinion: Opinion, grade: Grade) -> bool:
-    """A NOR also is if the 3D-CNN suspects a pneumonia of which nothing is marked."""
-    low, high = INDETERMINATE
+def _is_indeterminate(evidence: GradeEvidence, grade: Grade) -> bool:
+    """By the 3D-CNN. A NOR also is if that suspects a pneumonia of which nothing is marked."""
+    opinion, (low, high) = evidence.opinion, INDETERMINATE
+    if opinion is None or evidence.worse_percent > EXTENSIVE_PERCENT:
+        return False
+    if not (opinion.decides or (opinion.advises and not _is_settled_by_the_reader(evidence, grade))):
+        return False
     return opinion.of_pneumonia > low if grade is Grade.NOR else opinion.of_pneumonia < high
+
+
+def _is_settled_by_the_reader(evidence: GradeEvidence, grade: Grade) -> bool:
+    """To take out one opacity does not say that those which are left are no pneumonia."""
+    if grade is Grade.NOR:
+        return evidence.opacities_corrected and not evidence.lesions
+    return evidence.opacities_corrected
 
 
 def _warnings(grade: Grade, possible: list[Grade], evidence: GradeEvidence) -> list[Notice]:
@@ -152,7 +166,7 @@ def _warnings(grade: Grade, possible: list[Grade], evidence: GradeEvidence) -> l
         return [_of_opacities_in_nor(evidence.lesions, is_indeterminate=len(possible) > 1)]
     if len(possible) == 1:
         return []
-    if Grade.NOR in possible and evidence.opinion and evidence.opinion.decides:
+    if _is_indeterminate(evidence, grade):
         sentence = "The chest is indeterminate for pneumonia: the grade could be NOR or MiNCP. Check the overlay."
         return [Notice("indeterminate", sentence)]
     sentence = "The worse lung's range, {low:.1f} to {high:.1f}%, spans a grade boundary: the grade could be {grades}."

@@ -51,8 +51,9 @@ def opinion_of(inputs: Inputs, masks: Segmentation, warnings: list[Notice]) -> O
     assert inputs.grader
     grader = TrainedGrader(inputs.grader)
     probabilities = grader.by_class(grader_input(grader.spec, inputs.scan, masks), inputs.options.device, warnings)
-    is_learned = inputs.methods.opacities.name == Learned.name and masks.confidence_at is not None
-    return Opinion(probabilities, grader.decides and is_learned)
+    is_validated = grader.decides and masks.confidence_at is not None
+    is_untouched = inputs.methods.opacities.name == Learned.name
+    return Opinion(probabilities, decides=is_validated and is_untouched, advises=is_validated and not is_untouched)
 
 
 @one_blas_thread()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from CovidScreenLib.analysis.findings import Lesion
 from CovidScreenLib.analysis.options import Options
 from CovidScreenLib.core.vocabulary import Labels, Lobe
 from CovidScreenLib.networks.weights import ModelFile
@@ -39,3 +40,5 @@ class Inputs:
     edits: Edits = field(default_factory=Edits)
     confident_from: float = CONFIDENT
     """Where the masks decide. A correction passes on the earlier result's, so what the reader left alone stands."""
+    earlier_lesions: list[Lesion] = field(default_factory=list)
+    """Those of the result that is being corrected."""

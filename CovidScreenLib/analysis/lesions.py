@@ -124,12 +124,22 @@ class Lesions:
 
 
 def confidences_of(
-    masks: Segmentation, components: list[Component], confirmed: Sequence[NDArray] = ()
+    masks: Segmentation, components: list[Component], confirmed: Sequence[NDArray] = (), earlier: Sequence[Lesion] = ()
 ) -> dict[Component, float]:
     """Of those that have one. An opacity that holds a `confirmed` voxel is sure by any method."""
     at = masks.confidence_at
-    confidences = {component: _typical(at(component.sample)) for component in components} if at else {}
+    confidences = {own: _as_sure_as_it_was(own, _typical(at(own.sample)), earlier) for own in components} if at else {}
     return confidences | {own: READERS_CONFIDENCE for own in components if any(map(own.holds, confirmed))}
+
+
+def _as_sure_as_it_was(component: Component, confidence: float, earlier: Sequence[Lesion]) -> float:
+    """The segmenter of the `earlier` list may be gone, and today's would take what it does not mark for a reader's."""
+    held = [lesion for lesion in earlier if component.holds(component.grid.voxel_at(lesion["position_lps_mm"]))]
+    recorded = [lesion["confidence"] for lesion in held if lesion["confidence"] is not None]
+    if recorded and [lesion["volume_ml"] for lesion in held] == [round(component.volume_ml, 1)]:
+        return recorded[0]
+    # What made it the reader's may be just what they have taken back.
+    return max([confidence, *(own for own in recorded if own != READERS_CONFIDENCE)])
 
 
 def lesions_in_lobes(

@@ -145,12 +145,14 @@ def _weigh_opacities(inputs: Inputs, found: Segmentation, counts: _Counts) -> tu
     worse = max(involvement["right"], involvement["left"])
     above_limit = worse > found.accuracy.detection_limit_percent
     confirmed = [inputs.scan.grid.voxel_at(position) for position in inputs.edits.confirmed_lps_mm]
-    confidences, least = confidences_of(found, counts.components, confirmed), inputs.confident_from
+    confidences = confidences_of(found, counts.components, confirmed, inputs.earlier_lesions)
+    least = inputs.confident_from
     if counts.opinion and counts.opinion.decides:
         least = confident_from(counts.opinion, worse, max(confidences.values(), default=least))
     lesions = lesions_in_lobes(found, counts.components, counts.division.labels, above_limit, confidences, least)
     confident = any(lesion["confident"] for lesion in lesions.listed) or (above_limit and not found.confidence_at)
-    return lesions, GradeEvidence(worse, lesions.listed, confident, least, found.accuracy, counts.opinion)
+    corrected = "opacities" in inputs.edits.corrected
+    return lesions, GradeEvidence(worse, lesions.listed, confident, least, found.accuracy, counts.opinion, corrected)
 
 
 def _grade(inputs: Inputs, found: Segmentation, counts: _Counts, evidence: GradeEvidence) -> Verdict:

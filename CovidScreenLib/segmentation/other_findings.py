@@ -45,7 +45,7 @@ class OtherFindings:
 def find_other_findings(
     chest: Chest, lungs: Lungs, opacities: Opacities, readers: ReadersFindings | None = None
 ) -> OtherFindings:
-    """A nodule that the methods find is taken out of `opacities`, unless those are a reader's."""
+    """A nodule that the methods find is taken out of `opacities`. A reader's result has its nodules settled."""
     volume, anatomy, settled = chest.volume, chest.anatomy, readers.settled if readers else ()
     found = {**lungs.other_findings, **opacities.other_findings}
     if anatomy:
@@ -58,8 +58,6 @@ def find_other_findings(
     for finding, probability in found.items():
         if finding is not OtherFinding.NODULE:
             draw(finding, probability, volume, labels, beside=lungs.labels)
-        elif readers:
-            draw(finding, probability, volume, labels, beside=opacities.labels)
         elif draw(finding, probability, volume, labels):
             opacities.labels[labels == finding.value] = 0
 
