@@ -28,6 +28,7 @@ from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import regrid
 from CovidScreenLib.segmentation.given import GivenLungs, GivenOpacities
 from CovidScreenLib.segmentation.segmenting import Methods, segment
+from CovidScreenLib.segmentation.sides import are_swapped
 from CovidScreenLib.storage.results import MASKS, RESULT, ResultFolder, findings_as_json, findings_from_json
 
 
@@ -91,6 +92,8 @@ def _as_measured(result: api.Result) -> api.Result:
     if not result.edited or result.corrected == ["lobes"]:
         return result
     measured = segment(result.scan, Methods(GivenLungs(result.lungs), GivenOpacities(result.opacities)))
+    if are_swapped(result.lungs):  # With no anatomy to go by, `segment` gives the header's sides.
+        measured = measured.with_sides_swapped()
     return replace(result, masks=replace(result.masks, lungs=measured.lungs, opacities=measured.opacities))
 
 
