@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import SimpleITK as sitk
 
+from CovidScreenLib.analysis.assessment import assessed
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.impression import SIDES
 from CovidScreenLib.core.formats import write_json
@@ -101,12 +102,12 @@ def compare_visits(
 
 
 def _obstacles(earlier: Findings, later: Findings, dice: float) -> list[Notice]:
-    """Reasons to give no verdict at all."""
+    """Reasons to give no verdict at all. A reader's grade does not make the figures of part of a chest whole."""
     not_graded = "The {visit} visit was not graded, so the visits may not show the same lung. {why}"
     obstacles = [
-        Notice("visit_not_graded", not_graded, visit=name, why=visit.not_graded_because)
+        Notice("visit_not_graded", not_graded, visit=name, why=assessed(visit, None).not_graded_because)
         for name, visit in (("earlier", earlier), ("later", later))
-        if visit.grade is None
+        if visit.measured_grade is None
     ]
     if dice < LEAST_LUNG_DICE:
         sentence = (

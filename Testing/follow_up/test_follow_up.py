@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from click.testing import CliRunner
 
 from CovidScreenLib import Refusal, analyze, compare
+from CovidScreenLib.analysis.assessment import Assessment, assessed
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.core.vocabulary import Lobe
 from CovidScreenLib.follow_up.changes import measure_changes
@@ -126,6 +127,7 @@ def test_other_methods_are_warned_of_and_an_ungraded_visit_gets_no_verdict(earli
     findings = replace(visit.findings, models={"segmenter": "a"})
     other = replace(findings, methods=findings.methods | {"opacities": "spcnn"}, models={"segmenter": "b"})
     other = replace(other, grade=None, not_graded_because="The bases are missing.")
+    other = assessed(other, Assessment("Lee", grade="MiNCP", reason="What is in view"))
     comparison, _ = compare_visits(replace(visit, findings=findings), replace(visit, findings=other))
     assert set(comparison.trend.values()) == {"not comparable"}
     for words in ("later visit was not graded", "The bases are missing.", "user, then SPCNN)", "different models"):
