@@ -180,13 +180,14 @@ def methods_behind(result: Analysis, models: Models) -> tuple[Methods, ModelFile
     drawn_by = result.methods["opacities"]
     if result.edited and drawn_by == GivenOpacities.name and result.detection_limit_percent > 0:
         drawn_by = Learned.name  # Release 0.1.0 named the user as the method of whatever they had corrected.
-    if drawn_by == GivenOpacities.name:
+    if drawn_by == GivenOpacities.name and result.methods["lungs"] == GivenLungs.name:
         return Methods(*stored, models.anatomy), None
     lung_methods: dict[str, LungMethod] = {Learned.name: learned, **CLASSICAL_LUNGS}
     lungs = lung_methods.get(result.methods["lungs"], stored[0])
     both = Corrected(stored, (lungs, learned if drawn_by == Learned.name else Spcnn()), Accuracy.of(result.accuracy))
     is_learned = Learned.name in (drawn_by, result.methods["lungs"])
-    return Methods(both, both, models.anatomy), models.segmenter if is_learned else None
+    opacities = stored[1] if drawn_by == GivenOpacities.name else both
+    return Methods(both, opacities, models.anatomy), models.segmenter if is_learned else None
 
 
 def _has_our_lobes(earlier: Analysis, inputs: Inputs) -> bool:
@@ -225,7 +226,9 @@ def _with_lobes(earlier: Analysis, inputs: Inputs) -> Analysis:
     lesions = _lesions_in(earlier, division.labels)
     coverage = check_coverage(scan.hu, earlier.lungs, scan.spacing, scan.source)
     withheld = not_scored(inputs, earlier.not_graded_because, coverage)
-    scoring = Scoring(earlier.grade, Accuracy.of(earlier.accuracy), lesions.sure_lobes, withheld)
+    scoring = Scoring(
+        earlier.grade, Accuracy.of(earlier.accuracy), lesions.sure_lobes, withheld, earlier.possible_grades
+    )
     models = earlier.models | {"lobes": division.model_sha256}
     masks = replace(earlier.masks, lobes=division.labels)
     return replace(

@@ -188,6 +188,7 @@ class Scoring:
     sure_lobes: Collection[Lobe] | None = None
     """Those with a confident opacity. None if the method has no confidence in single opacities."""
     withheld_because: str | None = None
+    possible_grades: Collection[Grade] = ()
 
     def counts(self, lobe: Lobe, percent: float) -> bool:
         """Confidence decides only between no point and one. A larger share is in the involvement, so it scores."""
@@ -232,6 +233,8 @@ def _score_range(rows: dict[Lobe, LobeRow], division: Division, scoring: Scoring
     """With every lobe at the low end of its range, and then with every lobe, indeterminate or not, at the high end."""
     if not all(row["involvement_range_percent"] for row in rows.values()):
         return None
+    if set(scoring.possible_grades) == {Grade.NOR}:
+        return [0, 0]
     limit, lowest, highest = scoring.accuracy.detection_limit_percent, 0, 0
     for lobe, row in rows.items():
         low, high = row["involvement_range_percent"]

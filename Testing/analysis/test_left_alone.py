@@ -8,7 +8,11 @@ import pytest
 from CovidScreenLib.analysis import grader_channels
 from CovidScreenLib.analysis.corrections import Correction
 from CovidScreenLib.core.vocabulary import OtherFinding
+from CovidScreenLib.gui.jobs.analysis import restored
+from CovidScreenLib.gui.jobs.scans import data_of
+from CovidScreenLib.gui.protocol.contents import SceneCase
 from CovidScreenLib.segmentation.learned import Learned
+from CovidScreenLib.storage.results import findings_as_json
 from Testing.phantoms import analyzed, ball, phantom
 
 SPACING = (10, 4, 4)
@@ -44,6 +48,18 @@ def test_an_indeterminate_chest_stays_so_until_the_reader_has_settled_it(monkeyp
         True,
     )
     assert first.correct(opacities=0 * first.opacities).possible_grades == ["NOR"]
+
+
+def test_a_plain_nor_scores_nothing_whatever_is_marked(monkeypatch):
+    with_a_3d_cnn_that_says(0.05, monkeypatch)
+    result = analyzed(ILL)
+    assert result.lesions and (result.possible_grades, result.lobes["severity_score_range"]) == (["NOR"], [0, 0])
+
+
+def test_the_panel_exports_a_corrected_mirrored_scan_with_its_true_sides(of_another_segmenter):
+    mirrored = of_another_segmenter.masks.map(lambda labels: labels[..., ::-1])
+    case = SceneCase(data_of(CLEAR.scan), mirrored, findings_as_json(of_another_segmenter))
+    assert np.array_equal(restored(case).lungs, mirrored.lungs)
 
 
 @pytest.fixture(scope="module")

@@ -50,3 +50,5 @@ def test_tissue_that_withholds_the_grade_is_drawn_until_the_reader_says_what_it_
     denied = result.correct(other_findings=0 * result.other_findings)
     assert denied.correct(opacities=denied.opacities).possible_lung_ml is None
     assert result.correct(opacities=result.opacities).possible_lung_ml is not None
+    with_given_opacities = replace(result, methods=result.methods | {"opacities": "user"})
+    assert with_given_opacities.correct(missing_lobes=["left upper"]).not_graded_because.code == "possible_lung"
