@@ -115,8 +115,8 @@ class Learned:
             lung[box] *= within
             if Output.FINE_EFFUSION in fields and prior is not None:
                 fluid, air = fields[Output.FINE_EFFUSION], fields[Output.FINE_PLEURAL_AIR]
-                lung_prior = resize(prior, volume.hu.shape, box)
-                fluid[box] = effusion_of(fluid[box] * within, lung[box], lung_prior, volume.spacing)
+                priors = resize(prior, volume.hu.shape, box), resize(pleura, volume.hu.shape, box)
+                fluid[box] = effusion_of(fluid[box] * within, lung[box], volume.hu[box], priors, volume.spacing)
                 air[box] = pleural_air_of(air[box] * within, lung[box], volume.hu[box], volume.spacing)
                 pleural = {OtherFinding.EFFUSION: fluid, OtherFinding.PLEURAL_AIR: air}
         if one_slice and prior is not None:

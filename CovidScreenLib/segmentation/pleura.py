@@ -6,11 +6,14 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Mask, Spacing
 from CovidScreenLib.segmentation import morphology
+from CovidScreenLib.segmentation.anatomy import POSSIBLE
 
 SMALLEST_EFFUSION_ML = 15
 """A sickle 3 mm thick behind a lower lobe. Less cannot be told from the chest wall."""
 SMALLEST_PLEURAL_AIR_ML = 30
 """A smaller pocket is most often a bleb or emphysema, and so lung."""
+NON_AERATED_ABOVE_HU, THICKEST_VESSEL_MM, BESIDE_DENSE_LUNG_MM = -100, 3, 18
+"""Within one slice, fluid so near to non-aerated lung cannot be told from more of that lung."""
 SURELY_LUNG = 0.7
 """By the anatomy network, which sees in three dimensions whether fluid lies level or fills a lobe."""
 LEAST_AIR_CONTRAST_HU = 50
@@ -21,11 +24,16 @@ MOST_BALLS_IN_A_BULLA = 5
 """A bulla holds one to four times the largest ball that fits in it. A pneumothorax is a shell, and holds many."""
 
 
-def effusion_of(probability: NDArray, lung: NDArray, lung_prior: NDArray, spacing: Spacing) -> NDArray:
-    """What is surely lung by the `lung_prior` is non-aerated lung, and is added to `lung` in place."""
-    non_aerated = probability * (lung_prior > SURELY_LUNG)
-    np.minimum(lung + non_aerated, 1, out=lung)
-    fluid = probability - non_aerated
+def effusion_of(
+    probability: NDArray, lung: NDArray, hu: NDArray, priors: tuple[NDArray, NDArray], spacing: Spacing
+) -> NDArray:
+    """`priors` are the anatomy network's, for lung and for effusion. What it overrules is added to `lung` in place."""
+    of_lung, of_fluid = priors
+    dense = morphology.opening((lung > 0.5) & (hu > NON_AERATED_ABOVE_HU), THICKEST_VESSEL_MM / PIXEL_MM)
+    beside_dense_lung = morphology.dilate(dense, BESIDE_DENSE_LUNG_MM / PIXEL_MM)
+    overruled = (of_lung > SURELY_LUNG) | (beside_dense_lung & (of_lung > of_fluid))
+    np.minimum(lung + probability * (overruled & (of_lung > POSSIBLE)), 1, out=lung)
+    fluid = probability * ~overruled
     likely = fluid > 0.5
     return np.where(likely & ~_large(likely, SMALLEST_EFFUSION_ML, spacing), 0, fluid)
 

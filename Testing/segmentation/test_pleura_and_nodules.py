@@ -37,8 +37,19 @@ def test_emphysema_is_no_pleural_air():
 def test_fluid_inside_the_anatomys_lung_is_airless_lung_and_a_speck_is_nothing():
     layer, lobe, speck = INSIDE & (Y > 138), ball(25), ball(8, y=20)
     lung = (INSIDE & ~layer & ~lobe).astype(np.float32)
-    fluid = effusion_of((layer | lobe | speck).astype(np.float32), lung, 0.9 * (Y < 138) * (Y > 40), SPACING)
+    hu = np.where(lung, -850, 10)
+    fluid = effusion_of(
+        (layer | lobe | speck).astype(np.float32), lung, hu, (0.9 * (Y < 138) * (Y > 40), 0 * Y), SPACING
+    )
     assert np.array_equal(fluid > 0.5, layer) and (lung[lobe] == 1).all()
+
+
+@pytest.mark.parametrize(("of_fluid", "is_fluid"), [(0.1, False), (0.5, True)])
+def test_behind_consolidation_the_anatomy_decides_what_is_fluid(of_fluid, is_fluid):
+    layer = INSIDE & (Y > 138)
+    lung, hu = (INSIDE & ~layer).astype(np.float32), np.where(Y > 100, 20, -850)
+    fluid = effusion_of(layer.astype(np.float32), lung, hu, (np.full(SHAPE, 0.4), np.full(SHAPE, of_fluid)), SPACING)
+    assert np.array_equal(fluid > 0.5, layer & is_fluid) and np.array_equal(lung > 0.5, INSIDE & ~(layer & is_fluid))
 
 
 FOUR = np.any([ball(8, z=z) for z in (30, 60, 90, 120)], 0)
