@@ -1,8 +1,10 @@
 """The commands on one patient: `analyze`, `demo` and `compare`."""
 
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +13,10 @@ from CovidScreenLib.analysis.wording import summary
 from CovidScreenLib.cli.console import cleaning_up_when_terminated, progress_bar
 from CovidScreenLib.cli.main import INCOMPLETE
 from CovidScreenLib.cli.options import analysis_options, overwrite_option
+from CovidScreenLib.core.notices import Refusal
+
+if TYPE_CHECKING:
+    from CovidScreenLib.api import Result
 
 
 @click.command("analyze")
@@ -41,7 +47,7 @@ def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, ov
             require_dicom_source(inputs.scan.source)
         result = api.analyze_inputs(inputs, files, progress)
         if missing_lobes:
-            result = result.correct(missing_lobes=missing_lobes, device=options.device)
+            result = _as_the_reader_left_it(result, out).correct(missing_lobes=missing_lobes, device=options.device)
         progress(1, "Writing the result")
         saved = api.save(result, out, Outputs(report, dicom, identify), overwrite)
     click.echo(summary(result))
@@ -52,6 +58,16 @@ def analyze(scan: Path, out: Path, dicom: bool, report: bool, identify: bool, ov
     if saved.omission:
         click.echo(f"Warning: {saved.omission}", err=True)
         sys.exit(INCOMPLETE)
+
+
+def _as_the_reader_left_it(result: "Result", out: Path) -> "Result":
+    """A declaration is a reader's step too, and on a new analysis it would take the place of their earlier ones."""
+    with suppress(Refusal):  # The folder holds no result of this scan.
+        earlier = CovidScreenLib.open_result(out, result.scan)
+        if earlier.edited or earlier.assessment:
+            click.echo(f"The missing lobe is added to the reader's result in {out}, which stands.", err=True)
+            return replace(earlier, input_files=result.input_files)
+    return result
 
 
 PERCENT = click.FloatRange(0, 100)

@@ -3,6 +3,7 @@ import json
 import SimpleITK as sitk
 from click.testing import CliRunner
 
+from CovidScreenLib import open_result, open_review
 from CovidScreenLib.cli.main import main
 
 
@@ -15,3 +16,8 @@ def test_a_declared_lobectomy_is_graded_and_not_scored(small_phantoms, tmp_path)
     result = json.loads((tmp_path / "out/result.json").read_text(encoding="utf-8"))
     assert result["grade"] == "MiNCP"
     assert (result["missing_lobes"], result["lobes"]["severity_score"]) == (["left upper"], None)
+
+    open_review(tmp_path / "out").correct("out", opacities=0 * open_result(tmp_path / "out").opacities)
+    assert CliRunner().invoke(main, [*command, "RML", "--overwrite"]).exit_code == 0
+    corrected = open_result(tmp_path / "out")
+    assert (corrected.missing_lobes, corrected.opacities.any()) == (["right middle"], False)
