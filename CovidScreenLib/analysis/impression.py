@@ -131,9 +131,11 @@ def _sentence(*clauses: str | None) -> str:
 
 def _opacity(findings: Findings) -> str | None:
     """Such as "bilateral multifocal peripheral ground-glass opacity, 11% of the lungs". None if nothing is marked."""
-    if not findings.region("total", "whole")["opacity_ml"]:
+    if not (marked_ml := findings.region("total", "whole")["opacity_ml"]):
         return None
     lesions, percent = _lesions_described(findings), findings.involvement_percent
+    if findings.grade is Grade.NOR and len(lesions) > 1 and marked_ml < LEAST_DISTRIBUTED_ML:
+        return f"{len(lesions)} small opacities, {_extent(findings)}"  # "Bilateral multifocal" would read as disease.
     sides = [
         side for side in SIDES if percent[side] >= LEAST_INVOLVED_PERCENT or any(own["lung"] == side for own in lesions)
     ]

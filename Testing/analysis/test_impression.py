@@ -58,6 +58,9 @@ def test_nor_hides_nothing(clear, focal):
     ]
     _, marked = replace(focal, grade=Grade.NOR, possible_grades=[Grade.NOR]).impression
     assert marked.startswith("Marked, but not as pneumonia: focal consolidation in the right lower lobe")
+    specks = with_opacities(ball(CLEAR, (20, 30, -80), 7) | ball(CLEAR, (20, 30, 80), 7))
+    _, marked = replace(specks, grade=Grade.NOR, possible_grades=[Grade.NOR]).impression
+    assert marked.startswith("Marked, but not as pneumonia: 2 small opacities, ")
 
 
 @pytest.mark.parametrize("grade", [Grade.NOR, Grade.MILD])
