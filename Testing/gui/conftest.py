@@ -1,12 +1,13 @@
 """The tests run in the harness. Those that are marked `desktop` also run in Slicer itself: see Testing/desktop."""
 
+import sys
 from pathlib import Path
 from unittest import mock
 
 import pytest
 import slicer
 
-IN_DESKTOP = hasattr(slicer, "qSlicerApplication")
+IN_DESKTOP = "PythonQt" in sys.modules
 if IN_DESKTOP:
     from Testing.desktop.application import Application
 else:
