@@ -13,6 +13,7 @@ pytestmark = pytest.mark.desktop
 def test_a_selector_jumps_to_the_first_volume_as_a_scene_opens(user, tmp_path):
     selector = slicer.qMRMLNodeComboBox()
     selector.nodeTypes = ["vtkMRMLScalarVolumeNode"]
+    selector.addEnabled = selector.removeEnabled = False
     selector.setMRMLScene(slicer.mrmlScene)
     for name in ("first", "second"):
         add_image(phantom().image, name)

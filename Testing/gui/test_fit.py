@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import slicer
 
@@ -51,6 +52,11 @@ def test_the_3d_view_is_filled_by_the_lungs(panel, logic):
     camera = view.renderWindow().GetRenderers().GetFirstRenderer().GetActiveCamera()
     assert camera.GetFocalPoint() == pytest.approx(box_around(segmentation).mean(1), abs=15)
     assert camera.GetDirectionOfProjection() == pytest.approx((0, -1, 0), abs=0.05)
+    frame = slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLViewNode")
+    frame.SetBoxVisible(False)
+    frame.SetAxisLabelsVisible(False)
     picture = picture_of(view)
-    rows = (picture != picture[0, 0]).any((1, 2))
+    rows = (np.abs(picture - picture[:, :1].astype(int)) > 8).any(
+        (1, 2)
+    )  # The background is a gradient from row to row.
     assert (rows[0], rows[-1], rows.mean() > 0.6) == (False, False, True)

@@ -101,6 +101,7 @@ class Application(BaseApplication):
         slicer.dicomDatabase = None
         self.segment_editor = StandInSegmentEditor()
         slicer.util.selectModule = self.select_module
+        slicer.util.selectedModule = lambda: "SegmentEditor" if self.segment_editor.selected else "CovidScreen"
         slicer.util.getModuleWidget = lambda name: {"SegmentEditor": SimpleNamespace(editor=self.segment_editor)}[name]
         return user
 
@@ -180,10 +181,11 @@ def _start_scene(folder):
             scene.GetSubjectHierarchyNode().RemoveItem(item, False, False)
 
     def renew_hierarchy(scene, event):
-        """So they do when a scene has closed, or the next one is saved with a leftover that cannot be read back."""
+        """So they do as a scene closes or opens, which adds or removes a hierarchy node in the midst of that event."""
         slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy(scene)
 
     scene.AddObserver(scene.EndCloseEvent, renew_hierarchy)
+    scene.AddObserver(scene.EndImportEvent, renew_hierarchy)
     scene.AddObserver(scene.NodeAddedEvent, add_to_hierarchy)
     scene.AddObserver(scene.NodeAboutToBeRemovedEvent, remove_from_hierarchy)
     return app_logic

@@ -36,7 +36,7 @@ class StandInSegmentEditor(SegmentEditor):
         self.setCurrentSegmentID = self._logic.SetCurrentSegmentID
 
     def select(self, module_name):
-        """On entering, an empty editor takes the scene's first segmentation, and the volume that it was drawn on."""
+        """On entering, an empty editor takes the scene's first segmentation, and shows the volume that it was drawn on."""
         self.selected = module_name == "SegmentEditor"
         if not self.selected:
             return
@@ -48,6 +48,7 @@ class StandInSegmentEditor(SegmentEditor):
         if first and not self._node.GetSegmentationNode():
             self.setSegmentationNode(first)
             self.setSourceVolumeNode(first.GetNodeReference(first.GetReferenceImageGeometryReferenceRole()))
+            slicer.util.setSliceViewerLayers(background=self._node.GetSourceVolumeNode())
 
     def mrmlSegmentEditorNode(self):
         return self._node

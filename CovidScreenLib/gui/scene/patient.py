@@ -124,6 +124,8 @@ class Watcher(slicer.util.VTKObservationMixin):
         was_chosen = self._edited is not None and edited is not self._edited and not self._nodes_changed
         if was_chosen and _is_another_s(edited, on_screen()) and owner_of(edited):
             show(owner_of(edited))
+        elif self._edited is None and _is_editing() and self._volume and _is_another_s(edited, self._volume):
+            self._return_to(self._volume)
         follow()
         volume = on_screen()
         is_bare = not any(overlay.GetDisplayVisibility() for overlay in drawn_on(volume))
@@ -144,11 +146,17 @@ class Watcher(slicer.util.VTKObservationMixin):
         self._is_due = False
         self.removeObservers()
 
+    def _return_to(self, volume: Node) -> None:
+        """The editor has also put the CT of the segmentation that it took into the views."""
+        if slicer.mrmlScene.IsNodePresent(volume):
+            show(volume)
+
     def _on_nodes_changed(self, *_: object) -> None:
         self._nodes_changed = True
         self.update_soon()
 
     def _on_scene_leaving(self, *_: object) -> None:
+        self._volume = None
         side_by_side.end()  # The layout, and a view's orientation and group, would outlast the scene.
 
 
@@ -186,6 +194,10 @@ def _background(layers: Node | None) -> Node | None:
 
 def _editor() -> Node | None:
     return slicer.mrmlScene.GetSingletonNode("SegmentEditor", "vtkMRMLSegmentEditorNode")
+
+
+def _is_editing() -> bool:
+    return bool(slicer.util.mainWindow()) and slicer.util.selectedModule() == "SegmentEditor"
 
 
 def _edited() -> Node | None:
