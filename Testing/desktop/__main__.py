@@ -27,7 +27,7 @@ except BaseException:
 sys.stdout.flush()
 slicer.util.exit(status)
 """
-SHARED_TESTS = "Testing/gui", "Testing/desktop"
+TESTS = "Testing/desktop", "Testing/gui"
 
 
 def copy_of(launcher, folder):
@@ -40,6 +40,7 @@ def copy_of(launcher, folder):
 def run_in(launcher, script, **environment):
     command = [launcher, "--no-splash", "--disable-settings", "--ignore-slicerrc"]
     command += ["--additional-module-paths", CHECKOUT / "CovidScreen", "--python-script", script]
+    environment["SLICER_BACKGROUND_THREAD_PRIORITY"] = "0"  # Or, on Linux, it yields to any other program.
     return subprocess.run(command, env=os.environ | environment, check=False).returncode
 
 
@@ -50,7 +51,7 @@ def main(launcher, *options):
         python = next((folder / "application").glob(f"**/bin/PythonSlicer{launcher.suffix}"))
         subprocess.run([python, "-m", "pip", "install", "--quiet", "--target", folder / "tools", "pytest"], check=True)
         (folder / "run.py").write_text(PYTEST)
-        arguments = [str(folder / "tools"), "-m", "desktop", "-p", "no:faulthandler", *(options or SHARED_TESTS)]
+        arguments = [str(folder / "tools"), "-m", "desktop", "-p", "no:faulthandler", *(options or TESTS)]
         return run_in(launcher, folder / "run.py", COVIDSCREEN_DESKTOP_TESTS=json.dumps(arguments))
 
 

@@ -17,23 +17,6 @@ def database(tmp_path):
         yield database
 
 
-def measurements_by_group(path):
-    """The names of the numbers that each group of the report holds, in the file's order, and the numbers."""
-    (container,) = (
-        item
-        for item in pydicom.dcmread(path).ContentSequence
-        if item.ConceptNameCodeSequence[0].CodeMeaning == "Imaging Measurements"
-    )
-    return [
-        [
-            (item.ConceptNameCodeSequence[0].CodeMeaning, float(item.MeasuredValueSequence[0].NumericValue))
-            for item in group.ContentSequence
-            if item.ValueType == "NUM"
-        ]
-        for group in container.ContentSequence
-    ]
-
-
 def test_a_series_of_the_database_is_named_and_its_report_is_shown_under_the_right_headings(panel, database, tmp_path):
     write_dicom_series(phantom().image, tmp_path / "study", PatientName="Roe^Mary", PatientID="H-77")
     DICOMUtils.importDicom(str(tmp_path / "study"), database)
@@ -44,13 +27,25 @@ def test_a_series_of_the_database_is_named_and_its_report_is_shown_under_the_rig
     for option in ("Dicom", "Database"):
         panel.click(f"export{option}CheckBox")
     panel.click("exportButton", tmp_path / "result")
+    exported = {str(pydicom.dcmread(file).SeriesInstanceUID) for file in (tmp_path / "result").rglob("*.dcm")}
+    assert exported < set(DICOMUtils.allSeriesUIDsInDatabase(database))
+
+    findings = panel.result.findings
     slicer.mrmlScene.Clear(0)
     report = tmp_path / "result" / "measurements.dcm"
     DICOMUtils.loadSeriesByUID([str(pydicom.dcmread(report).SeriesInstanceUID)])
     assert count("Segmentation") == 1
 
     (table,) = slicer.util.getNodesByClass("vtkMRMLTableNode")
-    for row, measurements in enumerate(measurements_by_group(report)):
-        for column, (name, value) in enumerate(measurements[: table.GetNumberOfColumns() - 1], 1):
-            assert name in table.GetColumnDescription(table.GetColumnName(column)) + table.GetColumnName(column)
-            assert float(table.GetCellText(row, column)) == pytest.approx(value)
+    headings = [table.GetColumnName(column) for column in range(table.GetNumberOfColumns())]
+    rows = {
+        table.GetCellText(row, 0): {name: table.GetCellText(row, column) for column, name in enumerate(headings)}
+        for row in range(table.GetNumberOfRows())
+    }
+    assert float(rows["Right lung"]["Share of lung involved [%]"]) == findings.involvement_percent["right"]
+    assert float(rows["Left lung"]["Below -950 HU [%]"]) == findings.density["left"]["below_950_percent"]
+    for name, cells in rows.items():
+        numbers = {heading: float(cells[heading]) for heading in headings[1:] if cells[heading]}
+        assert all(0 <= value <= 100 for heading, value in numbers.items() if heading.endswith("[%]")), name
+        assert all(-1000 < value < 100 for heading, value in numbers.items() if "hnsf" in heading), name
+    panel.app.take_vtk_complaints()  # Slicer's own plug-in calls deprecated methods.

@@ -58,6 +58,26 @@ def test_a_scene_with_two_cts_opens_on_the_one_that_was_on_screen(panel, clear_a
     assert (on_screen(panel), drawn_in("Red")) == (("ill", "ill", "ill", "SeNCP"), ["ill result"])
 
 
+def test_no_segment_is_left_hidden_when_a_scene_opens_or_a_segmentation_goes(panel, clear_and_ill, tmp_path):
+    def hidden():
+        panel.wait()
+        return [
+            (node.GetName(), id_)
+            for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")
+            for id_ in node.GetSegmentation().GetSegmentIDs()
+            if not node.GetDisplayNode().GetSegmentVisibility(id_)
+        ]
+
+    save_and_reopen(tmp_path)
+    assert hidden() == []
+    for name in ("clear result", "clear lobes"):
+        slicer.mrmlScene.RemoveNode(slicer.util.getNode(name))
+        assert hidden() == []
+    panel.result.segmentation.GetDisplayNode().SetSegmentVisibility("left_lung", False)
+    add_labels(phantom().lungs)
+    assert hidden() == [("ill result", "left_lung")]
+
+
 def test_a_scene_that_is_imported_over_an_open_ct_shows_one_overlay(panel, logic, tmp_path):
     true_result(logic, 60.0, name="ill")
     assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "ill.mrb"))

@@ -184,6 +184,13 @@ def _start_scene(folder):
         """So they do as a scene closes or opens, which adds or removes a hierarchy node in the midst of that event."""
         slicer.vtkMRMLSubjectHierarchyNode.ResolveSubjectHierarchy(scene)
 
+    def hide_segments(scene, event):
+        """The slice views' controls, one segment each, if they last held a segmentation with other segments."""
+        first = scene.GetFirstNodeByClass("vtkMRMLSegmentationNode")
+        for segment_id in first.GetSegmentation().GetSegmentIDs()[:3] if first and first.GetDisplayNode() else ():
+            first.GetDisplayNode().SetSegmentVisibility(segment_id, False)
+
+    scene.AddObserver(scene.EndImportEvent, hide_segments)
     scene.AddObserver(scene.EndCloseEvent, renew_hierarchy)
     scene.AddObserver(scene.EndImportEvent, renew_hierarchy)
     scene.AddObserver(scene.NodeAddedEvent, add_to_hierarchy)

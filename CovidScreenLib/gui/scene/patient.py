@@ -109,6 +109,7 @@ class Watcher(slicer.util.VTKObservationMixin):
         self._is_due = self._nodes_changed = False
         self._volume: Node | None = None
         self._edited: Node | None = None
+        self._segmentation_ids: set[str] | None = None
         scene = slicer.mrmlScene
         for event in (scene.StartCloseEvent, scene.StartImportEvent):
             self.addObserver(scene, event, self._on_scene_leaving, priority=BEFORE_THE_VIEWS_ARE_RESET)
@@ -127,6 +128,7 @@ class Watcher(slicer.util.VTKObservationMixin):
         elif self._edited is None and _is_editing() and self._volume and _is_another_s(edited, self._volume):
             self._return_to(self._volume)
         follow()
+        self._show_segments_that_slicer_hid()
         volume = on_screen()
         is_bare = not any(overlay.GetDisplayVisibility() for overlay in drawn_on(volume))
         if volume is not self._volume and is_bare and (overlay := _main_overlay(volume)):
@@ -146,6 +148,17 @@ class Watcher(slicer.util.VTKObservationMixin):
         self._is_due = False
         self.removeObservers()
 
+    def _show_segments_that_slicer_hid(self) -> None:
+        """Each slice view's controls hide a segment when they turn to a segmentation with other segments than before.
+
+        They do so as a scene opens or a segmentation is removed, and ground glass would then lie unmarked.
+        """
+        ids = {node.GetID() for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode")}
+        if self._segmentation_ids is None or self._segmentation_ids - ids:
+            for overlay in drawn_on(None):
+                overlay.GetDisplayNode().SetAllSegmentsVisibility(True)
+        self._segmentation_ids = ids
+
     def _return_to(self, volume: Node) -> None:
         """The editor has also put the CT of the segmentation that it took into the views."""
         if slicer.mrmlScene.IsNodePresent(volume):
@@ -156,7 +169,7 @@ class Watcher(slicer.util.VTKObservationMixin):
         self.update_soon()
 
     def _on_scene_leaving(self, *_: object) -> None:
-        self._volume = None
+        self._volume = self._segmentation_ids = None
         side_by_side.end()  # The layout, and a view's orientation and group, would outlast the scene.
 
 
