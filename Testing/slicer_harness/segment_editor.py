@@ -36,7 +36,7 @@ class StandInSegmentEditor(SegmentEditor):
         self.setCurrentSegmentID = self._logic.SetCurrentSegmentID
 
     def select(self, module_name):
-        """On entering, an empty editor takes the scene's first segmentation, and shows the volume that it was drawn on."""
+        """When entered empty, it takes the scene's first segmentation, and shows the volume that it was drawn on."""
         self.selected = module_name == "SegmentEditor"
         if not self.selected:
             return
