@@ -25,16 +25,16 @@ def locked(folder: Path, wait_seconds: float) -> Iterator[None]:
     """Makes the folder. The lock of a killed process is dropped, a soft one only by the machine that it ran on."""
     from filelock import FileLock, SoftFileLock, Timeout  # Slicer imports this file before it has installed filelock.
 
-    with ExitStack() as held:
+    with ExitStack() as locks:
         with writing_to(folder):
             folder.mkdir(parents=True, exist_ok=True)
             try:
                 try:
-                    held.enter_context(FileLock(folder / LOCK, wait_seconds, ANY_ACCOUNT, fallback_to_soft=False))
+                    locks.enter_context(FileLock(folder / LOCK, wait_seconds, ANY_ACCOUNT, fallback_to_soft=False))
                 except OSError as error:
                     if error.errno not in NO_SYSTEM_LOCKS:
                         raise
-                    held.enter_context(SoftFileLock(folder / SOFT_LOCK, wait_seconds, ANY_ACCOUNT))
+                    locks.enter_context(SoftFileLock(folder / SOFT_LOCK, wait_seconds, ANY_ACCOUNT))
             except Timeout as error:
                 raise Refusal(
                     "folder_busy",

@@ -31,7 +31,6 @@ PREVIEW = ".preview.jpg"
 MASK_FILES = tuple(kind.file for kind in MASK_NAMED.values())
 """With `result.json` they are the result. Its other files can be made again from them and the scan."""
 MASKS = (LUNGS, OPACITIES, SEGMENTATION)
-DICOM_OBJECTS = ALWAYS_WRITTEN
 RESULT_FILES = (*MASK_FILES, SEGMENTATION, HISTOGRAM, REPORT, *DICOM_FILES, PREVIEW, RESULT)
 SAME_DENSITY_WITHIN_HU = 0.5
 """Mean densities are stored to 0.1 HU. Those of two scans under one mask differ by tens."""
@@ -115,7 +114,7 @@ def series_of(findings: Findings) -> str | None:
 
 
 def has_dicom_objects(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in DICOM_OBJECTS)
+    return any((folder / name).is_file() for name in ALWAYS_WRITTEN)
 
 
 def read_masks(folder: Path, scan: Scan) -> Masks:
@@ -130,7 +129,7 @@ def promised_files(findings: Findings, outputs: Outputs) -> list[str]:
         (*(MASK_NAMED[name].file for name in findings.mask_names), SEGMENTATION): True,
         (HISTOGRAM,): findings.density is not None,
         (REPORT,): outputs.report,
-        DICOM_OBJECTS: outputs.dicom and not any(notice["code"] == NO_DICOM for notice in findings.notices),
+        ALWAYS_WRITTEN: outputs.dicom and not any(notice["code"] == NO_DICOM for notice in findings.notices),
     }
     return [name for names, is_wanted in wanted.items() if is_wanted for name in names]
 

@@ -24,7 +24,7 @@ from CovidScreenLib.export import dicom
 from CovidScreenLib.export.dicom import OVERLAY_IMAGES
 from CovidScreenLib.follow_up.visit import read_visit
 from CovidScreenLib.storage import results as folder
-from CovidScreenLib.storage.results import DICOM_OBJECTS, PREVIEW, RESULT_FILES, read_findings
+from CovidScreenLib.storage.results import PREVIEW, RESULT_FILES, read_findings
 from CovidScreenLib.storage.swap import KEPT, STAGING
 from Testing.dicom_writer import write_dicom_series
 from Testing.released.stored import CHEST, STORED, copy_of
@@ -261,7 +261,7 @@ def test_the_result_is_written_with_the_reason_where_dicom_objects_cannot_be(
         reason
     )
     assert stored["warnings"][-1] in outcome.stderr
-    assert not any((tmp_path / name).exists() for name in DICOM_OBJECTS)
+    assert not any((tmp_path / name).exists() for name in dicom.ALWAYS_WRITTEN)
 
 
 def test_dicom_output_of_other_input_is_refused_before_the_work(tmp_path, no_work):

@@ -20,7 +20,7 @@ from CovidScreenLib.cohort.agreement.table import (
     is_blank,
     number_in,
 )
-from CovidScreenLib.cohort.table.rows import is_our_column
+from CovidScreenLib.cohort.table.columns import COLUMNS
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.core.spreadsheets import plain_heading, plain_name
 from CovidScreenLib.core.vocabulary import ANY_DISEASE, NUMBERS_READ_AS, Grade, grade_named
@@ -69,7 +69,7 @@ def sort_columns(table: Table, told: Mapping[str, str]) -> Columns:
     measures: list[tuple[ReadingsColumn, Measure]] = []
     names = _column_of_readers(table, kinds)
     is_cohort_table = {"status", "total_percent"} <= {column.heading for column in table.others}
-    ours = [column for column in table.others if is_cohort_table and is_our_column(column.heading)]
+    ours = [column for column in table.others if is_cohort_table and column.heading in COLUMNS]
     if ours:
         found.notes.append("The columns that come from cohort.csv are not used.")
     for column in table.others:

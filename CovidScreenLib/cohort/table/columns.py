@@ -72,8 +72,7 @@ def _with_its_range(measurement: Measurement, part: Part) -> Iterator[Column]:
 
 def _of_regions() -> Iterator[Column]:
     def involvement(lung: Part, region: str, findings: Findings) -> float | None:
-        row = next(row for row in findings.regions if (row["lung"], row["region"]) == (lung, region))
-        return row["involvement_percent"] if findings.lung_volume_ml[lung] else None
+        return findings.region(lung, region)["involvement_percent"] if findings.lung_volume_ml[lung] else None
 
     for region, words in REGION_WORDS.items():
         for lung in LUNGS:

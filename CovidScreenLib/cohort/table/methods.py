@@ -6,6 +6,7 @@ from typing import Any
 
 from CovidScreenLib.analysis.findings import Findings
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
+from CovidScreenLib.analysis.wording import listed
 from CovidScreenLib.cohort.review_cases import RefusedCase, ReviewCase
 from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.storage.stored import ReviewState
@@ -98,8 +99,8 @@ def _of_counts(total: int, analysed: list[ReviewCase]) -> Iterable[str]:
         "could be measured but not graded": grades[None],
     }
     parts = [f"{count} {words}" for words, count in outcomes.items() if count]
-    by_grade = _listed([f"{grades[grade]} {grade}" for grade in Grade])
-    yield f"Of {_cases(total)}, {_listed([*parts, f'{len(kept) - grades[None]} received a grade'])} ({by_grade})."
+    by_grade = listed([f"{grades[grade]} {grade}" for grade in Grade])
+    yield f"Of {_cases(total)}, {listed([*parts, f'{len(kept) - grades[None]} received a grade'])} ({by_grade})."
 
 
 def _of_review(analysed: list[ReviewCase]) -> str:
@@ -107,7 +108,7 @@ def _of_review(analysed: list[ReviewCase]) -> str:
     if not states:
         return "No review of the masks was recorded."
     verdicts = (ReviewState.ACCEPTED, ReviewState.CORRECTED, ReviewState.REJECTED)
-    counts = _listed([f"{states[state]} {state}" for state in verdicts])
+    counts = listed([f"{states[state]} {state}" for state in verdicts])
     overruled = sum(bool(case.findings.overruled) for case in analysed)
     by_reader = f" In {_cases(overruled)} the grade is the reader's own." if overruled else ""
     return f"The masks were reviewed in {states.total()} of the {_cases(len(analysed))} analysed: {counts}.{by_reader}"
@@ -118,11 +119,7 @@ def _each(values: Iterable[str]) -> str:
     counts = Counter(values)
     if len(counts) == 1:
         return next(iter(counts))
-    return _listed([f"{value} ({_cases(count)})" for value, count in counts.most_common()])
-
-
-def _listed(parts: list[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else parts[0]
+    return listed([f"{value} ({_cases(count)})" for value, count in counts.most_common()])
 
 
 def _cases(count: int) -> str:

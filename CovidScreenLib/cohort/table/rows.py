@@ -26,10 +26,6 @@ def columns_of(rows: list[Row]) -> list[str]:
     return [*ours, *(name for name in present if name not in COLUMNS)]
 
 
-def is_our_column(name: str) -> bool:
-    return name in COLUMNS
-
-
 def refused_row(name: str, source: str, reason: str) -> Row:
     return {"case": name, "status": Status.REFUSED, "grade": None, "reason": reason, "input": source}
 

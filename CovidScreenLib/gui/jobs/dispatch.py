@@ -3,7 +3,7 @@
 from typing import Any
 
 from CovidScreenLib.core.progress import Progress
-from CovidScreenLib.gui.jobs import analysis, classifier, cohort, review, scans
+from CovidScreenLib.gui.jobs import analysis, cohort, review, scans
 from CovidScreenLib.gui.protocol import requests
 from CovidScreenLib.gui.protocol.mailbox import Answer, Request
 
@@ -26,7 +26,7 @@ JOBS: dict[type[Request[Any]], Any] = {
     requests.UpdateTables: review.update_tables,
     requests.FineTune: cohort.fine_tune,
     requests.Compare: cohort.compare,
-    requests.Classify: classifier.classify,
+    requests.Classify: analysis.classify,
 }
 
 

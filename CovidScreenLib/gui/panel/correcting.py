@@ -12,7 +12,7 @@ from CovidScreenLib.gui.panel.case_list import CaseList, note_saved
 from CovidScreenLib.gui.panel.session import Key, Session
 from CovidScreenLib.gui.panel.start import offer_torch_for_gpu
 from CovidScreenLib.gui.protocol.contents import Keywords, Told
-from CovidScreenLib.gui.scene import pointing, views
+from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Role
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.scene.regions import MarkedRegion, regions_of
@@ -37,7 +37,7 @@ class CorrectingSection:
         self._next = 0
         self._undoable: list[tuple[correcting.Snapshot, object]] = []
         """Each with what its step left. If that has changed since, to return would lose other work."""
-        self._picker = pointing.Picker(self._pick)
+        self._picker = views.Picker(self._pick)
         self._lobe_boxes = {lobe: getattr(ui, f"no{lobe.words.title().replace(' ', '')}CheckBox") for lobe in Lobe}
         session.on_click(ui.previousOpacityButton, lambda: self._step(-1), Key.PREVIOUS_OPACITY)
         session.on_click(ui.nextOpacityButton, lambda: self._step(1), Key.NEXT_OPACITY)
@@ -103,7 +103,7 @@ class CorrectingSection:
         self._go_to(self._regions[index % len(self._regions)].position_lps_mm)
 
     def _pick(self) -> None:
-        if self._regions and self._session.volume and (place := pointing.pointer_on(self._session.volume)):
+        if self._regions and self._session.volume and (place := views.pointer_on(self._session.volume)):
             self._go_to(place)
 
     def _go_to(self, place: Sequence[float]) -> None:
@@ -114,7 +114,7 @@ class CorrectingSection:
     def _delete_under_pointer(self) -> None:
         drawing = Drawing.of(self._session.volume)
         is_shown = drawing and drawing.segmentation.GetDisplayVisibility() and views.overlays_are_shown(drawing.volume)
-        if is_shown and (place := pointing.pointer_on(self._session.volume)):
+        if is_shown and (place := views.pointer_on(self._session.volume)):
             self._session.run(self._relabel(place, Relabel.NORMAL_LUNG))
 
     def _relabel_the_chosen(self, to: Relabel) -> Steps[None]:
