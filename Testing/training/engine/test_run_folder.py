@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from CovidScreenLib import Refusal, evaluate_slices, train_slices
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.storage import lock
+from CovidScreenLib.storage.lock import locked
 from CovidScreenLib.training.engine import run_folder as module
 from CovidScreenLib.training.engine.run_folder import run_folder, write_text
 from Testing.released.stored import STORED
@@ -76,5 +76,5 @@ def test_files_at_any_depth_are_guarded_and_an_input_always(tmp_path):
 
 def test_a_second_run_on_the_folder_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(module, "WAIT_FOR_A_RUN_SECONDS", 0)
-    with lock.locked(tmp_path, 0), pytest.raises(Refusal, match="Another run"), run_folder(tmp_path):
+    with locked(tmp_path, 0), pytest.raises(Refusal, match="Another run"), run_folder(tmp_path):
         pytest.fail("The work was started.")
