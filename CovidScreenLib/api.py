@@ -26,11 +26,9 @@ from CovidScreenLib.networks.models import ModelPaths, Models, model_paths
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.storage.batch_index import BatchIndex
-from CovidScreenLib.storage.own_models import models_of
-from CovidScreenLib.storage.provenance import Provenance
-from CovidScreenLib.storage.results import Outputs, ResultFolder, findings_as_json, open_analysis, series_of
+from CovidScreenLib.storage.results import Outputs, Provenance, ResultFolder, findings_as_json, open_analysis, series_of
 from CovidScreenLib.storage.saving import SaveOutcome, save_result
-from CovidScreenLib.storage.stored import StoredResult
+from CovidScreenLib.storage.stored import StoredResult, models_of
 from CovidScreenLib.storage.trails import follow, trail_to
 
 READING_SHARE = 0.25

@@ -85,8 +85,7 @@ def demo(out: Path, right: float, left: float, diffuse: bool, overwrite: bool) -
     """Analyse a generated chest phantom. Needs no data."""
     from CovidScreenLib.export.mask_files import write_compressed
     from CovidScreenLib.scans.phantom import make_phantom
-    from CovidScreenLib.storage.provenance import Provenance
-    from CovidScreenLib.storage.results import RESULT_FILES, Outputs, ResultFolder
+    from CovidScreenLib.storage.results import RESULT_FILES, Outputs, Provenance, ResultFolder
     from CovidScreenLib.storage.saving import save_result
 
     folder = ResultFolder(out, (PHANTOM, *RESULT_FILES), overwrite)

@@ -38,9 +38,8 @@ from CovidScreenLib.storage.batch_index import (
     read_index,
     write_index,
 )
-from CovidScreenLib.storage.folder import held, recover
+from CovidScreenLib.storage.folder import WAIT_FOR_A_RUN_SECONDS, held, recover
 from CovidScreenLib.storage.history import REVIEWS
-from CovidScreenLib.storage.lock import WAIT_FOR_A_RUN_SECONDS
 from CovidScreenLib.storage.records import RECORDS, Record, earlier_preview, read_records, write_record
 from CovidScreenLib.storage.results import Outputs, result_digest
 from CovidScreenLib.storage.stored import StoredResult

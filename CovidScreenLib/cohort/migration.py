@@ -12,8 +12,7 @@ from CovidScreenLib.core.fingerprints import file_digest
 from CovidScreenLib.core.formats import MALFORMED
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.storage.batch_index import TABLE, BatchIndex, table_rows, write_index
-from CovidScreenLib.storage.folder import held
-from CovidScreenLib.storage.ledger import Ledger, read_ledger, write_ledger
+from CovidScreenLib.storage.folder import Ledger, held, read_ledger, write_ledger
 from CovidScreenLib.storage.results import RESULT, read_findings
 from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.swap import is_unsettled, place_to_keep

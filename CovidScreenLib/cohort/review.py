@@ -19,11 +19,13 @@ from CovidScreenLib.cohort.review_cases import (
     RefusedCase,
     ReviewCase,
     case_of,
+    cohort_of,
+    disagreements_in,
     lost_work,
+    own_scan,
     read_case,
     worst_first,
 )
-from CovidScreenLib.cohort.review_sources import cohort_of, disagreements_in, own_scan
 from CovidScreenLib.cohort.table.contact_sheet import write_preview
 from CovidScreenLib.cohort.table.overview import StaleOverview, follow_review, redraw
 from CovidScreenLib.cohort.table.rows import Row, row_of
@@ -43,10 +45,9 @@ from CovidScreenLib.storage.batch_index import (
 )
 from CovidScreenLib.storage.folder import held, recover
 from CovidScreenLib.storage.history import Action, Step, account, new_step
-from CovidScreenLib.storage.own_models import models_of
 from CovidScreenLib.storage.results import RESULT, is_result_of, open_analysis, series_of
 from CovidScreenLib.storage.saving import record_step
-from CovidScreenLib.storage.stored import StoredResult
+from CovidScreenLib.storage.stored import StoredResult, models_of
 from CovidScreenLib.storage.trails import trail_to
 
 

@@ -4,15 +4,20 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from CovidScreenLib.analysis.findings import Findings
+from CovidScreenLib.cohort.agreement import AGREEMENT, FORMAT
 from CovidScreenLib.cohort.priority import Priority, priority_of
+from CovidScreenLib.core.files import real_path
+from CovidScreenLib.core.formats import read_json
 from CovidScreenLib.core.notices import Refusal
-from CovidScreenLib.storage.batch_index import IndexEntry, read_index
+from CovidScreenLib.storage.batch_index import IndexEntry, is_batch_output, read_index
 from CovidScreenLib.storage.history import REVIEWS, Step, history_sizes, read_history
 from CovidScreenLib.storage.records import earlier_preview
 from CovidScreenLib.storage.results import PREVIEW, Outputs
 from CovidScreenLib.storage.stored import ReviewState, StoredResult
+from CovidScreenLib.storage.trails import follow
 
 
 @dataclass(frozen=True)
@@ -123,3 +128,39 @@ def lost_work(folder: Path, cases: Sequence[ReviewCase | RefusedCase]) -> list[L
                 copies = [home / step.result for step in steps if step.result]
                 lost.append(LostWork(steps[-1], copies[-1] if copies else None))
     return lost
+
+
+Reasons = dict[str, str | None]
+"""Why each case is listed, by its name."""
+
+
+def own_scan(folder: Path) -> Path | None:
+    """That of a result outside a batch, if it has not moved."""
+    trail = StoredResult(folder).provenance.scan
+    return next(map(real_path, follow(trail, folder)), None) if trail else None
+
+
+def cohort_of(scans: str | Path | None, entry: IndexEntry) -> str | Path | None:
+    """One case of a batch may be given its own scan in place of the cohort's folder."""
+    trail = entry.scan or entry.input
+    if scans is not None and (depth := len(Path(trail).parts)):
+        for above in real_path(scans).parents[depth - 1 : depth]:
+            if real_path(scans) in follow(trail, above):
+                return above
+    return scans
+
+
+def disagreements_in(folder: Path) -> tuple[Path, Reasons]:
+    """From the output of `agree`: its batch, and the cases that disagree."""
+
+    def parse(content: dict[str, Any]) -> tuple[Path, Reasons] | None:
+        reasons: dict[str, list[str]] = {}
+        for disagreement in content["disagreements"]:
+            reasons.setdefault(disagreement["case"], []).append(disagreement["reason"])
+        out = next(filter(is_batch_output, follow(content["results"], folder) if content["results"] else ()), None)
+        return (real_path(out), {name: " ".join(own) for name, own in reasons.items()}) if out else None
+
+    if found := read_json(folder / AGREEMENT, FORMAT, parse):
+        return found
+    sentence = "The batch that {folder} is about was not found. Run agree again, on the same drive as the batch."
+    raise Refusal("batch_not_found", sentence, folder=folder)

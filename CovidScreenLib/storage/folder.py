@@ -1,13 +1,10 @@
-"""A folder that a command writes to, and that may also hold the user's files.
-
-Only a file that the ledger shows to be ours and unchanged is ever deleted. Any other is refused, or moved aside.
-"""
+"""A folder's record of the files that CovidScreen wrote there."""
 
 import errno
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -15,11 +12,80 @@ from typing import Any
 
 from CovidScreenLib.core.files import identity_of, writing_to
 from CovidScreenLib.core.fingerprints import file_digest
-from CovidScreenLib.core.formats import Damaged, read_json
+from CovidScreenLib.core.formats import Damaged, read_json, write_json
 from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.storage import swap
-from CovidScreenLib.storage.ledger import LEDGER, Ledger, read_ledger, write_ledger
-from CovidScreenLib.storage.lock import LOCK, WAIT_FOR_A_WRITE_SECONDS, locked
+
+FORMAT = 2
+LEDGER = ".covidscreen.json"
+
+
+@dataclass
+class Ledger:
+    files: dict[str, list[str]] = field(default_factory=dict)
+    """By name, the SHA-256 of a file and of our own that it replaced. A kill between the two leaves either in place."""
+    inherited: bool = False
+    """The folder held our files before it had a ledger, so those that are not listed may be ours too."""
+    about: dict[str, Any] = field(default_factory=dict)
+    """How the files were made. It arrives with them, so it never describes others."""
+
+    def has_changed(self, path: Path) -> bool:
+        """Whether the file is listed, and is no longer as it was written."""
+        return path.name in self.files and not (path.is_file() and file_digest(path) in self.files[path.name])
+
+
+def read_ledger(folder: Path) -> Ledger | None:
+    """A damaged one is as good as none."""
+
+    def parse(content: dict[str, Any]) -> Ledger:
+        files = {name: list(digests) for name, digests in content["files"].items()}
+        return Ledger(files, content.get("inherited", False), dict(content.get("about", {})))
+
+    with suppress(Damaged):
+        return read_json(folder / LEDGER, FORMAT, parse)
+    return None
+
+
+def write_ledger(folder: Path, ledger: Ledger) -> None:
+    write_json(folder / LEDGER, FORMAT, vars(ledger))
+
+
+LOCK = ".covidscreen.lock"
+SOFT_LOCK = ".covidscreen.busy"
+WAIT_FOR_A_WRITE_SECONDS = 120
+"""Writing one result takes seconds, even to a slow share."""
+WAIT_FOR_A_RUN_SECONDS = 3
+"""A batch or a training may last hours, so this is only the time that a cancelled one takes to end."""
+ANY_ACCOUNT = 0o666
+"""The empty file stays, and a colleague who may write to the folder must be able to lock it too."""
+NO_SYSTEM_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
+"""How Lustre, NFS and SMB shares say that they have none."""
+
+
+@contextmanager
+def locked(folder: Path, wait_seconds: float) -> Iterator[None]:
+    """Makes the folder. The lock of a killed process is dropped, a soft one only by the machine that it ran on."""
+    from filelock import FileLock, SoftFileLock, Timeout  # Slicer imports this file before it has installed filelock.
+
+    with ExitStack() as locks:
+        with writing_to(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                try:
+                    locks.enter_context(FileLock(folder / LOCK, wait_seconds, ANY_ACCOUNT, fallback_to_soft=False))
+                except OSError as error:
+                    if error.errno not in NO_SYSTEM_LOCKS:
+                        raise
+                    locks.enter_context(SoftFileLock(folder / SOFT_LOCK, wait_seconds, ANY_ACCOUNT))
+            except Timeout as error:
+                raise Refusal(
+                    "folder_busy",
+                    "Another run is writing to {folder}. Wait for it to end, or choose another folder.{if_soft}",
+                    folder=folder,
+                    if_soft=f" If none is, delete {SOFT_LOCK} there." if (folder / SOFT_LOCK).exists() else "",
+                ) from error
+        yield
+
 
 MOST_FILES_NAMED = 8
 """As many as a result has."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,9 @@ from CovidScreenLib.export.mask_files import LUNGS, OPACITIES, SEGMENTATION, wri
 from CovidScreenLib.scans.masks import read_mask
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.scans.volume import read_volume
-from CovidScreenLib.storage.folder import Claim, OutputFolder, recover
+from CovidScreenLib.storage.folder import Claim, Ledger, OutputFolder, recover
 from CovidScreenLib.storage.migration import from_format_1, from_format_2
+from CovidScreenLib.storage.records import read_record
 
 FORMAT = 3
 RESULT = "result.json"
@@ -188,3 +189,38 @@ def _write_dicom_if_possible(analysis: Analysis, staging: Path, outputs: Outputs
     report = staging / REPORT if outputs.report else None
     files = [staging / name for name in DICOM_FILES]
     return omission_of(lambda: write_dicom(analysis, staging, report, outputs.identify), files)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    outputs: Outputs
+    scan: str | None = None
+    """The trail from the folder to the scan."""
+    models: list[str] = field(default_factory=list)
+    """The trails to the user's models."""
+    job: str | None = None
+    """A digest of all that a batch's result depends on. None for a result that no batch of this release wrote."""
+    choices: str | None = None
+    """A digest of the batch's options that chose the masks and the series."""
+    identity: dict[str, str] | None = None
+    """Only with `identify`: what the cohort's table says of the patient."""
+    copy_of: str | None = None
+    """The history's copy that the files were written from."""
+    automatic: str | None = None
+    """The history's copy of the latest automatic result."""
+    earlier_scan: str | None = None
+    """The fingerprint of a reviewed scan whose place this one has taken."""
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def read_provenance(folder: Path, ledger: Ledger, result_digest: str | None, findings: Findings) -> Provenance:
+    """Without a record, the outputs are those that are there, and a new report does not name the patient."""
+    if ledger.about and result_digest in ledger.files.get(RESULT, ()):
+        values: dict[str, Any] = ledger.about | {"outputs": Outputs(**ledger.about["outputs"])}
+        return Provenance(**values)
+    record = None if findings.source["fingerprint"] else read_record(folder.parent, folder.name)
+    if record and record.outputs:  # 712be70 kept these with the batch.
+        return Provenance(Outputs(**record.outputs), identity=record.identity)
+    return Provenance(Outputs(report=(folder / REPORT).is_file(), dicom=has_dicom_objects(folder)))

@@ -9,9 +9,9 @@ from CovidScreenLib.core.notices import Notice, Refusal
 from CovidScreenLib.scans.scan import Scan
 from CovidScreenLib.storage.folder import held
 from CovidScreenLib.storage.history import Action, History, Step, home_of, new_step, read_history
-from CovidScreenLib.storage.provenance import Provenance
 from CovidScreenLib.storage.results import (
     Outputs,
+    Provenance,
     ResultFolder,
     is_result_of,
     open_analysis,

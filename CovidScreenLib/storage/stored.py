@@ -1,31 +1,73 @@
-"""A result folder read together with its reader's work: which result counts, and what state it is in."""
+"""`review.json`, which repeats a result's latest mark in its folder, so that a copy of the folder carries it.
 
-from collections.abc import Iterable
+The history is what counts. This file is read only for a result that has none: such a copy, or one of 712be70.
+"""
+
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.core.fingerprints import digest
+from CovidScreenLib.core.files import writing_to
+from CovidScreenLib.core.fingerprints import digest, file_digest
+from CovidScreenLib.core.formats import read_json, write_json
+from CovidScreenLib.core.installation import __version__
 from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.networks.models import SHIPPED
+from CovidScreenLib.networks.weights import ModelFile, read_model
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.storage.folder import held
+from CovidScreenLib.storage.batch_index import BatchIndex
+from CovidScreenLib.storage.folder import Ledger, held, read_ledger, write_ledger
 from CovidScreenLib.storage.history import Action, History, Step, content_of, home_of, read_history
-from CovidScreenLib.storage.ledger import Ledger, read_ledger, write_ledger
-from CovidScreenLib.storage.marks import MARK, mask_digests, read_mark, repeat_mark
-from CovidScreenLib.storage.provenance import Provenance, read_provenance
 from CovidScreenLib.storage.results import (
     MASK_FILES,
+    Provenance,
     is_result_of,
     read_findings,
+    read_provenance,
     result_digest,
     series_of,
 )
 from CovidScreenLib.storage.trails import follow
+
+FORMAT = 2
+MARK = "review.json"
+
+
+def read_mark(folder: Path, scan: str | None, result: str) -> Step | None:
+    """`result` names the folder's content. A mark that was given for other masks is of no result."""
+
+    def parse(content: dict[str, Any]) -> Step | None:
+        if content.get("scan") not in (None, scan):
+            return None
+        action = Action.ACCEPT if content["accepted"] else Action.REJECT
+        judged = result if content["masks"] == mask_digests(folder) else None
+        return Step(action, content.get("reader"), content.get("time"), folder.name, str(content["note"]), judged)
+
+    return read_json(folder / MARK, FORMAT, parse)
+
+
+def repeat_mark(folder: Path, scan: str | None, mark: Step | None) -> None:
+    """A file of that name that is not a mark is the user's, and stays."""
+    with suppress(Refusal), writing_to(folder / MARK):
+        read_json(folder / MARK, FORMAT, lambda content: content["masks"])
+        if mark is None:
+            (folder / MARK).unlink(missing_ok=True)
+        else:
+            verdict = {"accepted": mark.action is not Action.REJECT, "note": mark.note}
+            circumstances = {"reader": mark.reader, "time": mark.time, "scan": scan, "masks": mask_digests(folder)}
+            write_json(folder / MARK, FORMAT, verdict | circumstances)
+
+
+def mask_digests(folder: Path) -> dict[str, str]:
+    """Of the files, since we write the same masks as the same bytes."""
+    return {name: file_digest(folder / name) for name in MASK_FILES if (folder / name).is_file()}
 
 
 class ReviewState(StrEnum):
@@ -228,3 +270,28 @@ def scan_of(folder: Path) -> Scan | None:
     with suppress(Refusal):
         return stored.scan_among(follow(stored.provenance.scan, folder) if stored.provenance.scan else ())
     return None
+
+
+def models_of(stored: StoredResult, index: BatchIndex, given: Sequence[Path]) -> tuple[Path, ...]:
+    """The user's own. With another model in the place of one, a correction would change more than the reader did."""
+    findings, provenance = stored.findings, stored.provenance
+    used = {*findings.models.values(), *(stored.automatic_findings() or findings).models.values()}
+
+    def fits(model: ModelFile) -> bool:
+        return model.kind not in findings.models or model.sha256 in used
+
+    trails, start = (provenance.models, stored.folder) if provenance.scan else (index.models, stored.folder.parent)
+    found: dict[str, Path] = {}
+    for path in [*given, *(path for trail in trails for path in follow(trail, start))]:
+        with suppress(Refusal):
+            if fits(model := read_model(path, *SHIPPED)):
+                found.setdefault(model.kind, path)
+    # An earlier version's shipped models are gone, and this version's take their place.
+    shipped = [kind for kind in SHIPPED if kind not in found and findings.version == __version__]
+    if len(found) < len(trails) or not all(fits(read_model(SHIPPED[kind], kind)) for kind in shipped):
+        raise Refusal(
+            "model_not_found",
+            "A model that made this result is no longer where it was. Put it back, or analyse the scan again.",
+            shell="open_review and Result.correct take its new place as model=.",
+        )
+    return tuple(found.values())

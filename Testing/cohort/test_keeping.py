@@ -15,7 +15,7 @@ from CovidScreenLib import Refusal
 from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort import batch
 from CovidScreenLib.cohort.running import analysing
-from CovidScreenLib.storage.lock import locked
+from CovidScreenLib.storage.folder import locked
 from CovidScreenLib.storage.swap import KEPT, STAGING
 from Testing.cohort.batches import METHODS, command, finished, in_workers, run, run_command, table
 from Testing.dicom_writer import write_dicom_series

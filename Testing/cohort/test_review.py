@@ -21,7 +21,7 @@ from CovidScreenLib.cli.main import main
 from CovidScreenLib.cohort.review import StaleOverview
 from CovidScreenLib.cohort.review_cases import batch_cases, case_of
 from CovidScreenLib.cohort.running import analysing, jobs
-from CovidScreenLib.storage.lock import locked
+from CovidScreenLib.storage.folder import locked
 from CovidScreenLib.storage.reviewed_cases import reviewed_cases
 from CovidScreenLib.training.data.cases import find_cases
 from Testing.cohort.batches import cells, command, correct, finished, result, run, states, table

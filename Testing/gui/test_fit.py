@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import slicer
 
-from CovidScreenLib.gui.panel.result_text import show_findings
+from CovidScreenLib.gui.panel.result import show_findings
 from CovidScreenLib.gui.scene.volumes import box_around
 from Testing.gui.driver import cut_off
 from Testing.gui.scenes import true_result

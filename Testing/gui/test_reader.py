@@ -8,7 +8,7 @@ import pytest
 import slicer
 
 from CovidScreenLib.core.vocabulary import Grade, OtherFinding
-from CovidScreenLib.gui.panel.result_text import show_findings
+from CovidScreenLib.gui.panel.result import show_findings
 from CovidScreenLib.gui.scene.drawings import OPTIONAL_LAYERS
 from Testing.gui.scenes import (
     TO_RAS,

@@ -9,9 +9,7 @@ import pytest
 
 from CovidScreenLib import Refusal
 from CovidScreenLib.core import files
-from CovidScreenLib.storage.folder import OutputFolder, recover
-from CovidScreenLib.storage.ledger import LEDGER
-from CovidScreenLib.storage.lock import locked
+from CovidScreenLib.storage.folder import LEDGER, OutputFolder, locked, recover
 from CovidScreenLib.storage.swap import EARLIER_STAGING, KEPT
 from Testing.storage.kills import restore, states_during
 from Testing.storage.snapshots import snapshot

@@ -14,9 +14,8 @@ from CovidScreenLib.follow_up.compare import COMPARISON, COMPARISON_FILES
 from CovidScreenLib.scans.archives import is_zip
 from CovidScreenLib.scans.file_kinds import image_extension, is_image_file
 from CovidScreenLib.scans.folders import read_tree
+from CovidScreenLib.storage.folder import LEDGER, LOCK
 from CovidScreenLib.storage.history import REVIEWS
-from CovidScreenLib.storage.ledger import LEDGER
-from CovidScreenLib.storage.lock import LOCK
 from CovidScreenLib.storage.results import RESULT, RESULT_FILES
 from CovidScreenLib.storage.swap import EARLIER_STAGING, KEPT, STAGING
 

@@ -16,9 +16,8 @@ from CovidScreenLib.scans.dicom.identity import patient_identity
 from CovidScreenLib.scans.itk_files import TemporaryFolderError
 from CovidScreenLib.scans.reading import read_scan
 from CovidScreenLib.scans.scan import Scan
-from CovidScreenLib.storage.provenance import Provenance
 from CovidScreenLib.storage.records import read_record, write_record
-from CovidScreenLib.storage.results import ResultFolder, is_result_of
+from CovidScreenLib.storage.results import Provenance, ResultFolder, is_result_of
 from CovidScreenLib.storage.saving import save_correction_again, save_result
 from CovidScreenLib.storage.stored import StoredResult
 from CovidScreenLib.storage.trails import trail_to

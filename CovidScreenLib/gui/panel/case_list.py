@@ -6,8 +6,7 @@ from typing import Any
 import qt
 
 from CovidScreenLib.gui.actions.reviewing import address_of
-from CovidScreenLib.gui.panel.messages import as_plain_markup
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Session, as_plain_markup
 from CovidScreenLib.gui.panel.settings import Settings
 from CovidScreenLib.gui.protocol.contents import Address, Listing, Row, SavedCase
 from CovidScreenLib.gui.scene.drawings import Drawing

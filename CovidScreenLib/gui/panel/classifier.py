@@ -9,8 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.actions import analysing
-from CovidScreenLib.gui.panel.messages import say, show_rich_text
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Session, say, show_rich_text
 from CovidScreenLib.gui.panel.start import offer_torch_for_gpu
 from CovidScreenLib.gui.scene import views
 from CovidScreenLib.gui.scene.belongings import Role, find, read_record

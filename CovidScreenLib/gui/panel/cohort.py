@@ -7,9 +7,8 @@ from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.actions import reviewing
 from CovidScreenLib.gui.panel.case_list import CaseList
-from CovidScreenLib.gui.panel.messages import confirm, say
 from CovidScreenLib.gui.panel.review import save_open_cases
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Session, confirm, say
 from CovidScreenLib.gui.panel.start import offer_torch_for_gpu
 from CovidScreenLib.gui.tasks import Steps
 

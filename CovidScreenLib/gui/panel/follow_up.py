@@ -5,8 +5,7 @@ from typing import Any
 from CovidScreenLib.core.notices import Refusal
 from CovidScreenLib.follow_up.legend import CHANGE_MEANINGS, NOT_CHECKED
 from CovidScreenLib.gui.actions import results
-from CovidScreenLib.gui.panel.messages import legend, say
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Session, legend, say
 from CovidScreenLib.gui.scene import side_by_side, views
 from CovidScreenLib.gui.scene.belongings import Role
 from CovidScreenLib.gui.scene.drawings import Drawing

@@ -10,8 +10,7 @@ from CovidScreenLib.core.vocabulary import Grade
 from CovidScreenLib.export.wording import review_in_words
 from CovidScreenLib.gui.actions import correcting, measuring, results, reviewing
 from CovidScreenLib.gui.panel.case_list import note_saved
-from CovidScreenLib.gui.panel.messages import confirm, say
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Session, confirm, say
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps
 

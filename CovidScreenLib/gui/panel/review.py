@@ -7,9 +7,8 @@ from CovidScreenLib.core.notices import Private, Refusal
 from CovidScreenLib.gui.actions import measuring, reviewing
 from CovidScreenLib.gui.panel.case_list import CaseList, ReviewTable, note_saved, summary_of
 from CovidScreenLib.gui.panel.correcting import save_corrections, undo_step
-from CovidScreenLib.gui.panel.messages import confirm, say
 from CovidScreenLib.gui.panel.report import ReportSection
-from CovidScreenLib.gui.panel.session import Key, Session
+from CovidScreenLib.gui.panel.session import Key, Session, confirm, say
 from CovidScreenLib.gui.panel.start import SCAN_FILES
 from CovidScreenLib.gui.protocol.contents import Mark, Row
 from CovidScreenLib.gui.scene.drawings import Drawing

@@ -8,8 +8,7 @@ import slicer
 
 from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.actions import analysing, loading
-from CovidScreenLib.gui.panel.messages import confirm
-from CovidScreenLib.gui.panel.session import Session
+from CovidScreenLib.gui.panel.session import Session, confirm
 from CovidScreenLib.gui.scene.belongings import Node, Role, find
 from CovidScreenLib.gui.scene.drawings import Drawing
 from CovidScreenLib.gui.tasks import Steps

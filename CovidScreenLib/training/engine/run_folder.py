@@ -9,9 +9,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from CovidScreenLib.core.files import guarding, paths_among, replacing
-from CovidScreenLib.storage.folder import OutputFolder, holding
-from CovidScreenLib.storage.ledger import LEDGER, Ledger, read_ledger
-from CovidScreenLib.storage.lock import LOCK, WAIT_FOR_A_RUN_SECONDS, locked
+from CovidScreenLib.storage.folder import (
+    LEDGER,
+    LOCK,
+    WAIT_FOR_A_RUN_SECONDS,
+    Ledger,
+    OutputFolder,
+    holding,
+    locked,
+    read_ledger,
+)
 
 MODEL, CHECKPOINT, FIGURES = "model.safetensors", "checkpoint.safetensors", "evaluation.json"
 EVALUATION_FILES = ("evaluation.txt", FIGURES)

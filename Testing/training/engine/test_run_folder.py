@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 from CovidScreenLib import Refusal, evaluate_slices, train_slices
 from CovidScreenLib.cli.main import main
-from CovidScreenLib.storage.lock import locked
+from CovidScreenLib.storage.folder import locked
 from CovidScreenLib.training.engine import run_folder as module
 from CovidScreenLib.training.engine.run_folder import run_folder, write_text
 from Testing.released.stored import STORED
