@@ -1,4 +1,4 @@
-"""A batch's cases as they are now, with their reader's work, and the work that belongs to none of them."""
+"""What a review is of: a batch's cases as they are now, their scans, and the work that belongs to none of them."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,6 +18,9 @@ from CovidScreenLib.storage.records import earlier_preview
 from CovidScreenLib.storage.results import PREVIEW, Outputs
 from CovidScreenLib.storage.stored import ReviewState, StoredResult
 from CovidScreenLib.storage.trails import follow
+
+Reasons = dict[str, str | None]
+"""Why each case is listed, by its name."""
 
 
 @dataclass(frozen=True)
@@ -128,10 +131,6 @@ def lost_work(folder: Path, cases: Sequence[ReviewCase | RefusedCase]) -> list[L
                 copies = [home / step.result for step in steps if step.result]
                 lost.append(LostWork(steps[-1], copies[-1] if copies else None))
     return lost
-
-
-Reasons = dict[str, str | None]
-"""Why each case is listed, by its name."""
 
 
 def own_scan(folder: Path) -> Path | None:

@@ -1,4 +1,8 @@
-"""A folder's record of the files that CovidScreen wrote there."""
+"""A folder that a command writes to, one at a time, and that may also hold the user's files.
+
+Its ledger records the files that CovidScreen wrote there. Only a file that it shows to be ours and unchanged is ever
+deleted. Any other is refused, or moved aside.
+"""
 
 import errno
 import os
@@ -16,8 +20,22 @@ from CovidScreenLib.core.formats import Damaged, read_json, write_json
 from CovidScreenLib.core.notices import Notice, Private, Refusal
 from CovidScreenLib.storage import swap
 
-FORMAT = 2
+LEDGER_FORMAT = 2
 LEDGER = ".covidscreen.json"
+
+LOCK = ".covidscreen.lock"
+SOFT_LOCK = ".covidscreen.busy"
+WAIT_FOR_A_WRITE_SECONDS = 120
+"""Writing one result takes seconds, even to a slow share."""
+WAIT_FOR_A_RUN_SECONDS = 3
+"""A batch or a training may last hours, so this is only the time that a cancelled one takes to end."""
+ANY_ACCOUNT = 0o666
+"""The empty file stays, and a colleague who may write to the folder must be able to lock it too."""
+NO_SYSTEM_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
+"""How Lustre, NFS and SMB shares say that they have none."""
+
+MOST_FILES_NAMED = 8
+"""As many as a result has."""
 
 
 @dataclass
@@ -42,24 +60,12 @@ def read_ledger(folder: Path) -> Ledger | None:
         return Ledger(files, content.get("inherited", False), dict(content.get("about", {})))
 
     with suppress(Damaged):
-        return read_json(folder / LEDGER, FORMAT, parse)
+        return read_json(folder / LEDGER, LEDGER_FORMAT, parse)
     return None
 
 
 def write_ledger(folder: Path, ledger: Ledger) -> None:
-    write_json(folder / LEDGER, FORMAT, vars(ledger))
-
-
-LOCK = ".covidscreen.lock"
-SOFT_LOCK = ".covidscreen.busy"
-WAIT_FOR_A_WRITE_SECONDS = 120
-"""Writing one result takes seconds, even to a slow share."""
-WAIT_FOR_A_RUN_SECONDS = 3
-"""A batch or a training may last hours, so this is only the time that a cancelled one takes to end."""
-ANY_ACCOUNT = 0o666
-"""The empty file stays, and a colleague who may write to the folder must be able to lock it too."""
-NO_SYSTEM_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
-"""How Lustre, NFS and SMB shares say that they have none."""
+    write_json(folder / LEDGER, LEDGER_FORMAT, vars(ledger))
 
 
 @contextmanager
@@ -85,10 +91,6 @@ def locked(folder: Path, wait_seconds: float) -> Iterator[None]:
                     if_soft=f" If none is, delete {SOFT_LOCK} there." if (folder / SOFT_LOCK).exists() else "",
                 ) from error
         yield
-
-
-MOST_FILES_NAMED = 8
-"""As many as a result has."""
 
 
 class Claim(StrEnum):

@@ -193,6 +193,8 @@ def _write_dicom_if_possible(analysis: Analysis, staging: Path, outputs: Outputs
 
 @dataclass(frozen=True)
 class Provenance:
+    """How a result folder's files were made. It is kept in the folder's ledger, and so changes together with them."""
+
     outputs: Outputs
     scan: str | None = None
     """The trail from the folder to the scan."""

@@ -1,7 +1,4 @@
-"""`review.json`, which repeats a result's latest mark in its folder, so that a copy of the folder carries it.
-
-The history is what counts. This file is read only for a result that has none: such a copy, or one of 712be70.
-"""
+"""A result folder read with its reader's work: which result counts, what state it is in, and what it was made from."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -36,8 +33,10 @@ from CovidScreenLib.storage.results import (
 )
 from CovidScreenLib.storage.trails import follow
 
-FORMAT = 2
+MARK_FORMAT = 2
 MARK = "review.json"
+"""It repeats a result's latest mark in its folder, so that a copy of the folder carries it. The history is what counts:
+this file is read only for a result that has none, which is such a copy, or one of 712be70."""
 
 
 def read_mark(folder: Path, scan: str | None, result: str) -> Step | None:
@@ -50,19 +49,19 @@ def read_mark(folder: Path, scan: str | None, result: str) -> Step | None:
         judged = result if content["masks"] == mask_digests(folder) else None
         return Step(action, content.get("reader"), content.get("time"), folder.name, str(content["note"]), judged)
 
-    return read_json(folder / MARK, FORMAT, parse)
+    return read_json(folder / MARK, MARK_FORMAT, parse)
 
 
 def repeat_mark(folder: Path, scan: str | None, mark: Step | None) -> None:
     """A file of that name that is not a mark is the user's, and stays."""
     with suppress(Refusal), writing_to(folder / MARK):
-        read_json(folder / MARK, FORMAT, lambda content: content["masks"])
+        read_json(folder / MARK, MARK_FORMAT, lambda content: content["masks"])
         if mark is None:
             (folder / MARK).unlink(missing_ok=True)
         else:
             verdict = {"accepted": mark.action is not Action.REJECT, "note": mark.note}
             circumstances = {"reader": mark.reader, "time": mark.time, "scan": scan, "masks": mask_digests(folder)}
-            write_json(folder / MARK, FORMAT, verdict | circumstances)
+            write_json(folder / MARK, MARK_FORMAT, verdict | circumstances)
 
 
 def mask_digests(folder: Path) -> dict[str, str]:

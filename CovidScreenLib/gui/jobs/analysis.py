@@ -1,4 +1,4 @@
-"""The jobs that analyse a volume, and those that take its result further."""
+"""The jobs that analyse or classify a volume, and those that take its result further."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The patient's name and grade, the Result and Details tabs, and what is drawn on the CT."""
+"""The patient's name and grade, the findings in the Result and Details tabs, and what is drawn on the CT."""
 
 import html
 from collections.abc import Sequence
@@ -28,6 +28,12 @@ from CovidScreenLib.gui.tasks import Steps
 
 PAINTING_MS = 50
 """The 3D surfaces take a sixth of the wait for a result, so the grade gets this long to appear first."""
+
+INVOLVEMENT = BY_KEY["involvement_percent"]
+OF_EXTENT = [each for each in in_group(Group.EXTENT) if each.headline and each.unit == INVOLVEMENT.unit]
+"""The share of a lung that is involved, and of which type."""
+
+SCORE = BY_KEY["severity_score"]
 
 
 class ResultSection:
@@ -125,11 +131,6 @@ class ResultSection:
         views.show_table(drawing.table)
 
 
-INVOLVEMENT = BY_KEY["involvement_percent"]
-OF_EXTENT = [each for each in in_group(Group.EXTENT) if each.headline and each.unit == INVOLVEMENT.unit]
-"""The share of a lung that is involved, and of which type."""
-
-
 def extent_table(findings: Findings) -> str:
     rows = []
     for measurement in OF_EXTENT:
@@ -174,9 +175,6 @@ def _row(label: str, cells: Sequence[str], indented: bool = False) -> str:
     return (
         f"<tr><td>{caption}</td>" + "".join(f'<td align="right"><nobr>{cell}</nobr></td>' for cell in cells) + "</tr>"
     )
-
-
-SCORE = BY_KEY["severity_score"]
 
 
 def show_findings(ui: Any, findings: Findings, model: str | list[str] | None) -> None:

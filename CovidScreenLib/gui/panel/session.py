@@ -1,4 +1,7 @@
-"""What the panel's parts share: the widgets, the settings, the keys, and the one task that may be running."""
+"""What the panel's parts share: the widgets, the settings, the keys, the dialogs and the one running task.
+
+In a dialog or a label, a name from the user stays plain text.
+"""
 
 import html
 import logging
@@ -15,6 +18,9 @@ from CovidScreenLib.gui.panel.settings import Settings
 from CovidScreenLib.gui.scene import patient
 from CovidScreenLib.gui.scene.belongings import Node
 from CovidScreenLib.gui.tasks import Steps, Task
+
+LONGEST_WORD = 24
+"""Qt breaks no word, so a UID or a path would make the panel wider than its frame, which cuts off every line."""
 
 
 class Key(StrEnum):
@@ -146,10 +152,6 @@ def _guarded(handler: Callable[[], object]) -> Callable[[], None]:
             show_error(error)
 
     return guarded
-
-
-LONGEST_WORD = 24
-"""Qt breaks no word, so a UID or a path would make the panel wider than its frame, which cuts off every line."""
 
 
 def show_error(error: Exception) -> None:

@@ -1,4 +1,4 @@
-"""What the slice and 3D views show."""
+"""What the slice and 3D views show, and where in them the reader points."""
 
 from collections.abc import Callable, Sequence
 
@@ -26,6 +26,9 @@ HEAT_OPACITY, HEAT_HIDDEN_BELOW = 0.45, 0.2
 FILLED_IN_3D = 0.9
 """The share of the 3D view that the lungs take."""
 ON_A_SLICE_MM = 0.1
+
+BEFORE_THE_VIEW_S_TOOLS = 10.0
+"""A priority. They keep a click to themselves."""
 
 
 def show_only(volume: Node, role: Role) -> None:
@@ -145,10 +148,6 @@ def _shown_heat_map() -> Node | None:
     red = layers_of("Red")
     node = slicer.mrmlScene.GetNodeByID(red.GetForegroundVolumeID()) if red and red.GetForegroundVolumeID() else None
     return node if node and node.GetAttribute(ROLE) else None
-
-
-BEFORE_THE_VIEW_S_TOOLS = 10.0
-"""A priority. They keep a click to themselves."""
 
 
 def pointer_on(volume: Node) -> list[float] | None:
