@@ -12,12 +12,19 @@ READERS_CONFIDENCE, SUREST_OPACITY = 1.0, 0.99
 """What a reader draws or confirms is surer than anything that the network marks."""
 FAINTEST_SHOWN = 0.2
 """Below this are specks that every healthy chest has, and that would bury the indeterminate opacities worth a look."""
+LEAST_CONFIDENCE = ((0.005, 0.01, 0.05), (0, FAINTEST_SHOWN, CONFIDENT))
+"""By an opacity's share of both lungs. The calibration has seen almost only small ones, and must not be trusted to
+hide a consolidated lobe or even haze."""
 SUREST = 0.999
 """Keeps the log odds finite."""
 HAZE_UP_TO_HU, LEAST_CONTRAST_HU = -400, 20
 """Denser voxels count as this, so that a vessel adds little contrast. The floor keeps its logarithm finite."""
 SOLID_ABOVE_HU = -250
 """Lung this dense holds too little air to be told from the tissue around it by its density."""
+
+
+def bounded(confidences: NDArray, evidence: NDArray, lungs_ml: float) -> NDArray:
+    return confidences.clip(np.interp(np.exp(evidence[:, 0]) / max(lungs_ml, 1), *LEAST_CONFIDENCE), SUREST_OPACITY)
 
 
 def evidence_of(probability: NDArray, lung_probability: NDArray, volume: WorkingVolume) -> tuple[NDArray, NDArray]:

@@ -26,7 +26,7 @@ from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.working_grid import Continuity, WorkingVolume
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import POSSIBLE, are_tall, coarse, upright_axes
-from CovidScreenLib.segmentation.confidence import FAINTEST_SHOWN, SUREST_OPACITY, evidence_of
+from CovidScreenLib.segmentation.confidence import FAINTEST_SHOWN, bounded, evidence_of
 from CovidScreenLib.segmentation.morphology import Box, bounding_box
 from CovidScreenLib.segmentation.nodules import nodules_apart
 from CovidScreenLib.segmentation.one_slice import false_non_aerated_lung, joined_across_slices
@@ -70,7 +70,8 @@ class Learned:
         probability, confidence_at = opacity, None
         if accuracy.calibration and volume.continuity is Continuity.VOLUME:
             components, evidence = evidence_of(probability, lungs.share, volume)
-            confidences = np.concatenate([[np.nan], accuracy.confidence_in(evidence).clip(max=SUREST_OPACITY)])
+            lungs_ml = np.count_nonzero(lungs.share > 0.5) * volume.voxel_ml
+            confidences = np.concatenate([[np.nan], bounded(accuracy.confidence_in(evidence), evidence, lungs_ml)])
             probability = np.where((confidences < FAINTEST_SHOWN)[components], 0, probability)
 
             def confidence_at(voxels: NDArray) -> NDArray:
