@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import NamedTuple
 
 from CovidScreenLib.analysis.findings import Findings
-from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
+from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT, RANGE_IN_DEVIATIONS
 from CovidScreenLib.analysis.impression import is_indeterminate
 from CovidScreenLib.core.vocabulary import Grade
 
@@ -92,7 +93,7 @@ def _of_a_boundary(findings: Findings) -> Concern:
     worse = max(findings.involvement_percent["right"], findings.involvement_percent["left"])
     boundary = min(MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT, key=lambda boundary: abs(boundary - worse))
     reach = (findings.accuracy["error_scale"] or ERROR_SCALE_IF_UNMEASURED) * math.sqrt(boundary)
-    probability = math.erfc(math.sqrt(2) * abs(worse - boundary) / reach) / 2  # The range is two standard deviations.
+    probability = NormalDist().cdf(-RANGE_IN_DEVIATIONS * abs(worse - boundary) / reach)
     return Concern(probability, f"The worse lung's {worse:.1f}% is near the grade boundary at {boundary}%.")
 
 

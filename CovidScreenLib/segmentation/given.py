@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.resampling import resize
-from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Opacity, Side
+from CovidScreenLib.core.vocabulary import CONSOLIDATION_ABOVE_HU, Labels, Opacity, OtherFinding, Side
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.anatomy import coarse
 from CovidScreenLib.segmentation.learned import Learned
@@ -43,7 +43,10 @@ class GivenLungs:
 
 @dataclass(frozen=True, eq=False)
 class OtherToolsLungs:
-    """Some tools, lungmask among them, count an effusion as lung. It would then be marked as consolidation."""
+    """Some tools, lungmask among them, count an effusion or a pneumothorax as lung.
+
+    The one would then be marked as consolidation, and the other measured as emphysema.
+    """
 
     labels: Labels
     opacities: Labels | None = None
@@ -54,29 +57,29 @@ class OtherToolsLungs:
         given, anatomy, volume = GivenLungs(self.labels).lungs(chest), chest.anatomy, chest.volume
         if anatomy is None or chest.anatomy_model is None:
             return given
-        fluid = anatomy.effusion > np.maximum(anatomy.lung, 0.5 - anatomy.lung)
-        share_of_scan = np.mean(fluid * coarse(given.share, volume)) if fluid.any() else 0
+        pleural = np.abs(anatomy.pleura) > np.maximum(anatomy.lung, 0.5 - anatomy.lung)
+        share_of_scan = np.mean(pleural * coarse(given.share, volume)) if pleural.any() else 0
         if share_of_scan * volume.hu.size * volume.voxel_ml < SMALLEST_EFFUSION_ML:
             return given
 
         own = Learned(chest.anatomy_model).lungs(chest)
-        near_fluid = scipy.ndimage.maximum_filter(fluid, 2 * FLUID_REACH_VOXELS + 1)
-        taken = volume.enlarge(resize(near_fluid, volume.hu.shape), within=given.labels)
-        taken &= (own.labels == 0) & (chest.scan.hu > NON_AERATED_ABOVE_HU)
-        if self.opacities is not None:
-            taken &= self.opacities == 0
-        volume_ml = np.count_nonzero(taken) * np.prod(chest.scan.spacing) / 1000
-        if volume_ml < SMALLEST_EFFUSION_ML:
+        near = scipy.ndimage.maximum_filter(pleural, 2 * FLUID_REACH_VOXELS + 1)
+        fluid = volume.enlarge(resize(near, volume.hu.shape), within=given.labels)
+        taken = {"effusion": fluid & (own.labels == 0) & (chest.scan.hu > NON_AERATED_ABOVE_HU)}
+        if (air := own.other_findings.get(OtherFinding.PLEURAL_AIR)) is not None:
+            taken["air"] = volume.enlarge(air, within=given.labels)
+        labels = given.labels
+        for kind, voxels in taken.items():
+            voxels &= True if self.opacities is None else self.opacities == 0
+            volume_ml = np.count_nonzero(voxels) * np.prod(chest.scan.spacing) / 1000
+            if volume_ml >= SMALLEST_EFFUSION_ML:
+                labels = labels * ~voxels
+                sentence = "{volume_ml:.0f} mL of the given lung mask is pleural {kind}, and does not count as lung."
+                advice = "If it is lung after all, mark it in a mask for --opacities."
+                code = "effusion_in_given_lungs" if kind == "effusion" else "air_in_given_lungs"
+                chest.warnings.append(Notice(code, sentence, shell=advice, volume_ml=volume_ml, kind=kind))
+        if labels is given.labels:
             return given
-        chest.warnings.append(
-            Notice(
-                "effusion_in_given_lungs",
-                "{volume_ml:.0f} mL of the given lung mask is pleural effusion, and does not count as lung.",
-                shell="If it is lung after all, mark it in a mask for --opacities.",
-                volume_ml=volume_ml,
-            )
-        )
-        labels = given.labels * ~taken
         return Lungs(labels, volume.share_of(labels > 0), None, other_findings=own.other_findings)
 
 

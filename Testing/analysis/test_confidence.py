@@ -15,6 +15,7 @@ from CovidScreenLib.networks.weights import read_model
 from CovidScreenLib.scans.working_grid import Continuity
 from CovidScreenLib.segmentation.accuracy import Accuracy
 from CovidScreenLib.segmentation.classical.methods import Spcnn, Unsupervised
+from CovidScreenLib.segmentation.confidence import bounded
 from CovidScreenLib.segmentation.segmenting import Methods, Probabilities, Segmentation
 from Testing.phantoms import analyzed, ball, phantom
 
@@ -53,6 +54,11 @@ def test_a_doubtful_opacity_is_shown_and_named_and_leaves_mild_possible():
     assert (result.grade, result.possible_grades) == ("NOR", ["NOR", "MiNCP"])
     assert result.opacities.any() and result.notices[0]["code"] == "indeterminate_opacity"
     assert "may not be pneumonia" in findings_paragraph(result)
+
+
+def test_the_calibration_may_hide_a_speck_but_never_a_lobe():
+    evidence = np.log([[1], [40], [400], [400]])
+    assert bounded(np.array([0.05, 0.05, 0.05, 1]), evidence, 4000) == pytest.approx([0.05, 0.2, 0.7, 0.99])
 
 
 def test_a_large_doubtful_opacity_is_never_nor():

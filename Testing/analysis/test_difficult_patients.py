@@ -147,8 +147,7 @@ def test_airless_lower_lobes_are_consolidation_or_there_is_no_grade(methods):
     assert 32 < true_percent < 44
     result = run(filled(healthy, lobes, 35), methods)
     if methods == "learned":
-        # The phantom has no diaphragm, so nothing says where such lobes end. Real chests hold their size.
-        assert result.grade in ("MoNCP", "SeNCP")
+        assert result.grade == "MoNCP"
         assert (result.opacities[lobes] == 2).mean() > 0.9
     else:
         assert result.grade is None and "may be atelectasis or consolidation" in result.not_graded_because

@@ -5,11 +5,13 @@ from statistics import fmean
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 from scipy import ndimage
 
 import CovidScreenLib
 from CovidScreenLib.analysis.grade import grade_of
 from CovidScreenLib.training.data.cases import Perturbation, find_cases, subjects_of
+from CovidScreenLib.training.segmenter.scoring import dice
 from CovidScreenLib.training.simulation.hard_cases import hard_cases
 from CovidScreenLib.training.simulation.implanting import Pattern, implant
 from Testing.phantoms import LEARNED, UNSUPERVISED
@@ -44,6 +46,28 @@ def test_what_is_not_a_whole_chest_is_never_graded(chest, name, methods):
     result = chest(name, **methods)
     assert result.grade is None and result.probabilities is None
     assert 50 < result.lung_volume_ml["total"] < 800
+
+
+@pytest.mark.parametrize(
+    ("scan", "nodules"),
+    [
+        ("chests/normal_001", 0),
+        ("chests/nodule_lidc0001", 1),
+        ("whole_chests/tcga_a4ma", 0),
+        ("new_chests/lctsc_002", 0),
+    ],
+)
+def test_the_default_method_calls_real_chests_without_pneumonia_nor(shared_data, scan, nodules):
+    result = CovidScreenLib.analyze(shared_data / f"{scan}.nii.gz")
+    assert (result.grade, result.decided_by_network, result.severity_score) == ("NOR", True, 0)
+    assert len(result.nodules) == nodules and result.pneumothorax_ml == result.effusion_ml == {"right": 0, "left": 0}
+
+
+def test_a_real_effusion_is_drawn_where_the_experts_drew_it(shared_data):
+    result = CovidScreenLib.analyze(shared_data / "new_chests/lung1_024.nii.gz")
+    theirs = sitk.GetArrayFromImage(sitk.ReadImage(shared_data / "new_chests/effusions/lung1_024.nii.gz")) > 0
+    assert dice(result.other_findings == 1, theirs) > 0.75
+    assert [nodule["lung"] for nodule in result.nodules] == ["right"]
 
 
 def test_covid_is_not_nor_and_a_stomach_is_not_consolidation(shared_data, chest):
@@ -120,13 +144,13 @@ def test_a_real_chest_turned_by_a_quarter_says_so(chest):
 
 def test_a_shallow_breath_is_not_taken_for_extensive_disease(shared_data):
     result = CovidScreenLib.analyze(shared_data / "whole_chests" / "lung1_003.nii.gz")
-    assert result.grade == "MiNCP" and result.involvement_percent["total"] < 7
+    assert result.grade in ("NOR", "MiNCP") and result.involvement_percent["total"] < 3
 
 
 @pytest.fixture(scope="module")
 def hard(shared_data):
     case = next(case for case in find_cases(shared_data / "chests") if case.name == "normal_001")
-    return {subject.variant: subject for subject in hard_cases(next(subjects_of(case)))}
+    return {subject.variant or subject.perturbation: subject for subject in hard_cases(next(subjects_of(case)))}
 
 
 @BOTH
@@ -148,3 +172,19 @@ def test_an_effusion_is_reported_and_is_not_opacity(hard, methods):
     assert result.effusion_ml == {"right": pytest.approx(subject.effusion_ml, rel=0.3), "left": 0}
     assert any("Pleural effusion" in warning for warning in result.warnings)
     assert result.involvement_percent["right"] < 1.5
+
+
+@pytest.mark.parametrize("given_lungs", [False, True])
+def test_pleural_air_is_measured_and_is_no_emphysema(hard, given_lungs):
+    subject = hard["pleural air"]
+    grid, whole_lungs = subject.scan.grid, hard["bulla"].lungs
+    result = CovidScreenLib.analyze(grid.image(subject.scan.hu), lungs=grid.image(whole_lungs) if given_lungs else None)
+    assert sum(result.pneumothorax_ml.values()) == pytest.approx(subject.air_ml, rel=0.3)
+    assert result.grade == "NOR" and result.density["total"]["below_950_percent"] < 1.5
+
+
+def test_a_bulla_is_lung(hard):
+    subject = hard["bulla"]
+    result = CovidScreenLib.analyze(subject.scan.grid.image(subject.scan.hu))
+    assert sum(result.pneumothorax_ml.values()) == 0
+    assert np.mean(result.lungs[(subject.lungs > 0) & (subject.scan.hu < -970)] > 0) > 0.95
