@@ -19,7 +19,7 @@ from Testing.slicer_harness.user import User
 LAPTOP = 1366, 708
 """A 1366 x 768 screen, less a title bar and a task bar."""
 PANEL_WIDTH = 455
-SETTLING_SECONDS = 0.3
+SETTLING_ROUNDS = 30
 """The window system answers a change of size or focus in its own time."""
 
 
@@ -82,8 +82,7 @@ class MainWindow:
         return self._dock.width
 
     def settle(self):
-        deadline = time.monotonic() + SETTLING_SECONDS
-        while time.monotonic() < deadline:
+        for _ in range(SETTLING_ROUNDS):
             slicer.app.processEvents()
             time.sleep(0.01)
 
@@ -99,6 +98,8 @@ class MainWindow:
             )
 
     def save_picture(self, path):
+        self.settle()
+        slicer.util.forceRenderAllViews()
         self.settle()
         assert self._window.grab().save(os.fspath(path))
 

@@ -28,8 +28,8 @@ def test_the_self_test_passes_in_a_bare_slicer_as_ctest_runs_it(app):
     CHILD.stop()
     app.packages.keep_only_bundled()
     code = f"import slicer.testing; slicer.testing.runUnitTest([{str(MODULE.parent)!r}], 'CovidScreen')"
-    command = [slicer.app.launcherExecutableFilePath, "--no-splash", "--testing"]
+    command = [slicer.app.launcherExecutableFilePath or slicer.app.applicationFilePath(), "--no-splash", "--testing"]
     command += ["--additional-module-paths", MODULE.parent, "--python-code", code]
     run = subprocess.run(command, env=slicer.util.startupEnvironment(), capture_output=True, text=True)
     printed = run.stdout + run.stderr
-    assert (run.returncode, "Ran 1 test" in printed) == (0, True), printed
+    assert (run.returncode, "test_phantom_gets_its_known" in printed) == (0, True), printed
