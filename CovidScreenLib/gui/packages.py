@@ -56,9 +56,13 @@ def ensure_for_job() -> None:
     missing = [requirement for requirement in _requirements_here() if not slicer.packaging.pip_check(requirement)]
     if missing:
         with _installing("The Python packages that CovidScreen needs", missing) as constraints:
-            # Slicer's own offer to restart quits without saving. The child process loads the new packages without one.
             slicer.packaging.pip_ensure(
-                missing, constraints=constraints, requester=REQUESTER, prompt_restart=False, skip_in_testing=False
+                missing,
+                constraints=constraints,
+                requester=REQUESTER,
+                prompt_install=not slicer.app.testingEnabled(),  # Under --testing, Slicer declines its own question.
+                prompt_restart=False,  # It would quit without saving, and the child process needs no restart.
+                skip_in_testing=False,
             )
 
 

@@ -26,7 +26,7 @@ class User:
 
     def answer(self, text, windowTitle=None, detailedText=None):
         if slicer.app.testingEnabled():
-            return True
+            return False  # As Slicer 5.12 does, though its documentation says True.
         self.questions.append(_as_drawn(text))
         return self.answers.pop(0)
 
