@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 import slicer
 
 from CovidScreenLib.gui.panel.result import show_findings
 from CovidScreenLib.gui.scene.volumes import box_around
 from Testing.gui.driver import cut_off
-from Testing.gui.scenes import true_result
+from Testing.gui.scenes import add_image, phantom, true_result
 from Testing.gui.screen import picture_of, three_d_view
 
 pytestmark = pytest.mark.desktop
@@ -60,3 +61,13 @@ def test_the_3d_view_is_filled_by_the_lungs(panel, logic):
         (1, 2)
     )  # The background is a gradient from row to row.
     assert (rows[0], rows[-1], rows.mean() > 0.6) == (False, False, True)
+
+
+def test_lungs_far_from_the_origin_stand_upright_in_the_3d_view(panel):
+    image = sitk.Image(phantom().image)
+    image.SetOrigin(np.add(image.GetOrigin(), (150, -150, -400)).tolist())
+    add_image(image)
+    segments = panel.analyze().segmentation.GetSegmentation()
+    panel.app.wait_until(lambda: segments.ContainsRepresentation("Closed surface"))
+    camera = three_d_view().renderWindow().GetRenderers().GetFirstRenderer().GetActiveCamera()
+    assert camera.GetViewUp() == pytest.approx((0, 0, 1), abs=0.001)

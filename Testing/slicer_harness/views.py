@@ -84,6 +84,7 @@ class ThreeDView(_View):
         """The camera turns, and stays where it is."""
         bounds = np.reshape(self.renderer.ComputeVisiblePropBounds(), (3, 2))
         self.renderer.GetActiveCamera().SetFocalPoint(bounds.mean(1))
+        self.renderer.GetActiveCamera().OrthogonalizeViewUp()
 
 
 class LayoutManager:

@@ -95,9 +95,10 @@ def frame_in_3d(segmentation: Node) -> None:
         view = layouts.threeDWidget(index).threeDView()
         renderer = view.renderWindow().GetRenderers().GetFirstRenderer()
         camera = renderer.GetActiveCamera()
-        towards_the_user = camera.GetViewPlaneNormal()
+        towards_the_user, up = camera.GetViewPlaneNormal(), camera.GetViewUp()
         view.resetFocalPoint()  # It brings Slicer's box and letters along, but turns the camera.
         camera.SetPosition(np.add(camera.GetFocalPoint(), towards_the_user))
+        camera.SetViewUp(up)
         renderer.ResetCameraScreenSpace(*volumes.box_around(segmentation).ravel(), FILLED_IN_3D)
         renderer.ResetCameraClippingRange()
 
