@@ -12,10 +12,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from CovidScreenLib.core.notices import Audience, Refusal
+from CovidScreenLib.core.progress import Progress
 from CovidScreenLib.gui.protocol.mailbox import MESSAGE_PREFIX, Answered, JobOrder, Mailbox, Progressed, Refused, Reply
 
 ORDER_POLL_SECONDS = 0.03
 HEARTBEAT_SECONDS = 0.25
+PROGRESS_SECONDS = 0.1
+"""Slicer reads our output no more often, and draws its whole window again for each move of the bar."""
 _printing = threading.Lock()
 
 
@@ -34,6 +37,18 @@ def _exit_when_unwanted(mailbox: Mailbox) -> None:
     os._exit(0)
 
 
+def _progress_to(send: Callable[[Reply], None]) -> Progress:
+    last_step, due = "", 0.0
+
+    def progress(share: float, step: str) -> None:
+        nonlocal last_step, due
+        if step != last_step or time.monotonic() >= due:
+            last_step, due = step, time.monotonic() + PROGRESS_SECONDS
+            send(Progressed(share, step))
+
+    return progress
+
+
 def _answer_order(mailbox: Mailbox, send: Callable[[Reply], None]) -> Answered:
     text = mailbox.order.read_text("ascii")
     mailbox.order.unlink()
@@ -42,7 +57,7 @@ def _answer_order(mailbox: Mailbox, send: Callable[[Reply], None]) -> Answered:
     order: JobOrder = mailbox.unpack(text)
     os.chdir(order.working_folder)
     try:
-        return Answered(answer(order.request, lambda share, step: send(Progressed(share, step))))
+        return Answered(answer(order.request, _progress_to(send)))
     finally:
         mailbox.discard_attachments()
 

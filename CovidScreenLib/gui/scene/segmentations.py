@@ -31,7 +31,10 @@ def clear(node: Node, volume: Node) -> None:
     """Leave `node` empty, with the volume's grid and transform."""
     node.CreateDefaultDisplayNodes()
     node.RemoveClosedSurfaceRepresentation()
-    node.GetSegmentation().RemoveAllSegments()
+    segmentation = node.GetSegmentation()
+    for id_ in segmentation.GetSegmentIDs():  # Or Slicer would first copy each out of the labelmap that they share.
+        segmentation.GetSegment(id_).RemoveAllRepresentations()
+    segmentation.RemoveAllSegments()
     node.SetReferenceImageGeometryParameterFromVolumeNode(volume)
     node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
 
