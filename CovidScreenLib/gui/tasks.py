@@ -71,7 +71,8 @@ class Task:
     def _advance(self, answer: Any, refusal: Refusal | None = None) -> None:
         self._awaits_child = False
         try:
-            question = self._steps.throw(refusal) if refusal else self._steps.send(answer)
+            with slicer.util.RenderBlocker():  # Or Slicer draws its views again after each segment.
+                question = self._steps.throw(refusal) if refusal else self._steps.send(answer)
             packages.ensure_for_job()
             CHILD.send(question.request, self._on_reply)
         except StopIteration as finished:

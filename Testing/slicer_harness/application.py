@@ -76,6 +76,11 @@ class Application(BaseApplication):
     def processEvents(self):
         self._qt.processEvents()
 
+    def pauseRender(self):
+        """The harness's views are drawn only when a test looks at them."""
+
+    resumeRender = pauseRender
+
     def testingEnabled(self):
         return False
 

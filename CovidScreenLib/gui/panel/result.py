@@ -98,9 +98,10 @@ class ResultSection:
 
     def _show_in_3d(self, drawing: Drawing, wanted: bool) -> None:
         if drawing.volume is patient.on_screen() and slicer.mrmlScene.IsNodePresent(drawing.segmentation):
-            views.show_in_3d(drawing.segmentation, wanted)
-            if wanted and drawing.segmentation is not self._in_3d:
-                views.frame_in_3d(drawing.segmentation)
+            with slicer.util.RenderBlocker():
+                views.show_in_3d(drawing.segmentation, wanted)
+                if wanted and drawing.segmentation is not self._in_3d:
+                    views.frame_in_3d(drawing.segmentation)
             self._in_3d = drawing.segmentation
 
     def _toggle_overlays(self) -> None:
