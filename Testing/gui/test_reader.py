@@ -52,6 +52,15 @@ def test_an_opacity_is_deleted_by_a_click_or_under_the_pointer_and_undo_leaves_n
     assert (result.holds_edits(), panel.ui.staleLabel.visible, panel.ui.undoButton.enabled) == (False, False, False)
 
 
+def test_the_buttons_stay_under_the_pointer_while_a_correction_is_measured(panel, logic):
+    true_result(logic)
+    panel.press("deleteOpacityButton")
+    panel.widget.panel.refresh()
+    assert (panel.ui.progressBox.visible, panel.ui.gradeLabel.enabled) == (True, False)
+    assert not panel.ui.staleBox.visible
+    panel.wait()
+
+
 def test_a_clicked_region_becomes_a_nodule_that_is_drawn_listed_and_can_be_pneumonia_again(panel, logic, tmp_path):
     result, crosshair = true_result(logic), slicer.mrmlScene.GetFirstNodeByClass("vtkMRMLCrosshairNode")
     before, place = result.findings, np.multiply(result.findings.lesions[1]["position_lps_mm"], TO_RAS)

@@ -78,7 +78,9 @@ class ResultSection:
         ui.attentionCheckBox.visible = bool(findings.probabilities)
         changed = "CT has" if drawing.volume_has_changed() else drawing.masks_have_changed() and "segments have"
         say(ui.staleLabel, f"The {changed} changed since this result." if changed else "")
-        ui.staleBox.visible, ui.gradeLabel.enabled = bool(changed), not changed
+        ui.gradeLabel.enabled = not changed
+        if session.idle or not changed:  # It would push the buttons down for as long as a correction is measured.
+            ui.staleBox.visible = bool(changed)
         if session.idle:
             self._show_overlays(drawing)
 
