@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from CovidScreenLib.core.threads import in_slabs
 from CovidScreenLib.core.vocabulary import PIXEL_MM, Mask, Spacing
 from CovidScreenLib.segmentation import morphology
 from CovidScreenLib.segmentation.anatomy import POSSIBLE
@@ -20,6 +21,8 @@ LEAST_AIR_CONTRAST_HU = 50
 """Free air is this much darker than the patient's lung, emphysema and all."""
 FARTHEST_SPREAD_MM = 45
 """From where the network sees free air to the end of that space: the radius of a giant bulla."""
+SICKLE_MM = 6
+"""Thicker air outlasts the smoothing and the opening by which lung with its vessels is told from free air."""
 MOST_BALLS_IN_A_BULLA = 5
 """A bulla holds one to four times the largest ball that fits in it. A pneumothorax is a shell, and holds many."""
 
@@ -28,33 +31,37 @@ def effusion_of(
     probability: NDArray, lung: NDArray, hu: NDArray, priors: tuple[NDArray, NDArray], spacing: Spacing
 ) -> NDArray:
     """`priors` are the anatomy network's, for lung and for effusion. What it overrules is added to `lung` in place."""
-    of_lung, of_fluid = priors
-    dense = morphology.opening((lung > 0.5) & (hu > NON_AERATED_ABOVE_HU), THICKEST_VESSEL_MM / PIXEL_MM)
-    beside_dense_lung = morphology.dilate(dense, BESIDE_DENSE_LUNG_MM / PIXEL_MM)
-    overruled = (of_lung > SURELY_LUNG) | (beside_dense_lung & (of_lung > of_fluid))
-    np.minimum(lung + probability * (overruled & (of_lung > POSSIBLE)), 1, out=lung)
-    fluid = probability * ~overruled
+    fluid = np.empty(lung.shape, np.float32)
+
+    def overrule(slab: slice) -> None:
+        of_lung, of_fluid = (prior[slab] for prior in priors)
+        overruled = of_lung > SURELY_LUNG
+        non_aerated = (lung[slab] > 0.5) & (hu[slab] > NON_AERATED_ABOVE_HU)
+        if (dense := morphology.opening(non_aerated, THICKEST_VESSEL_MM / PIXEL_MM)).any():
+            overruled |= morphology.dilate(dense, BESIDE_DENSE_LUNG_MM / PIXEL_MM) & (of_lung > of_fluid)
+        lung[slab] = np.minimum(lung[slab] + probability[slab] * (overruled & (of_lung > POSSIBLE)), 1)
+        fluid[slab] = probability[slab] * ~overruled
+
+    in_slabs(overrule, len(lung))
     likely = fluid > 0.5
-    return np.where(likely & ~_large(likely, SMALLEST_EFFUSION_ML, spacing), 0, fluid)
+    fluid[likely & ~_large(likely, SMALLEST_EFFUSION_ML, spacing)] = 0
+    return fluid
 
 
-def pleural_air_of(probability: NDArray, lung: NDArray, hu: NDArray, spacing: Spacing) -> NDArray:
+def pleural_air_of(probability: NDArray, lung: NDArray, hu: NDArray, spacing: Spacing) -> Mask:
     """The network finds free air, the image gives its edge, and its shape tells a pneumothorax from a bulla.
 
     `lung` is changed in place: it gains the bullae, and loses the pneumothoraces.
     """
-    seen, space = _large(probability > 0.5, SMALLEST_PLEURAL_AIR_ML, spacing), np.minimum(lung + probability, 1)
-    air = np.zeros(lung.shape, bool)
+    seen, air = _large(probability > 0.5, SMALLEST_PLEURAL_AIR_ML, spacing), np.zeros(lung.shape, bool)
+    space = np.minimum(np.add(lung, probability, out=lung), 1, out=lung)
     if seen.any():
         box = morphology.bounding_box(space > 0.5)
-        pockets = scipy.ndimage.label(_free_air(seen[box], space[box] > 0.5, hu[box]))[0]
-        for number, own in enumerate(scipy.ndimage.find_objects(pockets), 1):
-            pocket = pockets[own] == number
-            air[box][own] |= pocket & _is_pneumothorax(pocket, spacing)
+        air[box] = _pneumothoraces(seen[box], space[box] > 0.5, hu[box], spacing)
         # Its edge takes in the blur at the chest wall and the pleural line.
         air = morphology.dilate(air, 1.5) & (space > 0.5)
-    lung[:] = space * ~air
-    return air.astype(np.float32)
+        lung[air] = 0
+    return air
 
 
 def _large(mask: Mask, smallest_ml: float, spacing: Spacing) -> Mask:
@@ -65,15 +72,22 @@ def _large(mask: Mask, smallest_ml: float, spacing: Spacing) -> Mask:
     return (morphology.count_by_region(components, mask) >= fewest)[components]
 
 
-def _free_air(seen: Mask, space: Mask, hu: NDArray) -> Mask:
+def _pneumothoraces(seen: Mask, space: Mask, hu: NDArray, spacing: Spacing) -> Mask:
     """What joins the air that was `seen`, and is nearer to its density than to the lung's."""
     rest = space & ~seen
     air_hu, lung_hu = np.median(hu[seen]), np.median(hu[rest]) if rest.any() else 0
     if lung_hu - air_hu < LEAST_AIR_CONTRAST_HU:
         return np.zeros_like(seen)
-    dark = space & (scipy.ndimage.uniform_filter(hu, (1, 3, 3)) < (2 * air_hu + min(lung_hu, -800)) / 3)
-    dark = morphology.opening(dark, 1.5)
-    return scipy.ndimage.binary_dilation(seen & dark, iterations=round(FARTHEST_SPREAD_MM / PIXEL_MM), mask=dark)
+    darker_than_hu, reach = (2 * air_hu + min(lung_hu, -800)) / 3, round(FARTHEST_SPREAD_MM / PIXEL_MM)
+    dark = morphology.opening(space & (scipy.ndimage.uniform_filter(hu, (1, 3, 3)) < darker_than_hu), 1.5)
+    pockets = scipy.ndimage.label(scipy.ndimage.binary_dilation(seen & dark, iterations=reach, mask=dark))[0]
+    air = np.zeros_like(seen)
+    for number, box in enumerate(scipy.ndimage.find_objects(pockets), 1):
+        pocket = pockets[box] == number
+        air[box] |= pocket & _is_pneumothorax(pocket, spacing)
+    # It ends in a sickle along the pleura, which is too thin to survive the smoothing.
+    sickles = space & ~morphology.erode(space, SICKLE_MM / PIXEL_MM) & (hu < darker_than_hu)
+    return scipy.ndimage.binary_dilation(air, np.ones((3, 3, 3)), iterations=reach, mask=sickles)
 
 
 def _is_pneumothorax(pocket: Mask, spacing: Spacing) -> bool:
