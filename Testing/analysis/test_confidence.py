@@ -22,7 +22,7 @@ from Testing.phantoms import analyzed, ball, phantom
 SPOT = (20, 30, -80), 9
 
 
-def measured(chest, opacities, confidence=1.0, airless_ml=0.0):
+def measured(chest, opacities, confidence=1.0, non_aerated_ml=0.0):
     masks = Segmentation(
         lungs=chest.lungs,
         opacities=opacities.astype(np.uint8),
@@ -30,7 +30,7 @@ def measured(chest, opacities, confidence=1.0, airless_ml=0.0):
         confidence_at=lambda voxels: np.full(len(voxels), confidence),
         may_miss_haze=True,
         other_findings=np.zeros_like(chest.lungs),
-        other_ml={OtherFinding.POSSIBLE_LUNG: {Side.RIGHT: airless_ml, Side.LEFT: 0}},
+        other_ml={OtherFinding.POSSIBLE_LUNG: {Side.RIGHT: non_aerated_ml, Side.LEFT: 0}},
         orientation_flags=(),
         continuity=Continuity.VOLUME,
         warnings=[],
@@ -67,13 +67,13 @@ def test_a_large_doubtful_opacity_is_never_nor():
 
 
 @pytest.mark.parametrize(
-    ("percent", "airless_ml", "grade"),
+    ("percent", "non_aerated_ml", "grade"),
     [(0, 20, "NOR"), (0, 300, None), (12, 300, "MiNCP"), (22, 300, None), (45, 500, None), (60, 900, "SeNCP")],
 )
-def test_lung_that_may_be_airless_withholds_the_grade_only_if_it_would_raise_it(percent, airless_ml, grade):
-    result = measured(phantom(percent, 0), phantom(percent, 0).opacities, airless_ml=airless_ml)
+def test_lung_that_may_be_non_aerated_withholds_the_grade_only_if_it_would_raise_it(percent, non_aerated_ml, grade):
+    result = measured(phantom(percent, 0), phantom(percent, 0).opacities, non_aerated_ml=non_aerated_ml)
     assert result.grade == grade
-    assert grade or f"{airless_ml} mL beside the right lung" in result.not_graded_because
+    assert grade or f"{non_aerated_ml} mL beside the right lung" in result.not_graded_because
 
 
 @pytest.mark.parametrize(("percent", "grade"), [(0, None), (30, None), (60, "SeNCP")])

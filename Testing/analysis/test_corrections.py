@@ -120,7 +120,7 @@ def test_painted_findings_take_from_lung_and_opacity_and_are_measured_and_saved(
     lump = ball(CHEST, (20, 30, -80), 17)
     other[fluid], other[air], other[lump] = OtherFinding.EFFUSION, OtherFinding.PLEURAL_AIR, OtherFinding.NODULE
     now = given.correct(other_findings=other)
-    assert (given.pneumothorax_ml, given.nodules, given.effusion_ml) == (None, None, {"right": 0, "left": 0})
+    assert given.nodules is None and given.pneumothorax_ml == given.effusion_ml == {"right": 0, "left": 0}
     assert now.effusion_ml == {"right": 0, "left": round(fluid.sum() * VOXEL_ML)}
     assert now.pneumothorax_ml == {"right": 0, "left": round(air.sum() * VOXEL_ML)}
     assert np.array_equal(now.lungs, given.lungs * ~(fluid | air))

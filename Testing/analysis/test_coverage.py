@@ -105,7 +105,7 @@ def test_slices_far_apart_are_named(every, thickness_mm, graded, warned):
     assert found.not_graded_because is None if graded else "only every 20 mm" in found.not_graded_because
 
 
-def test_an_airless_lung_is_not_graded_even_if_it_is_outlined():
+def test_a_non_aerated_lung_is_not_graded_even_if_it_is_outlined():
     chest = filled(phantom(), phantom().lungs == 2, 30, still_lung=True)
     assert "left lung holds almost no air" in coverage(chest).not_graded_because
 

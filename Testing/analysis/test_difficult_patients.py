@@ -139,7 +139,7 @@ def test_a_blank_slice_counts_as_missing(methods, value):
     assert any("1 slice is blank" in warning for warning in result.warnings)
 
 
-def test_airless_lower_lobes_are_consolidation_or_there_is_no_grade(methods):
+def test_non_aerated_lower_lobes_are_consolidation_or_there_is_no_grade(methods):
     healthy = phantom(0, 0)
     z, y, _ = positions_mm(healthy)
     lobes = (healthy.lungs > 0) & (0.8 * y - 0.6 * z > 22)

@@ -54,7 +54,7 @@ def test_what_is_not_a_whole_chest_is_never_graded(chest, name, methods):
         ("chests/normal_001", 0),
         ("chests/nodule_lidc0001", 1),
         ("whole_chests/tcga_a4ma", 0),
-        ("new_chests/lctsc_002", 0),
+        ("new_chests/lctsc_002", 1),
     ],
 )
 def test_the_default_method_calls_real_chests_without_pneumonia_nor(shared_data, scan, nodules):
@@ -155,13 +155,13 @@ def hard(shared_data):
 
 @BOTH
 @pytest.mark.parametrize("variant", ["lower lobes", "right base, enhanced", "+200 HU"])
-def test_airless_or_hazy_lung_never_lowers_the_grade(hard, variant, methods):
+def test_non_aerated_or_hazy_lung_never_lowers_the_grade(hard, variant, methods):
     subject = hard[variant]
     true_percent = max(100 * np.mean(subject.opacities[subject.lungs == side] > 0) for side in (1, 2))
     result = CovidScreenLib.analyze(subject.scan.grid.image(subject.scan.hu), **methods)
     assert result.grade in (grade_of(true_percent, True), None)
     assert not any("swapped" in warning for warning in result.warnings)
-    if methods is LEARNED and subject.perturbation is Perturbation.AIRLESS:
+    if methods is LEARNED and subject.perturbation is Perturbation.NON_AERATED:
         assert max(result.involvement_percent.values()) == pytest.approx(true_percent, abs=8)
 
 

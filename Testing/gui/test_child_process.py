@@ -169,7 +169,7 @@ def test_a_python_with_slicer_s_packages_and_no_torch(slicer_s_own_python, panel
     expected = json_of("models/probabilities.json")["slices"]
     classified = logic.classify(logic.load(CHEST), STORED / "models/slices.safetensors")
     assert classified["probabilities"] == pytest.approx(expected, abs=0.005)
-    assert "no Grad-CAM" in classified["warnings"][0]
+    assert "no heat map" in classified["warnings"][0]
     shipped = logic.classify(add_image(phantom().image[:, :, 24:25]))
     assert (list(shipped["probabilities"]), shipped["warnings"]) == (["normal", "opacity"], [])
 

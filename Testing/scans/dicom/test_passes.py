@@ -104,7 +104,7 @@ def test_either_of_two_phases_can_be_chosen_as_the_warning_says(told_by, tmp_pat
     for wanted in (offered, "2:2"):
         second = read_scan(tmp_path, wanted)
         np.testing.assert_array_equal(second.hu, PHANTOM.hu + 9)
-        assert (second.source.description, second.warnings) == ('DICOM series 2:2 "Chest", 30 slices', ())
+        assert (second.source.description, second.warnings) == ("DICOM series 2:2, 30 slices", ())
     assert_is_phantom(read_scan(tmp_path, f"{SERIES}:1"))
 
 
