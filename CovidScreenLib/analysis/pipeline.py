@@ -134,6 +134,7 @@ def _count(inputs: Inputs, found: Segmentation) -> _Counts:
         upright = partial(np.flip, axis=upright_axes(found.orientation_flags))
         regions = pool.submit(measure_regions, upright(scan.hu), upright(lungs), upright(opacities), scan.spacing)
         components = pool.submit(find_components, opacities, scan.grid)
+        pool.submit(lambda: scan.fingerprint)  # Cached for the result's provenance.
         division = dividing.result()
         histogram = pool.submit(count_densities, scan, found, division.labels, warnings)
     opinion = grading.result() if grading else None

@@ -211,6 +211,6 @@ def _spcnn(slices: LungSlices, called: list[int]) -> NDArray:
     mask = np.zeros(slices.chest.scan.hu.shape, np.uint8)
     if called:
         chest, share = slices.chest, slices.share
-        lungs = Lungs(chest.with_sides(chest.volume.enlarge(share), share), share, share)
+        lungs = Lungs(chest.with_sides(share), share, share)
         mask[called] = Spcnn().opacities(chest, lungs).labels[called]
     return mask

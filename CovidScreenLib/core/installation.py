@@ -5,7 +5,7 @@ from pathlib import Path
 
 from CovidScreenLib.core.notices import Refusal
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 
 
 _PACKAGE = Path(__file__).resolve().parents[1]

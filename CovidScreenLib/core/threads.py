@@ -8,6 +8,8 @@ from typing import TypeVar
 
 MOST_THREADS = 8
 """More would mostly wait for Python's lock, each holding memory of its own."""
+SLICES_A_SLAB = 8
+"""So few stay in a core's cache from one step to the next, and their scratch arrays reuse each other's memory."""
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
@@ -31,6 +33,12 @@ def side_by_side(work: Callable[[Item], Answer], items: Iterable[Item]) -> Itera
         return
     with threads() as pool:
         yield from pool.map(work, items)
+
+
+def in_slabs(work: Callable[[slice], Answer], slices: int) -> list[Answer]:
+    """For work that takes each slice of a volume by itself."""
+    starts = range(0, slices, SLICES_A_SLAB)
+    return list(side_by_side(work, (slice(start, min(start + SLICES_A_SLAB, slices)) for start in starts)))
 
 
 @contextmanager

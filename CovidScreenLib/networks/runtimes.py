@@ -34,7 +34,7 @@ def loaded(model: ModelFile, device: str, part: Network | None = None) -> Callab
         from CovidScreenLib.networks.torch_runtime import in_torch
 
         return in_torch(model, device, part)
-    threads = 1 if part else usable_cores()  # Slices run side by side instead, as do a chest and its mirror image.
+    threads = 1 if part is Network.OPACITY else usable_cores()  # Slices run side by side instead.
     with model.refusing_misfits():
         return start_session(graph_of(model, part), threads, keeps_memory=part is Network.OPACITY)
 

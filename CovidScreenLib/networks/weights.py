@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from torch import nn
 
 FORMAT = 3
-"""2 named the segmenter's networks and their inputs. 3 lists a segmenter's images by fingerprint, and not by name."""
+"""2 named the segmenter's networks and their inputs. 3 lists a segmenter's images by fingerprint, and not by name,
+and gives the compact 3D-CNN its trust in the segmenter's confidence."""
 METADATA_KEY = "covidscreen"
 Module = TypeVar("Module", bound="nn.Module")
 
@@ -112,6 +113,8 @@ def _parsed(path: Path, sha256: str) -> ModelFile:
         raise Refusal("damaged_model", "{model} is damaged: its weights are not all finite numbers.", model=path)
     if kind == "segmenter" and header["format"] == 1:
         settings, tensors = _segmenter_from_format_1(settings, tensors)
+    if kind == "grader" and header["format"] == 2:
+        tensors = _grader_from_format_2(settings, tensors)
     return ModelFile(path, kind, settings, provenance, tensors, sha256)
 
 
@@ -144,6 +147,14 @@ def _segmenter_from_format_1(
     outputs = ["lung", "opacity if lung", "consolidation if opacity"]
     networks = {"opacity": {"widths": settings.get("widths"), "inputs": ["hu"], "outputs": outputs}}
     return settings | {"networks": networks}, {f"opacity.{name}": array for name, array in tensors.items()}
+
+
+def _grader_from_format_2(settings: dict[str, Any], tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """With no trust, the compact network answers as it did."""
+    own = settings.get("input", {})
+    if own.get("layout") == "lungs in context" and own.get("opacity_mask"):
+        return tensors | {"base.trust": np.zeros(2, np.float32)}
+    return tensors
 
 
 def _checksum(header: dict[str, Any], tensors: dict[str, np.ndarray]) -> str:

@@ -98,11 +98,14 @@ class WorkingVolume:
         """The nearest label at each of the scan's voxels that is `within`, and 0 at the rest."""
         enlarged = np.zeros(self.scan_shape, np.uint8)
         from_rows, from_columns = map(_nearest_of_each, labels.shape[1:], self.scan_shape[1:])
-        for number, z in enumerate(self.levels):
+
+        def fill(z: int) -> None:
             if within[z].any():
                 rows, columns = _span(within[z].any(1)), _span(within[z].any(0))
-                nearest = labels[number // self.merged].take(from_columns[columns], 1)[from_rows[rows]]
+                nearest = labels[(z - self.levels.start) // self.merged].take(from_columns[columns], 1)[from_rows[rows]]
                 enlarged[z, rows, columns] = nearest * within[z, rows, columns]
+
+        list(side_by_side(fill, self.levels))
         return enlarged
 
     def nearest(self, scan_indices: NDArray) -> tuple[NDArray, ...]:

@@ -73,9 +73,11 @@ def side_map(hu: NDArray, lung: Mask, body: Mask) -> Labels:
     centre = midline(body, lung)
     slices, rows, _ = bounding_box(lung)
     columns = np.arange(hu.shape[2], dtype=np.float32)
-    airiness = np.clip((JUNCTION_LINE_HU - hu[slices, rows]) / 400, 0.3, 1)
-    detour = ((columns - np.float32(centre)) * (PIXEL_MM / DETOUR_MM)) ** 2
-    seam = _cheapest_paths(lung[slices, rows] * airiness + detour)
+    cost = (JUNCTION_LINE_HU - hu[slices, rows]) / np.float32(400)
+    np.clip(cost, 0.3, 1, out=cost)
+    cost *= lung[slices, rows]
+    cost += ((columns - np.float32(centre)) * (PIXEL_MM / DETOUR_MM)) ** 2
+    seam = _cheapest_paths(cost)
     seam = np.pad(seam, ((slices.start, hu.shape[0] - slices.stop), (rows.start, hu.shape[1] - rows.stop)), "edge")
     return (columns > seam[..., None]) + np.uint8(Side.RIGHT)
 

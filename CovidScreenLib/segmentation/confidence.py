@@ -36,7 +36,8 @@ def evidence_of(probability: NDArray, lung_probability: NDArray, volume: Working
     lung = lung_probability > 0.5
     opaque = lung & (probability > 0.5)
     components, count = scipy.ndimage.label(opaque)
-    numbers, hu = components[opaque] - 1, volume.hu[opaque]
+    marked = np.flatnonzero(opaque)
+    numbers, hu = components.take(marked) - 1, volume.hu.take(marked)
     sizes = np.bincount(numbers, minlength=count)
 
     def means(values: NDArray) -> NDArray:
@@ -46,8 +47,7 @@ def evidence_of(probability: NDArray, lung_probability: NDArray, volume: Working
     contrast = np.maximum(means(np.minimum(hu, HAZE_UP_TO_HU)) - lung_hu, LEAST_CONTRAST_HU)
     # Solid tissue is surely opaque if it is lung, so there the question is whether it is lung.
     solid = hu > SOLID_ABOVE_HU
-    log_odds = means(
-        scipy.special.logit(np.minimum(probability[opaque] * np.where(solid, lung_probability[opaque], 1), SUREST))
-    )
+    of_opaque_lung = probability.take(marked) * np.where(solid, lung_probability.take(marked), 1)
+    log_odds = means(scipy.special.logit(np.minimum(of_opaque_lung, SUREST)))
     columns = np.log(sizes * volume.voxel_ml), log_odds, np.log(contrast / 100), means(solid)
     return components, np.column_stack(columns)

@@ -32,7 +32,7 @@ class GivenLungs:
         """Tools number the lungs in many ways, so geometry names the sides. A two-label mask keeps its own border."""
         lung = self.labels > 0
         share = chest.volume.share_of(lung)
-        sides = chest.with_sides(lung, share)
+        sides = chest.with_sides(share, lung)
         values = np.flatnonzero(np.bincount(self.labels[lung]))
         if len(values) == len(Side):
             on_right = [np.mean(sides[self.labels == value] == Side.RIGHT) for value in values]
@@ -98,7 +98,7 @@ class GivenOpacities:
         if outside.any():
             lung = outside | (lungs.labels > 0)
             lungs.share[:] = chest.volume.share_of(lung)
-            lungs.labels[outside] = chest.with_sides(lung, lungs.share)[outside]
+            lungs.labels[outside] = chest.with_sides(lungs.share, lung)[outside]
             volume_ml = np.count_nonzero(outside) * np.prod(chest.scan.spacing) / 1000
             if volume_ml >= 1:
                 sentence = "{volume_ml:.0f} mL of the given opacities lay outside the lung mask, and now count as lung."

@@ -31,7 +31,7 @@ def nodules_apart(
         return probabilities.opacity, None
     opaque = (lung > 0.5) & (probabilities.opacity > 0.5)
     box, nodules = bounding_box(opaque, RIM_VOXELS), np.zeros(lung.shape, np.float32)
-    cores = _solitary(probabilities.nodule[box] * opaque[box], opaque[box], volume)
+    cores = _solitary(probabilities.nodule[box], opaque[box], volume)
     if not cores.any():
         return probabilities.opacity, nodules
     whole = scipy.ndimage.binary_dilation(cores, iterations=RIM_VOXELS, mask=opaque[box])
@@ -42,7 +42,10 @@ def nodules_apart(
 
 
 def _solitary(probability: NDArray, opaque: Mask, volume: WorkingVolume) -> Mask:
-    cores, found = scipy.ndimage.label(probability > 0.5)[0], []
+    likely = (probability > 0.5) & opaque
+    if np.count_nonzero(likely) * volume.voxel_ml < NODULE_ML[0]:
+        return np.zeros_like(opaque)
+    cores, found = scipy.ndimage.label(likely)[0], []
     for number, box in enumerate(scipy.ndimage.find_objects(cores), 1):
         core = cores[box] == number
         is_sized = NODULE_ML[0] <= core.sum() * volume.voxel_ml <= NODULE_ML[1]

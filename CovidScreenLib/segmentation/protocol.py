@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.progress import Progress, silent
+from CovidScreenLib.core.threads import threads
 from CovidScreenLib.core.vocabulary import Labels, Mask, OtherFinding
 from CovidScreenLib.networks.weights import ModelFile
 from CovidScreenLib.scans.scan import Scan
@@ -45,11 +46,16 @@ class Chest:
             return None
         return find_anatomy(self.volume, self.anatomy_model, self.device, self.warnings)
 
-    def with_sides(self, lung: Mask, share: NDArray) -> Labels:
-        """A lung mask on the scan's grid, numbered by `Side`. `share` is the same on the working grid."""
+    def with_sides(self, share: NDArray, lung: Mask | None = None) -> Labels:
+        """Lungs on the working grid, numbered by `Side` on the scan's. `lung` is their mask there, if it is known."""
+        with threads() as pool:
+            sides = pool.submit(self._side_map, share)
+            lung = self.volume.enlarge(share) if lung is None else lung
+        return self.volume.enlarge_labels(sides.result(), lung)
+
+    def _side_map(self, share: NDArray) -> Labels:
         hu, step = self.volume.hu, MIDLINE_SAMPLE_SLICES
-        body = find_body(hu[::step]).repeat(step, 0)[: len(hu)]
-        return self.volume.enlarge_labels(side_map(hu, share > 0.5, body), lung)
+        return side_map(hu, share > 0.5, find_body(hu[::step]).repeat(step, 0)[: len(hu)])
 
 
 @dataclass(frozen=True, eq=False)

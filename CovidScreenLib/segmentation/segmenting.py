@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from CovidScreenLib.core.masks import Masks
 from CovidScreenLib.core.notices import Notice
 from CovidScreenLib.core.progress import Progress, silent
-from CovidScreenLib.core.resampling import strides_of
-from CovidScreenLib.core.threads import one_blas_thread, threads
+from CovidScreenLib.core.resampling import resize, strides_of
+from CovidScreenLib.core.threads import in_slabs, one_blas_thread, threads
 from CovidScreenLib.core.vocabulary import PLEURAL, Labels, OtherFinding, Side
 from CovidScreenLib.networks.segmenter.spec import Output
 from CovidScreenLib.networks.weights import ModelFile
@@ -44,18 +44,22 @@ def uncertainty_of(
     if opacity_probability is None or not (lungs.share > 0.5).any():
         return None
     box = bounding_box(lungs.share > 0.05)
-    share = lungs.share[box]
-    of_opacities = _probability_of_error(opacity_probability[box]) * (share > 0.5)
-    of_lungs = _probability_of_error(share) if lungs.probabilities else None
-    both = of_opacities if of_lungs is None else of_opacities + of_lungs
+    share, opacity = lungs.share[box], opacity_probability[box]
+    both = np.empty(share.shape, np.float32)
+
+    def add_up(slab: slice) -> tuple[float, float]:
+        of_opacities = _probability_of_error(opacity[slab]) * (share[slab] > 0.5)
+        of_lungs = _probability_of_error(share[slab]) * bool(lungs.probabilities)
+        both[slab] = of_opacities + of_lungs
+        return float(of_lungs.sum()), float(of_opacities.sum())
+
+    lung_ml, opacity_ml = (np.sum(in_slabs(add_up, len(both)), 0) * volume.voxel_ml).round(1).tolist()
     position = None
     if both.any():
         index = np.add(_centre_of_most(both, volume), [span.start for span in box])
         position = grid.position(_on_the_scan(index, volume)).round(2).tolist()
     return Uncertainty(
-        lung_ml=None if of_lungs is None else round(float(of_lungs.sum()) * volume.voxel_ml, 1),
-        opacity_ml=round(float(of_opacities.sum()) * volume.voxel_ml, 1),
-        position_lps_mm=position,
+        lung_ml=lung_ml if lungs.probabilities else None, opacity_ml=opacity_ml, position_lps_mm=position
     )
 
 
@@ -66,8 +70,14 @@ def _probability_of_error(probability: NDArray) -> NDArray:
 def _centre_of_most(uncertainty: NDArray, volume: WorkingVolume) -> tuple:
     """A voxel that is uncertain itself. Squares, as one undecided voxel says more than ten that are nearly sure."""
     cube = strides_of(volume.spacing, PLACE_MM)
-    around = scipy.ndimage.uniform_filter(uncertainty**2, cube, mode="constant")
-    return np.unravel_index((around * uncertainty).argmax(), uncertainty.shape)
+    # Cubes that overlap by half find the place, far sooner than a cube around every voxel would.
+    cells = [max(1, 2 * length // side) for length, side in zip(uncertainty.shape, cube, strict=True)]
+    coarse = resize(uncertainty**2, cells)
+    middle = (np.add(np.unravel_index(coarse.argmax(), cells), 0.5) * uncertainty.shape / cells).astype(int)
+    near = tuple(slice(max(0, at - side), at + side + 1) for at, side in zip(middle, cube, strict=True))
+    around = scipy.ndimage.uniform_filter(uncertainty[near] ** 2, cube, mode="constant")
+    index = np.unravel_index((around * uncertainty[near]).argmax(), around.shape)
+    return tuple(np.add(index, [span.start for span in near]))
 
 
 def _on_the_scan(index: NDArray, volume: WorkingVolume) -> NDArray:

@@ -14,7 +14,7 @@ from CovidScreenLib.training.engine.run import models_in
 from CovidScreenLib.training.simulation.hard_cases import coarsened, hard_cases
 
 EVERY_NTH_PICTURE = 4
-AIRLESS_AND_HAZY_HOSTS = ("normal_001", "nodule_lidc0001")
+NON_AERATED_AND_HAZY_HOSTS = ("normal_001", "nodule_lidc0001")
 
 
 def images_of(case):
@@ -22,7 +22,7 @@ def images_of(case):
     if case.healthy:
         subject = next(subjects_of(case))
         for hard in chain([coarsened(subject)], hard_cases(subject)):
-            if hard.perturbation is not Perturbation.COARSENED and case.name not in AIRLESS_AND_HAZY_HOSTS:
+            if hard.perturbation is not Perturbation.COARSENED and case.name not in NON_AERATED_AND_HAZY_HOSTS:
                 return
             if hard.perturbation is Perturbation.EFFUSION:
                 return

@@ -5,7 +5,7 @@ import slicer
 
 from CovidScreenLib.gui.scene.belongings import RECORD
 from Testing.gui.scenes import findings_json, phantom, true_result
-from Testing.released.stored import STORED, STORED_2, lost
+from Testing.released.stored import STORED, STORED_2, STORED_3, lost
 
 
 def test_a_scene_of_the_first_release_opens_whole_and_can_be_worked_on(panel, logic, tmp_path):
@@ -49,11 +49,12 @@ def test_a_nor_of_the_first_release_stays_nor_until_a_reader_paints_more_than_it
         assert (after.grade, after.edited, after.detection_limit_percent) == (grade, True, 0.7)
 
 
-def test_a_corrected_scene_of_format_2_opens_whole_and_keeps_its_figures(panel, logic):
-    assert slicer.mrmlScene.ReadFromMRB(str(STORED_2 / "scene.mrb"), True)
+@pytest.mark.parametrize(("release", "number"), [(STORED_2, 2), (STORED_3, 3)])
+def test_a_corrected_scene_of_a_later_release_opens_whole_and_keeps_its_figures(panel, logic, release, number):
+    assert slicer.mrmlScene.ReadFromMRB(str(release / "scene.mrb"), True)
     panel.app.processEvents()
     stored = json.loads(panel.result.segmentation.GetAttribute(RECORD))["findings"]
-    assert (stored["format"], stored["corrected"]) == (2, ["opacities"])
+    assert (stored["format"], stored["corrected"]) == (number, ["opacities"])
     assert lost(stored, findings_json(panel.result.findings)) == []
     assert not panel.result.masks_have_changed()
     again = findings_json(logic.recompute(panel.volume).findings)

@@ -40,8 +40,21 @@ def test_growing_changes_no_answer(layout, channels, parts):
 def test_the_compact_network_starts_as_the_worse_lungs_grade_whichever_it_is(shares, grade):
     network, batch = Grader(Layout.CONTEXT, len(Channel), 4).eval(), torch.zeros(1, len(Channel), 2, 8, 12, 8)
     batch[0, Channel.LUNG], batch[0, Channel.OPACITY] = 1, torch.tensor(shares).view(2, 1, 1, 1)
+    batch[0, Channel.CONFIDENCE] = 0.9 * batch[0, Channel.OPACITY]
     assert network(batch).argmax() == grade
     torch.testing.assert_close(network(batch), network(batch.flip(2)))
+
+
+def test_the_compact_network_starts_by_trusting_a_small_sure_opacity_above_unsure_haze_or_solid_tissue():
+    def odds_of_nor(voxels, confidence, solid=0):
+        batch = torch.zeros(1, len(Channel), 2, 8, 12, 8)
+        batch[0, Channel.LUNG] = 1
+        batch[0, [Channel.OPACITY, Channel.CONFIDENCE, Channel.SOLID], 0, 0, 0, :voxels] = torch.tensor(
+            [[1], [confidence], [solid]]
+        )
+        return Grader(Layout.CONTEXT, len(Channel), 4).eval()(batch)[0, 0]
+
+    assert odds_of_nor(1, 0.9) < min(odds_of_nor(8, 0.5), odds_of_nor(3, 0.9, solid=1))
 
 
 def test_the_compact_input_keeps_each_lungs_share(phantom):

@@ -1,4 +1,4 @@
-"""What release 0.1.0 and commit 712be70 wrote. Tests that write work on a copy."""
+"""What each release wrote. Tests that write work on a copy."""
 
 import json
 import shutil
@@ -9,11 +9,13 @@ import SimpleITK as sitk
 STORED = Path(__file__).parent / "0.1.0"
 STORED_2 = Path(__file__).parent / "0.1.0-712be70"
 """Its results, comparisons, batch records, scenes and models are of format 2."""
+STORED_3 = Path(__file__).parent / "0.2.0"
+"""Those are of format 3, and a reader's work is a history."""
 CHEST = STORED / "chest.nii.gz"
 
 
 def write_cohort(folder):
-    """The scans of the batch in STORED_2. Each has voxels of its own."""
+    """The scans of the batches in STORED_2 and STORED_3. Each has voxels of its own."""
     (folder / "site").mkdir(parents=True)
     chest = sitk.ReadImage(CHEST)
     for offset_hu, name in enumerate(["accepted", "corrected", "rejected", "lobes"]):

@@ -37,16 +37,16 @@ def test_a_methods_nodule_is_no_pneumonia_and_its_pleural_air_is_no_lung():
 
 def test_tissue_that_withholds_the_grade_is_drawn_until_the_reader_says_what_it_is():
     z, y, _ = positions_mm(CLEAR)
-    airless = (CLEAR.lungs == 1) & (0.8 * y - 0.6 * z > 22)
-    result = analyzed(filled(CLEAR, airless, 35), **UNSUPERVISED)
+    non_aerated = (CLEAR.lungs == 1) & (0.8 * y - 0.6 * z > 22)
+    result = analyzed(filled(CLEAR, non_aerated, 35), **UNSUPERVISED)
     drawn = result.other_findings == OtherFinding.POSSIBLE_LUNG
     assert result.to_dict()["not_graded_notice"]["code"] == "possible_lung"
-    assert dice(drawn, airless) > 0.7 and not result.lungs[drawn].any()
+    assert dice(drawn, non_aerated) > 0.7 and not result.lungs[drawn].any()
     assert sum(result.possible_lung_ml.values()) == pytest.approx(drawn.sum() * VOXEL_ML, abs=1)
 
-    inside = np.argwhere(drawn & airless)
+    inside = np.argwhere(drawn & non_aerated)
     ill = result.relabel(result.scan.grid.position(inside[len(inside) // 2]), "pneumonia")
-    assert ill.grade in ("MoNCP", "SeNCP") and (ill.opacities[drawn & airless] == 2).mean() > 0.95
+    assert ill.grade in ("MoNCP", "SeNCP") and (ill.opacities[drawn & non_aerated] == 2).mean() > 0.95
     denied = result.correct(other_findings=0 * result.other_findings)
     assert denied.correct(opacities=denied.opacities).possible_lung_ml is None
     assert result.correct(opacities=result.opacities).possible_lung_ml is not None

@@ -34,7 +34,7 @@ def test_emphysema_is_no_pleural_air():
     assert np.array_equal(lung > 0.5, INSIDE)
 
 
-def test_fluid_inside_the_anatomys_lung_is_airless_lung_and_a_speck_is_nothing():
+def test_fluid_inside_the_anatomys_lung_is_non_aerated_lung_and_a_speck_is_nothing():
     layer, lobe, speck = INSIDE & (Y > 138), ball(25), ball(8, y=20)
     lung = (INSIDE & ~layer & ~lobe).astype(np.float32)
     hu = np.where(lung, -850, 10)

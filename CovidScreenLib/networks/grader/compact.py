@@ -15,7 +15,9 @@ from CovidScreenLib.networks.grader.spec import (
     MARKS,
     PRIOR_RANGE,
     ROOT_FLOOR,
+    Channel,
     Size,
+    log_weight_of_marks,
     lung_space,
     odds_of_disease,
     prior_of,
@@ -55,6 +57,7 @@ class CompactBase(nn.Module):
         )
         self.merge = _block(3 * width, width, 1)
         self.project = _zeroed(nn.Conv3d(width, 2, 1))
+        self.trust = nn.Parameter(torch.ones(2)) if channels == len(Channel) else None
         self.detection = nn.Parameter(torch.tensor([1.0, 0.0]))
         # Shifts of the grades' own. With two classes they would have no use, which stalls `torchrun`.
         self.boundaries = nn.Parameter(torch.zeros(classes - 2)) if classes > 2 else None
@@ -65,7 +68,10 @@ class CompactBase(nn.Module):
         near = self.blocks[1](here)
         far = functional.interpolate(self.blocks[2](functional.avg_pool3d(near, 2)), scale_factor=2)
         correction, log_weight = self.project(self.merge(torch.cat([here, near, far], 1))).float().split(1, 1)
-        prior = prior_of(volumes.float().split(1, 1)) / (self.space(volumes) + EMPTY)
+        channels = volumes.float().split(1, 1)
+        if self.trust is not None:
+            log_weight = log_weight + log_weight_of_marks(channels, self.trust.unbind())
+        prior = prior_of(channels) / (self.space(volumes) + EMPTY)
         return prior.clamp(*PRIOR_RANGE).logit() + correction, log_weight.clamp(max=LARGEST_LOG_WEIGHT)
 
     def space(self, volumes: torch.Tensor) -> torch.Tensor:

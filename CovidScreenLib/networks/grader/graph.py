@@ -15,9 +15,11 @@ from CovidScreenLib.networks.grader.spec import (
     PRIOR_RANGE,
     ROOT_FLOOR,
     SMALLEST_SHARE,
+    Channel,
     InputSpec,
     Layout,
     Size,
+    log_weight_of_marks,
     lung_space,
     odds_of_disease,
     prior_of,
@@ -58,7 +60,10 @@ def _compact(volumes: Tensor, channels: int, classes: int) -> Tensor:
     maps, space = merged.convolve("base.project"), lung_space(each)
     prior = (prior_of(each) / (space + EMPTY)).clamp(*PRIOR_RANGE)
     diseased = ((prior / (prior * -1 + 1)).then("Log") + maps.channels(0, 1)).then("Sigmoid") * space
-    evidence = diseased * maps.channels(1, 2).then("Clip", None, LARGEST_LOG_WEIGHT).then("Exp")
+    log_weight = maps.channels(1, 2)
+    if channels == len(Channel):
+        log_weight = log_weight + log_weight_of_marks(each, graph.take("base.trust").tolist())
+    evidence = diseased * log_weight.then("Clip", None, LARGEST_LOG_WEIGHT).then("Exp")
     diseased, evidence, space = (field.then("ReduceSum", SPACE, keepdims=0) for field in (diseased, evidence, space))
     share = evidence.then("ReduceSum") / space.clamp(1).then("ReduceSum")
     slope, shift = graph.take("base.detection")

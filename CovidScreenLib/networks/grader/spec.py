@@ -189,6 +189,9 @@ EMPTY, ROOT_FLOOR, LEAST_EVIDENCE, LARGEST_LOG_WEIGHT = 1e-3, 1e-4, 1e-5, 8.0
 """These keep quotients, roots, logarithms and powers finite."""
 PRIOR_RANGE = (0.001, 0.99)
 """Beyond these, no correction could overrule the segmenter."""
+WEIGHT_OF_SURENESS, USUAL_SURENESS, WEIGHT_OF_SOLID = 6.0, 0.8, -1.5
+"""In logarithms. Before training, an opacity with a confidence of 0.9 outweighs ten times as much with 0.5, and
+ground glass outweighs four times as much solid tissue, which is more often a mass or atelectasis."""
 Share = TypeVar("Share", "torch.Tensor", onnx_graph.Tensor)
 
 
@@ -205,6 +208,16 @@ def lung_space(channels: Sequence[Share]) -> Share:
 def prior_of(channels: Sequence[Share]) -> Share:
     """What an untrained network takes for disease: the segmenter's probability, or without it half the haze."""
     return channels[Channel.OPACITY] if len(channels) == len(Channel) else channels[Channel.HAZE] * 0.5
+
+
+def log_weight_of_marks(channels: Sequence[Share], trust: Sequence[Any]) -> Share:
+    """What the segmenter's own sureness is worth as evidence. `trust` is learnt for each term, and begins at 1.
+
+    Without this start, the network weighs a small, sure opacity no higher than as much dependent haze.
+    """
+    opacity = channels[Channel.OPACITY] + 2 * EMPTY
+    sureness, solid_share = ((channels[own] / opacity).clamp(0, 1) for own in (Channel.CONFIDENCE, Channel.SOLID))
+    return (sureness - USUAL_SURENESS) * (trust[0] * WEIGHT_OF_SURENESS) + solid_share * (trust[1] * WEIGHT_OF_SOLID)
 
 
 def odds_of_disease(log_share: Share) -> Share:

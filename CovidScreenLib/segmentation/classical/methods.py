@@ -22,7 +22,7 @@ class Unsupervised:
         leftwards, backwards, upwards = chest.scan.grid.axes[2]
         lean = backwards / upwards, leftwards / upwards
         share = unsupervised_lungs(chest.volume.hu, chest.body, chest.volume.slice_mm, lean)
-        return Lungs(chest.with_sides(chest.volume.enlarge(share), share), share, share)
+        return Lungs(chest.with_sides(share), share, share)
 
 
 class Paper:
@@ -31,7 +31,7 @@ class Paper:
     def lungs(self, chest: Chest) -> Lungs:
         lung = paper_lungs(chest.scan.hu)
         share = chest.volume.share_of(lung)
-        return Lungs(chest.with_sides(lung, share), share, share)
+        return Lungs(chest.with_sides(share, lung), share, share)
 
 
 CLASSICAL_LUNGS: dict[str, LungMethod] = {method.name: method for method in (Unsupervised(), Paper())}

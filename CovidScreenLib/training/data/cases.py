@@ -219,7 +219,7 @@ class Perturbation(StrEnum):
     """What was simulated in a clear chest."""
 
     COARSENED = "coarsened"
-    AIRLESS = "airless lobe"
+    NON_AERATED = "non-aerated lobe"
     HAZE = "even haze"
     EFFUSION = "effusion"
     THICKNESS = "slice thickness"

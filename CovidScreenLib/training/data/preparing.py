@@ -20,7 +20,7 @@ from CovidScreenLib.segmentation.body import find_body
 from CovidScreenLib.training.data.cache import Prepared, code_digest, signature_of, store
 from CovidScreenLib.training.data.cases import Known, LabelledCase, has_unrelated_slices, slice_patient
 from CovidScreenLib.training.data.stacks import CHEST_VOXEL_MM, Layer, Stack
-from CovidScreenLib.training.data.targets import Labelled, perhaps_an_airless_lobe, targets_of
+from CovidScreenLib.training.data.targets import Labelled, perhaps_a_non_aerated_lobe, targets_of
 from CovidScreenLib.training.simulation.implanting import TILE, cut_tiles
 
 MARGIN_PIXELS = 12
@@ -39,7 +39,7 @@ MODEL_LABELLED_SAMPLING_WEIGHT = 0.6
 """Those with nothing known of their opacities teach little but the outline, and get a third of this."""
 PHANTOM_SAMPLING_WEIGHT = 0.2
 TRUE_HU_CHEST_SAMPLING_WEIGHT = 1.6
-"""Fluid and airless lung differ by a few HU, which chests recovered from pictures do not keep."""
+"""Fluid and non-aerated lung differ by a few HU, which chests recovered from pictures do not keep."""
 PART_CHEST_SAMPLING_WEIGHT = 0.4
 RIM_MM = 3.5
 """How far the image's blur mixes lung into the wall, within a slice."""
@@ -109,7 +109,7 @@ def _prepared(scan: Scan, labels: Labelled) -> Prepared:
     if is_volume:
         known = targets[Layer.LUNG_WEIGHT] > 0
         if whole:
-            known &= ~perhaps_an_airless_lobe(volume, uncropped_lung, labels)[:, rows, columns]
+            known &= ~perhaps_a_non_aerated_lobe(volume, uncropped_lung, labels)[:, rows, columns]
         known |= targets[Layer.EFFUSION] > 0.5
         arrays["chest"] = chest_of(hu, targets[Layer.LUNG], known, targets[Layer.EFFUSION], volume.spacing)
         chest_sampling_weight = (
@@ -157,7 +157,7 @@ def _sampling_weight(volume: WorkingVolume, labels: Labelled, targets: NDArray) 
 
 
 def flooding_of(hu: NDArray, lung: NDArray, spacing: Spacing) -> tuple[NDArray, NDArray]:
-    """`Field.FLOODING` and `Field.CONTENT`, by which any part of the lungs can be made airless with no seam.
+    """`Field.FLOODING` and `Field.CONTENT`, by which any part of the lungs can be made non-aerated with no seam.
 
     A voxel on the pleura is a mixture of the lung beside it and the wall beside it. Only the lung's part is replaced.
     """

@@ -27,7 +27,7 @@ THICKEST_VESSEL_MM = 3.2
 """As a radius. What survives an opening by it, away from the hilum, is a nodule or a mass."""
 AROUND_NODULES_MM = 6
 AROUND_MASSES_MM = 20
-"""A mass has ground glass and airless lung around it that its contour leaves out."""
+"""A mass has ground glass and non-aerated lung around it that its contour leaves out."""
 BEYOND_A_MASS_MM, BELOW_AERATED_LUNG_MM = 70, 45
 """How far a lobe that has lost its air may reach."""
 BEYOND_PNEUMONIA_MM = 30
@@ -67,7 +67,7 @@ def targets_of(volume: WorkingVolume, body: Mask, labels: Labelled) -> NDArray[n
 
     if labels.lungs is None:
         targets[Layer.LUNG], targets[Layer.LUNG_WEIGHT] = model_labelled_lungs(volume, body, targets[Layer.OPACITY])
-        targets[Layer.LUNG_WEIGHT] *= ~_perhaps_airless(volume, targets[Layer.LUNG] > 0.5, near_tumours, labels)
+        targets[Layer.LUNG_WEIGHT] *= ~_perhaps_non_aerated(volume, targets[Layer.LUNG] > 0.5, near_tumours, labels)
     else:
         targets[Layer.LUNG] = np.maximum(volume.share_of(labels.lungs > 0), targets[Layer.OPACITY])
         targets[Layer.LUNG_WEIGHT] = 1
@@ -85,8 +85,8 @@ def targets_of(volume: WorkingVolume, body: Mask, labels: Labelled) -> NDArray[n
     return targets
 
 
-def perhaps_an_airless_lobe(volume: WorkingVolume, lung: Mask, labels: Labelled) -> Mask:
-    """A wider berth than `_perhaps_airless`, for the anatomy network, which must never learn that one is not lung."""
+def perhaps_a_non_aerated_lobe(volume: WorkingVolume, lung: Mask, labels: Labelled) -> Mask:
+    """Wider than `_perhaps_non_aerated`, for the anatomy network, which must never learn that one is not lung."""
     if labels.lungs is not None or labels.opacities is not None or labels.known is not Known.MASS:
         return np.zeros_like(lung)
     if labels.tumours is not None:
@@ -117,7 +117,7 @@ def model_labelled_lungs(volume: WorkingVolume, body: Mask, opaque: NDArray | fl
     return np.where(edge, share, lung), weight
 
 
-def _perhaps_airless(volume: WorkingVolume, lung: Mask, near_tumours: Mask, labels: Labelled) -> Mask:
+def _perhaps_non_aerated(volume: WorkingVolume, lung: Mask, near_tumours: Mask, labels: Labelled) -> Mask:
     """Where a diseased chest may have lung that the unsupervised method misses and no mask marks."""
     if labels.opacities is not None or labels.known in (Known.CLEAR, Known.NODULES):
         return np.zeros_like(lung)

@@ -32,7 +32,7 @@ NEGLIGIBLE_PERCENT = 0.05
 """Of the worse lung, about a millilitre. An annotation of a few stray voxels does not make a chest diseased."""
 # Each trait's probability in a chest. They are not a clinic's, but give enough of each kind to learn from.
 LOW_INSPIRATION, UNEVEN_LUNG, EFFUSION, NODULES = 0.2, 0.35, 0.12, 0.2
-OWN_LESIONS, ONE_SIDED, AIRLESS, EVEN_HAZE = 0.5, 0.2, 0.25, 0.25
+OWN_LESIONS, ONE_SIDED, NON_AERATED, EVEN_HAZE = 0.5, 0.2, 0.25, 0.25
 THIN_SLICES, THICK_SLICES, COARSE_PIXELS = 0.12, 0.4, 0.45
 SLICES_APART_MM = (4, 9)
 INTERPOLATED_MM = 5
@@ -57,7 +57,7 @@ class HealedChest:
     spacing: Spacing
     is_coarse: bool
     has_true_hu: bool
-    """Fluid and airless lung differ by a few HU, which a chest recovered from pictures does not keep."""
+    """Fluid and non-aerated lung differ by a few HU, which a chest recovered from pictures does not keep."""
 
     @classmethod
     def of(cls, scan: Scan, lungs: Labels, lesions: Mask, suspected: Mask) -> "HealedChest":
@@ -214,7 +214,7 @@ def _make_ill(
     while extent is Extent.SLIGHT and is_still_clear():
         _in_a_slab(chest, lesions.spots, random.uniform(*SPOTS_SHRUNK_BY), random)
     if extent in PERCENTS and is_still_clear():
-        _extensive(chest, host.lungs, extent, happens("airless", AIRLESS), tiles, random)
+        _extensive(chest, host.lungs, extent, happens("non-aerated", NON_AERATED), tiles, random)
     if random.random() < UNEVEN_LUNG:
         mimics.uneven_lung(chest, random)
     chest.hu = chest.hu.astype(np.float32, copy=False)
@@ -245,11 +245,11 @@ def _in_a_slab(
 
 
 def _extensive(
-    chest: _Volume, lungs: Labels, extent: Extent, airless: bool, tiles: NDArray, random: np.random.Generator
+    chest: _Volume, lungs: Labels, extent: Extent, non_aerated: bool, tiles: NDArray, random: np.random.Generator
 ) -> None:
     worse = random.uniform(*PERCENTS[extent])
     percents = random.permutation([worse, worse * random.random() * (random.random() > ONE_SIDED)]).tolist()
-    pattern = Pattern.LOBAR if airless else None
+    pattern = Pattern.LOBAR if non_aerated else None
     sides = lungs * (chest.lung > 0.5)
-    chest.hu, labels = implant(chest.hu, sides, chest.spacing, percents, tiles, random, pattern, None, airless)
+    chest.hu, labels = implant(chest.hu, sides, chest.spacing, percents, tiles, random, pattern, None, non_aerated)
     chest.mark(labels > 0, 0)

@@ -24,7 +24,7 @@ def summary_of(scores: Sequence[Score]) -> Iterator[str]:
     for name, chests in (("as they are", of(None)), ("coarse or coarsened", coarse)):
         yield from (f"real chests, {name}: {sentence}" for sentence in _of_detection(chests))
     yield from _of_other_findings(of(None))
-    for perturbation in (Perturbation.MILD, Perturbation.AIRLESS, Perturbation.HAZE):
+    for perturbation in (Perturbation.MILD, Perturbation.NON_AERATED, Perturbation.HAZE):
         if cases := of(perturbation):
             yield f"simulated {perturbation}: {_of_grades(cases)}"
     if effusions := of(Perturbation.EFFUSION):

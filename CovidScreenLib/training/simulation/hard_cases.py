@@ -19,7 +19,7 @@ from CovidScreenLib.segmentation.protocol import Chest
 from CovidScreenLib.training.data.cases import Perturbation, Subject
 from CovidScreenLib.training.data.targets import model_labelled_lungs
 
-AIRLESS = (
+NON_AERATED = (
     ("lower lobes", (-0.6, 0.8), (Side.RIGHT, Side.LEFT), 35, 15),
     ("right lower lobe", (-0.7, 0.7), (Side.RIGHT,), 40, 15),
     ("left lower lobe, noisy", (-0.5, 0.85), (Side.LEFT,), 30, 50),
@@ -27,7 +27,7 @@ AIRLESS = (
     ("left upper lobe", (0.6, -0.8), (Side.LEFT,), 40, 15),
 )
 """The name, the direction (up, back) in which it lies, the sides, and its HU and noise."""
-AIRLESS_PERCENT = (15, 50)
+NON_AERATED_PERCENT = (15, 50)
 HAZE_HU = (200, 320)
 EFFUSIONS = (("at the back", Side.RIGHT), ("beneath the lung", Side.LEFT))
 EFFUSION_PERCENT, EFFUSION_HU = (10, 35), (3, 20)
@@ -128,11 +128,11 @@ def _in_a_clear_chest(host: ClearChest) -> Iterator[Subject]:
             subject, scan=scan, lungs=host.lungs, opacities=opacities, perturbation=perturbation, variant=variant
         )
 
-    for name, (up, back), sides, hu, noise in AIRLESS:
-        percent = random.uniform(*AIRLESS_PERCENT)
+    for name, (up, back), sides, hu, noise in NON_AERATED:
+        percent = random.uniform(*NON_AERATED_PERCENT)
         part = np.any([host.highest(up * z + back * y, side, percent) for side in sides], 0)
         yield case(
-            Perturbation.AIRLESS, name, host.filled(part, hu, noise, random), part * np.uint8(Opacity.CONSOLIDATION)
+            Perturbation.NON_AERATED, name, host.filled(part, hu, noise, random), part * np.uint8(Opacity.CONSOLIDATION)
         )
     for rise in HAZE_HU:
         yield case(Perturbation.HAZE, f"+{rise} HU", host.hazier(rise), np.minimum(host.lungs, 1))
@@ -149,10 +149,10 @@ def _in_a_clear_chest(host: ClearChest) -> Iterator[Subject]:
             yield replace(
                 subject, scan=scan, lungs=None, opacities=None, perturbation=Perturbation.THICKNESS, variant=variant
             )
-    yield _airless_in_a_poor_scan(host, random)
+    yield _non_aerated_in_a_poor_scan(host, random)
 
 
-def _airless_in_a_poor_scan(host: ClearChest, random: np.random.Generator) -> Subject:
+def _non_aerated_in_a_poor_scan(host: ClearChest, random: np.random.Generator) -> Subject:
     """A lower lobe, in low inspiration and with coarse pixels."""
     z, y, _ = host.positions_mm()
     part = host.highest(0.75 * y - 0.65 * z, Side(random.choice(list(Side))), random.uniform(28, 45))
@@ -160,7 +160,7 @@ def _airless_in_a_poor_scan(host: ClearChest, random: np.random.Generator) -> Su
     scan = scan_of(hu, (LOW_INSPIRATION_HEIGHT * host.spacing[0], 2 * host.spacing[1], 2 * host.spacing[2]))
     lungs, opacities = host.lungs[:, ::2, ::2], part[:, ::2, ::2] * np.uint8(Opacity.CONSOLIDATION)
     made = replace(host.subject, scan=scan, lungs=lungs, opacities=opacities)
-    return replace(made, perturbation=Perturbation.AIRLESS, variant="lower lobe, low inspiration, coarse")
+    return replace(made, perturbation=Perturbation.NON_AERATED, variant="lower lobe, low inspiration, coarse")
 
 
 def can_be_coarsened(subject: Subject) -> bool:

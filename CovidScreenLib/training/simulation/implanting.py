@@ -74,12 +74,12 @@ def implant(
     random: np.random.Generator,
     pattern: Pattern | None = None,
     density_hu: float | None = None,
-    airless: bool = False,
+    non_aerated: bool = False,
 ) -> tuple[NDArray[np.float32], Labels]:
     """The HU and the opacity labels, once lung label n is diseased in `percents[n - 1]` of its voxels.
 
     `tiles` come from `lesion_textures.cut_tiles`. The pattern and the density are drawn at random unless given.
-    `airless` disease is as dense as the chest wall, with a few air bronchograms at most.
+    `non_aerated` disease is as dense as the chest wall, with a few air bronchograms at most.
     """
     lung = lungs > 0
     pattern = pattern or list(Pattern)[random.choice(len(Pattern), p=(0.35, 0.15, 0.15, 0.17, 0.18))]
@@ -92,14 +92,14 @@ def implant(
 
     healthy_hu = min(float(np.median(hu[lung])), DENSEST_HEALTHY_HU)
     if density_hu is None:
-        density_hu = _random_density(pattern, healthy_hu, airless, random)
+        density_hu = _random_density(pattern, healthy_hu, non_aerated, random)
     # An even lesion at the density of fat would teach a network that fat is disease.
     flat = random.random() < FLAT_PROBABILITY and not 2.2 * FAT_HU < density_hu < 0
-    unevenness = 0 if flat else 10 if airless else random.uniform(20, 130)
+    unevenness = 0 if flat else 10 if non_aerated else random.uniform(20, 130)
     density = density_hu + unevenness * smooth_noise(lung.shape, spacing, random.uniform(12, 40), random)
     density = np.clip(density, healthy_hu + FAINTEST_RISE_HU, 2 * FLUID_HU)
     texture = quilt(tiles, density_hu, lung.shape, random) * (0.1 if flat else random.uniform(0.25, 1.0))
-    if airless and not flat:
+    if non_aerated and not flat:
         texture = 0.1 * texture + (
             air_specks(texture, random) if random.random() < 0.35 else _air_bronchograms(lung.shape, spacing, random)
         )
@@ -107,8 +107,8 @@ def implant(
     edge_mm = 0.8 if flat else random.uniform(0.8, 2.5)
     presence = blur(diseased, spacing, edge_mm) / np.maximum(blur(lung, spacing, edge_mm), 0.02)
     filled = fill_air(hu, lung, spacing, presence * (density + texture - healthy_hu) / (FLUID_HU - healthy_hu))
-    if flat or airless:
-        filled += presence * lung * (density + texture - filled) * (airless or random.random() < 0.5)
+    if flat or non_aerated:
+        filled += presence * lung * (density + texture - filled) * (non_aerated or random.random() < 0.5)
     labels = diseased * (np.uint8(Opacity.GROUND_GLASS) + (density > CONSOLIDATION_ABOVE_HU))
     return filled.astype(np.float32), labels
 
@@ -130,8 +130,8 @@ def _air_bronchograms(shape: Sequence[int], spacing: Spacing, random: np.random.
     return -random.uniform(300, 850) * lines * open_parts
 
 
-def _random_density(pattern: Pattern, healthy_hu: float, airless: bool, random: np.random.Generator) -> float:
-    if airless:
+def _random_density(pattern: Pattern, healthy_hu: float, non_aerated: bool, random: np.random.Generator) -> float:
+    if non_aerated:
         return random.uniform(0, 60)
     if random.random() < (0.5 if pattern is Pattern.LOBAR else 0.25):
         return random.uniform(-250, 20)

@@ -85,10 +85,10 @@ def test_a_gap_between_the_vessels_moves_a_boundary_but_is_not_a_seen_fissure():
     assert not any(found.seen.values())
 
 
-def test_the_estimate_stays_in_mere_noise_and_in_airless_lung():
+def test_the_estimate_stays_in_mere_noise_and_in_non_aerated_lung():
     hu = image()
-    airless = lungs() == Side.LEFT
-    hu[airless] = image(plate_hu=70, vessels=True)[airless] // 10 + 100
+    non_aerated = lungs() == Side.LEFT
+    hu[non_aerated] = image(plate_hu=70, vessels=True)[non_aerated] // 10 + 100
     found = find_lobes(hu, lungs(), SPACING)
     assert worst_dice(found.labels, estimate().labels) > 0.97
     assert not any(found.seen.values())

@@ -33,12 +33,12 @@ def test_a_flooded_lung_meets_the_liver_without_a_seam():
 
 def test_simulated_chests_label_fluid_as_effusion_and_denser_filling_as_lung(clear):
     sampler, random = ChestSampler([clear], ()), np.random.default_rng(0)
-    fluid, airless = [], []
+    fluid, non_aerated = [], []
     for chest in (sampler.draw(random, False) for _ in range(25)):
         inside = chest.space > 0.99
         fluid += chest.hu[inside & (chest.effusion > 0.99)][::50].tolist()
-        airless += chest.hu[inside & (chest.effusion == 0) & (chest.hu > -20)][::50].tolist()
-    assert 0 < np.median(fluid) < 25 < np.median(airless)
+        non_aerated += chest.hu[inside & (chest.effusion == 0) & (chest.hu > -20)][::50].tolist()
+    assert 0 < np.median(fluid) < 25 < np.median(non_aerated)
 
 
 def test_simulated_patches_mark_only_denser_lung(clear):

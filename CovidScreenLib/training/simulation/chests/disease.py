@@ -1,4 +1,4 @@
-"""Airless lung, effusion and lesser disease, simulated in a chest on the anatomy network's grid."""
+"""Non-aerated lung, effusion and lesser disease, simulated in a chest on the anatomy network's grid."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from CovidScreenLib.networks.segmenter.spec import ANATOMY_VOXEL_MM
 SPACING = (ANATOMY_VOXEL_MM,) * 3
 SMALLEST_LUNG_VOXELS = 1500
 HAZE_PROBABILITY, PATCHES_PROBABILITY = 0.25, 0.25
-AIRLESS_PROBABILITY, EFFUSION_PROBABILITY, PNEUMOTHORAX_PROBABILITY = 0.5, 0.3, 0.18
+NON_AERATED_PROBABILITY, EFFUSION_PROBABILITY, PNEUMOTHORAX_PROBABILITY = 0.5, 0.3, 0.18
 BULLA_PROBABILITY, EMPHYSEMA_PROBABILITY = 0.14, 0.1
 NECROTIC_MASS_PROBABILITY, NECROTIC_HU = 0.1, (8, 32)
 """A round mass that is as dark as fluid. Only its shape tells it from an effusion."""
@@ -113,11 +113,11 @@ def make_ill(chest: CoarseChest, low_inspiration: bool, random: np.random.Genera
         )
     if random.random() < PATCHES_PROBABILITY:
         _patches(chest, random)
-    density = _airless_density(chest, random)
+    density = _non_aerated_density(chest, random)
     filled = np.zeros_like(chest.hu)
     direction = LOBE_DIRECTIONS[random.choice(len(LOBE_DIRECTIONS), p=LOBE_PROBABILITIES)]
-    for lung in affected(AIRLESS_PROBABILITY):
-        filled += _airless_part(chest, lung, direction, random)
+    for lung in affected(NON_AERATED_PROBABILITY):
+        filled += _non_aerated_part(chest, lung, direction, random)
     chest.fill(filled, density)
     for lung in affected(NECROTIC_MASS_PROBABILITY)[:1]:
         _necrotic_mass(chest, lung, random)
@@ -157,7 +157,7 @@ def _patches(chest: CoarseChest, random: np.random.Generator) -> None:
     chest.fill(presence * np.clip(random.uniform(0.3, 1.1) + 0.12 * chest.noise(12, random), 0, 1), 35)
 
 
-def _airless_density(chest: CoarseChest, random: np.random.Generator) -> NDArray:
+def _non_aerated_density(chest: CoarseChest, random: np.random.Generator) -> NDArray:
     mean = random.uniform(*NON_AERATED_HU[random.choice(len(NON_AERATED_HU), p=NON_AERATED_HU_PROBABILITIES)])
     unevenness = 14 * random.random() ** 2 + 0.4 * max(0, -mean)
     density = np.minimum(mean + unevenness * chest.noise(random.uniform(8, 30), random), max(mean, 30) + 30)
@@ -168,7 +168,9 @@ def _airless_density(chest: CoarseChest, random: np.random.Generator) -> NDArray
     return density
 
 
-def _airless_part(chest: CoarseChest, lung: Lung, direction: Sequence[float], random: np.random.Generator) -> NDArray:
+def _non_aerated_part(
+    chest: CoarseChest, lung: Lung, direction: Sequence[float], random: np.random.Generator
+) -> NDArray:
     up, back, out = lung.offsets_mm
     kind, uneven = random.random(), 12 * random.random() ** 2 * chest.noise(random.uniform(25, 70), random)
     edge_mm = ANATOMY_VOXEL_MM if random.random() < 0.7 else random.uniform(5, 35)
@@ -197,7 +199,7 @@ def _necrotic_mass(chest: CoarseChest, lung: Lung, random: np.random.Generator) 
     chest.fill(presence, random.uniform(*NECROTIC_HU))
 
 
-def _effusion(chest: CoarseChest, lung: Lung, airless_hu: NDArray, random: np.random.Generator) -> NDArray:
+def _effusion(chest: CoarseChest, lung: Lung, non_aerated_hu: NDArray, random: np.random.Generator) -> NDArray:
     """Fluid lies level, climbs the walls, or lifts the lung off the diaphragm. The lung beside it may collapse."""
     own = chest.space * lung.half * np.float32(ANATOMY_VOXEL_MM)
     level = lung.along((-0.35 * random.random() ** 2, 1, random.normal(0, 0.08)))
@@ -213,7 +215,7 @@ def _effusion(chest: CoarseChest, lung: Lung, airless_hu: NDArray, random: np.ra
     filled = fluid
     if random.random() < 0.4:
         filled = np.maximum(lung.highest(level + 8 * chest.noise(50, random), share + random.uniform(0.02, 0.2)), fluid)
-        chest.fill(filled, airless_hu)
+        chest.fill(filled, non_aerated_hu)
     chest.fill(fluid, random.uniform(*EFFUSION_HU) + random.uniform(0, 3) * chest.noise(30, random))
     np.maximum(chest.effusion, fluid, out=chest.effusion)
     return filled

@@ -23,7 +23,7 @@ LUNG_LEFT_IN_A_PART_SCAN = 0.2
 """At most, of the lungs' height in the crop."""
 LEAST_AERATED_SHARE = 0.15
 """Of what a cut leaves of a lung. With less, no reader could tell it from the liver."""
-# Far more often than in a clinic: each must be seen about as often as the airless lung that it resembles.
+# Far more often than in a clinic: each must be seen about as often as the non-aerated lung that it resembles.
 AORTA_PROBABILITY, HERNIA_PROBABILITY, FAT_PAD_PROBABILITY = 0.35, 0.15, 0.12
 AORTA_RADIUS_MM, WIDEST_ANEURYSM_MM = (11, 17), 16
 """The second adds to the radius. Beyond some 60 mm across, an aneurysm is operated on."""
@@ -86,7 +86,7 @@ def vary_build(chest: CoarseChest, random: np.random.Generator) -> None:
 
 
 def _take_fat_away(chest: CoarseChest, random: np.random.Generator) -> None:
-    """In wasting, oedema and ascites, no fat parts the organs, and the trunk is as even as an airless lobe."""
+    """In wasting, oedema and ascites, no fat parts the organs, and the trunk is as even as a non-aerated lobe."""
     soft = np.clip((chest.flooded + 260) / 100, 0, 1) * np.clip((130 - chest.flooded) / 50, 0, 1)
     evenness = min(1, random.uniform(0.4, 1.3))
     change = evenness * soft * (1 - chest.content) * (random.uniform(20, 55) * (1 - chest.content) - chest.flooded)
@@ -95,7 +95,7 @@ def _take_fat_away(chest: CoarseChest, random: np.random.Generator) -> None:
 
 
 def vary_scanner(chest: CoarseChest, random: np.random.Generator) -> None:
-    """Calibration varies little here, since fluid is told from airless lung by its density."""
+    """Calibration varies little here, since fluid is told from non-aerated lung by its density."""
     noise = random.standard_normal(chest.hu.shape, np.float32)
     # Simulated tissue has no noise of its own, and it must be neither the smoother nor the grainier for that.
     own = random.uniform(0, 8) * chest.content
@@ -145,7 +145,7 @@ def add_neighbours(chest: CoarseChest, random: np.random.Generator) -> None:
 
 
 def add_head(chest: CoarseChest, random: np.random.Generator) -> None:
-    """A neck and a head above the lungs' tips. The brain in its skull is as even as an airless lung in its ribs."""
+    """A neck and a head above the lungs' tips. The brain in its skull is as even as a non-aerated lung in its ribs."""
     z, y, x = chest.positions_mm()
     lung = np.argwhere(chest.space > 0.5) * ANATOMY_VOXEL_MM
     apex, row, column = (lung[:, 0].max(), *lung[:, 1:].mean(0)) if len(lung) else (0, y.mean(), x.mean())

@@ -163,7 +163,7 @@ def _places(host: _SourceChest, mirrored: bool, random: np.random.Generator) -> 
             [np.sin(angle), np.cos(angle)],
         ]
         matrix = turn @ matrix
-    # Low and to the back, where the liver and the ribs that bound an airless base are.
+    # Low and to the back, where the liver and the ribs that bound a non-aerated base are.
     centre = (host.low_mm + host.high_mm) / 2 + random.normal((-20, 8, 0), (35, 12, 16))
     if random.random() < OFF_CENTRE_PROBABILITY:
         centre += random.uniform(-1, 1, 3) * (80, 90, 170)

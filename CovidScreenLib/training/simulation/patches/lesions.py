@@ -1,4 +1,4 @@
-"""Disease simulated in a patch, from a faint spot to an airless lobe."""
+"""Disease simulated in a patch, from a faint spot to a non-aerated lobe."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,16 +92,16 @@ def even_haze(patch: Patch, random: np.random.Generator) -> None:
     patch.mark(np.ones_like(patch.lung), 0)
 
 
-def extensive(patch: Patch, tiles: NDArray, airless: bool, random: np.random.Generator) -> NDArray:
+def extensive(patch: Patch, tiles: NDArray, non_aerated: bool, random: np.random.Generator) -> NDArray:
     """Patches, lobes or diffuse disease with the texture of real lesions. Returns where it lies in each plane."""
     halves = (patch.lung > 0.5) * (np.uint8(1) + (patch.across_mm > 0))
     percents = np.minimum(110 * random.random(2) ** 1.7, 100) * (random.random(2) < 0.8)
     pattern = None
-    if airless:
+    if non_aerated:
         pattern = (Pattern.ROUND, Pattern.LOBAR, Pattern.PERIPHERAL)[random.choice(3, p=(0.3, 0.6, 0.1))]
         percents = random.permutation([min(100, random.uniform(10, 125)), percents[0]])
     patch.hu, labels = implant(
-        patch.hu, halves, patch.spacing, percents.tolist(), tiles, random, pattern, None, airless
+        patch.hu, halves, patch.spacing, percents.tolist(), tiles, random, pattern, None, non_aerated
     )
     patch.mark(labels > 0, patch.here(labels == Opacity.CONSOLIDATION) > 0.5)
     return labels > 0

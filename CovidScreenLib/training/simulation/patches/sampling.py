@@ -37,7 +37,7 @@ ANATOMY_FOR_A_LONE_SLICE = 0.4
 class Disease(Enum):
     SPOTS = auto()
     EXTENSIVE = auto()
-    AIRLESS = auto()
+    NON_AERATED = auto()
     EVEN_HAZE = auto()
     NONE = auto()
 
@@ -79,9 +79,9 @@ class PatchSampler:
             patch.hu += darker_fat(patch.hu, random) * (1 - patch.lung)
         if _is_below_the_dome(stack, z) and random.random() < STOMACH:
             mimics.full_stomach(patch, random)
-        airless, bulla = np.zeros(patch.hu.shape, bool), np.zeros_like(patch.hu)
+        non_aerated, bulla = np.zeros(patch.hu.shape, bool), np.zeros_like(patch.hu)
         if _can_host(patch):
-            airless = self._make_ill(patch, with_anatomy, random)
+            non_aerated = self._make_ill(patch, with_anatomy, random)
         if _can_host(patch) and random.random() < BULLA:
             bulla = mimics.bulla(patch, random)
         hu = patch.hu.astype(np.float32, copy=False)
@@ -89,13 +89,16 @@ class PatchSampler:
             hu = with_coarse_pixels(hu, random)
         anatomy = pleura = np.zeros_like(hu[0])
         if with_anatomy:
-            anatomy, pleura = _anatomy_prior(patch, airless, random), _pleural_prior(patch, airless, bulla, random)
+            anatomy, pleura = (
+                _anatomy_prior(patch, non_aerated, random),
+                _pleural_prior(patch, non_aerated, bulla, random),
+            )
         inflation = inflation_input(patch.inflation_cm2 * random.lognormal(0, 0.1)) if patch.inflation_cm2 else None
         return PatchSample(np.tensordot(patch.mixing, hu, 1), alone, anatomy, pleura, inflation, patch.targets)
 
     def _make_ill(self, patch: Patch, with_anatomy: bool, random: np.random.Generator) -> NDArray:
-        """Returns where lung was made airless."""
-        airless = np.zeros(patch.hu.shape, bool)
+        """Returns where lung was made non-aerated."""
+        non_aerated = np.zeros(patch.hu.shape, bool)
         clear = patch.targets[Layer.OPACITY].sum() < MOST_OPAQUE_HOST * patch.targets[Layer.LUNG].sum()
         kind = (
             list(Disease)[np.searchsorted(np.cumsum(DISEASE_PROBABILITIES), random.random())] if clear else Disease.NONE
@@ -108,13 +111,13 @@ class PatchSampler:
             lesions.spots(patch, random)
         elif kind is Disease.EXTENSIVE:
             lesions.extensive(patch, self.tiles, False, random)
-        elif kind is Disease.AIRLESS and (with_anatomy or random.random() < 0.4):
-            airless = lesions.extensive(patch, self.tiles, True, random)
+        elif kind is Disease.NON_AERATED and (with_anatomy or random.random() < 0.4):
+            non_aerated = lesions.extensive(patch, self.tiles, True, random)
             if not with_anatomy:  # It looks like heart, liver or stomach, so an unsure case must fall on their side.
-                patch.targets[Layer.LUNG_WEIGHT, airless[0]] = 0.3
+                patch.targets[Layer.LUNG_WEIGHT, non_aerated[0]] = 0.3
         elif not clear and len(patch.hu) == 1 and random.random() < CHANGED_DENSITY:
             lesions.change_density(patch, random)
-        if clear and not airless.any() and random.random() < NODULE:
+        if clear and not non_aerated.any() and random.random() < NODULE:
             lesions.nodule(patch, random)
         if random.random() < UNEVEN_LUNG:
             mimics.uneven_lung(patch, random)
@@ -124,10 +127,10 @@ class PatchSampler:
             mimics.effusion(patch, random)
         elif random.random() < PNEUMOTHORAX:
             mimics.pneumothorax(patch, random)
-        return airless
+        return non_aerated
 
 
-def _anatomy_prior(patch: Patch, airless: NDArray, random: np.random.Generator) -> NDArray:
+def _anatomy_prior(patch: Patch, non_aerated: NDArray, random: np.random.Generator) -> NDArray:
     """What the anatomy network might say here: the true lung, blurred, with the errors that it makes."""
 
     def noise(smallest_mm: float, largest_mm: float) -> NDArray:
@@ -136,8 +139,8 @@ def _anatomy_prior(patch: Patch, airless: NDArray, random: np.random.Generator) 
     along_z = random.dirichlet((1, 3, 1)).astype(np.float32) @ patch.mixing
     probability = blur(np.tensordot(along_z, patch.lung, 1)[None], patch.spacing, random.uniform(2.2, 4.2))
     probability += random.uniform(0.05, 0.3) * noise(15, 40) * 4 * probability * (1 - probability)
-    if airless.any():
-        probability *= 1 - blur(patch.here(airless)[None], patch.spacing, 5) * np.clip(
+    if non_aerated.any():
+        probability *= 1 - blur(patch.here(non_aerated)[None], patch.spacing, 5) * np.clip(
             0.1 + 0.15 * noise(30, 60), 0, 0.45
         )
     elif random.random() < 0.2:
@@ -155,7 +158,7 @@ def _anatomy_prior(patch: Patch, airless: NDArray, random: np.random.Generator) 
     return 2 * probability[0].clip(0, 1) - 1
 
 
-def _pleural_prior(patch: Patch, airless: NDArray, bulla: NDArray, random: np.random.Generator) -> NDArray:
+def _pleural_prior(patch: Patch, non_aerated: NDArray, bulla: NDArray, random: np.random.Generator) -> NDArray:
     """The anatomy network's effusion less its pleural air. It misses thin layers, and wavers over their mimics."""
     fluid, air = patch.targets[None, Layer.EFFUSION], patch.targets[None, Layer.PLEURAL_AIR]
     prior = np.zeros_like(fluid)
@@ -165,7 +168,7 @@ def _pleural_prior(patch: Patch, airless: NDArray, bulla: NDArray, random: np.ra
         prior *= min(1, random.uniform(0.2, 2.2))
     if random.random() < 0.3:
         on_the_back = 4 * patch.lung.mean(0) * (1 - patch.lung.mean(0)) * (patch.posteriority > 0.8)
-        mimic = blur((patch.here(airless - bulla) + on_the_back)[None], patch.spacing, 4)
+        mimic = blur((patch.here(non_aerated - bulla) + on_the_back)[None], patch.spacing, 4)
         noise = smooth_noise(prior.shape, patch.spacing, random.uniform(25, 60), random)
         prior += mimic * np.clip(0.1 + 0.2 * noise, 0, 0.5)
     return prior[0].clip(-1, 1)
