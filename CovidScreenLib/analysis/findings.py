@@ -238,6 +238,11 @@ def acquisition_of(scan: Scan) -> Acquisition:
     )
 
 
+def rounded_ml(ml: int) -> int:
+    """A volume that is drawn on a coarse grid is not known to the millilitre."""
+    return round(ml, -1) if ml >= 10 else ml
+
+
 def effusion_in_words(effusion_ml: dict[str, int] | None) -> str | None:
-    sides = [f"{volume} mL on the {side}" for side, volume in (effusion_ml or {}).items() if volume]
+    sides = [f"{rounded_ml(volume)} mL on the {side}" for side, volume in (effusion_ml or {}).items() if volume]
     return f"about {' and '.join(sides)}" if sides else None

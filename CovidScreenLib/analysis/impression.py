@@ -7,7 +7,7 @@ statement on reporting COVID-19 (Simpson et al., Radiology: Cardiothoracic Imagi
 from collections.abc import Mapping
 
 from CovidScreenLib.analysis.assessment import CO_RADS
-from CovidScreenLib.analysis.findings import MOSTLY, Findings, Lesion, Nodule
+from CovidScreenLib.analysis.findings import MOSTLY, Findings, Lesion, Nodule, rounded_ml
 from CovidScreenLib.analysis.grade import MILD_UP_TO_PERCENT, MODERATE_UP_TO_PERCENT
 from CovidScreenLib.analysis.wording import listed
 from CovidScreenLib.core.vocabulary import Grade
@@ -81,9 +81,9 @@ def _pleura(findings: Findings) -> tuple[list[str], str | None]:
         found = {side: ml for side, ml in (by_side or {}).items() if ml}
         if len(found) == 1:
             ((side, ml),) = found.items()
-            sentences.append(f"{side.capitalize()} {name}, about {_rounded(ml)} mL.")
+            sentences.append(f"{side.capitalize()} {name}, about {rounded_ml(ml)} mL.")
         elif found:
-            sides = listed(f"{_rounded(ml)} mL on the {side}" for side, ml in found.items())
+            sides = listed(f"{rounded_ml(ml)} mL on the {side}" for side, ml in found.items())
             sentences.append(f"Bilateral {name}, about {sides}.")
         elif by_side is not None:
             absent.append(name)
@@ -148,8 +148,9 @@ def _opacity(findings: Findings) -> str | None:
 
 
 def _lesions_described(findings: Findings) -> list[Lesion]:
-    """An uncertain speck does not make one opacity multifocal or bilateral."""
-    return [lesion for lesion in findings.lesions if lesion["confident"]] or findings.lesions
+    """An uncertain speck does not make one opacity multifocal or bilateral, and a sure one hides no larger opacity."""
+    largest_sure_ml = max((own["volume_ml"] for own in findings.lesions if own["confident"]), default=-1)
+    return [own for own in findings.lesions if own["confident"] or own["volume_ml"] > largest_sure_ml]
 
 
 def _spread(findings: Findings, sides: list[str]) -> str:
@@ -181,11 +182,6 @@ def _extent(findings: Findings) -> str:
 
 def _score(findings: Findings) -> str | None:
     return None if findings.severity_score is None else f"CT severity score {findings.severity_score} of 25"
-
-
-def _rounded(ml: int) -> int:
-    """A volume that is drawn on a coarse grid is not known to the millilitre."""
-    return round(ml, -1) if ml >= 10 else ml
 
 
 def _emphysema(findings: Findings) -> str | None:

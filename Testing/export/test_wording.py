@@ -79,6 +79,13 @@ def test_the_largest_are_named_with_one_that_the_grade_rests_on(two_patches, con
     assert [line.partition(" mL")[0].split()[-1] for line in named] == expected
 
 
+@pytest.mark.parametrize(("unsure_ml", "spread"), [(1, "focal"), (30, "multifocal")])
+def test_the_impression_leaves_out_an_unsure_opacity_only_if_it_is_the_smaller(two_patches, unsure_ml, spread):
+    lesions, percent = [lesion(3), lesion(unsure_ml, confident=False)], {"right": 0, "left": 2, "total": 1}
+    findings = without_scan(two_patches, lesions=lesions, involvement_percent=percent)
+    assert findings.impression[0].lower().startswith(spread)
+
+
 def test_it_says_which_masks_were_corrected(two_patches):
     methods = {"lungs": "learned", "opacities": "learned"}
     corrected = replace(two_patches, methods=methods, edited=True, corrected=["opacities"])
