@@ -8,7 +8,7 @@ import tempfile
 import threading
 import tracemalloc
 import zipfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 import SimpleITK as sitk
@@ -69,7 +69,13 @@ def test_compressed_slices_leave_no_identifier_in_the_temporary_folder(tmp_path,
     dataset = as_enhanced(dicom_slices(PHANTOM.image))
     compress(dataset, uid.JPEGLSLossless, tmp_path)
     archive, seen = zipped(save_slices([dataset], tmp_path / "study")[0].parent), []
-    scan = read_scan(archive, progress=lambda *_: seen.extend(path.read_bytes() for path in scratch.glob("*/*")))
+
+    def look(*_):
+        for path in scratch.glob("*/*"):
+            with suppress(FileNotFoundError):  # Another thread is replacing it with its next slice.
+                seen.append(path.read_bytes())
+
+    scan = read_scan(archive, progress=look)
     assert_is_phantom(scan)
     assert seen and not any(b"Doe" in content or b"PHANTOM" in content for content in seen)
     assert not list(scratch.iterdir())
