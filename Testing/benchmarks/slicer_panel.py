@@ -13,6 +13,7 @@ from Testing.slicer_harness.application import Application
 # isort: split
 import numpy as np
 
+from CovidScreenLib.gui import packages
 from CovidScreenLib.gui.child_process import CHILD
 from CovidScreenLib.gui.jobs.scans import data_of
 from CovidScreenLib.gui.scene.volumes import add_volume
@@ -36,6 +37,8 @@ def main(path=None):
     with tempfile.TemporaryDirectory() as folder:
         app = Application(Path(folder))
         user, widget = app.new_session(), app.open_panel()
+        user.answers.append(True)  # To the first use's question, so that no click waits for the installation.
+        packages.ensure_for_job()
         add_volume(data_of(scan), "CT")
         app.processEvents()
         print(" x ".join(map(str, scan.grid.size)))
