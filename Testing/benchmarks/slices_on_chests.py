@@ -50,7 +50,7 @@ def main(data, run):
             continue
         labels[group].append(result.label)
         if name:
-            print(f"{group:26}{name:44}{result.suspicion:.2f}", flush=True)
+            print(f"{group:30}{name:44}{result.suspicion:.2f}", flush=True)
     for group, own in labels.items():
         print(f"{group}: " + ", ".join(f"{own.count(label)} {label}" for label in sorted(set(own))))
 
