@@ -56,9 +56,12 @@ class _Bzip2File(bz2.BZ2File):
         return super().read(left if size is None or size < 0 else min(size, left))
 
     def __exit__(self, *_: object) -> None:
-        """bzip2 finds damage at the end of a block. Until then a damaged slice would pass for a stray file."""
+        """bzip2 finds damage at the end of a block, which the damage may have moved beyond the file's stated size.
+
+        Until then a damaged slice would pass for a stray file, or for a sound one.
+        """
         with closing(self):
-            self.read(_BZIP2_BLOCK_BYTES)
+            super().read(_BZIP2_BLOCK_BYTES)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from Testing.scans.chest import PHANTOM, assert_is_phantom
 
 FLAGS, METHOD, UNPACKED_SIZE = 8, 10, 24
 """Offsets in an entry of a zip's index."""
+BZIP2_BLOCK_START = b"1AY&SY"
 
 
 def zipped(folder, method=zipfile.ZIP_DEFLATED, name="study/{}"):
@@ -146,6 +147,19 @@ def test_damaged_bzip2_is_refused(study):
     archive.write_bytes(content)
     with pytest.raises(Refusal, match="damaged"):
         read_scan(archive)
+
+
+@pytest.mark.parametrize("wanted", [10, -1])
+def test_damage_that_lengthens_a_bzip2_block_is_refused(wanted, tmp_path):
+    path = tmp_path / "a.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("slice", bytes(range(256)) * 400)
+        archive.getinfo("slice").file_size = 50_000
+    content = bytearray(path.read_bytes())
+    content[content.index(BZIP2_BLOCK_START) + len(BZIP2_BLOCK_START)] ^= 1  # The block's checksum.
+    path.write_bytes(content)
+    with archives.open_zip(path) as (file,), pytest.raises(Refusal, match="damaged"), file.open() as stream:
+        stream.read(wanted)
 
 
 @pytest.mark.parametrize("stated_size", [30_000_000, 1000])
